@@ -162,7 +162,7 @@ def _decide(
 
     announcer = Announcer(workspace.settings, workspace.env)
     with existing_store(workspace) as store:
-        incident = decide(store, announcer, incident_id, verdict, by or _login(), reason, override)
+        incident = decide(store, announcer, incident_id, verdict, by or _login(), reason, override=override)
         undelivered = Courier(store, workspace.env).drain()
     if output is Format.JSON:
         print(json.dumps(_as_json(incident, announcer), indent=2))

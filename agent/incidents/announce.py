@@ -21,6 +21,8 @@ class SlackLetter(BaseModel):
 
     action: Literal["post", "reply", "update"]
     report: Report
+    # How many the incident had by then. With the report, it is what a click on this message answers.
+    decisions: int = 0
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ class Announcer:
             yield f"This happened before, on {earlier.opened_at.astimezone(zone):%d %b %Y}: incident {earlier.id}, {outcome}"
 
     def _queue(self, ledger: Ledger, incident: Incident, action: Literal["post", "reply", "update"]) -> None:
-        letter = SlackLetter(action=action, report=self.report(incident))
+        letter = SlackLetter(action=action, report=self.report(incident), decisions=len(incident.decisions))
         ledger.enqueue(SLACK, incident.id, letter.model_dump_json(exclude_defaults=True))
 
 

@@ -64,7 +64,7 @@ class Courier:
 
     def _post(self, letter: Letter) -> str | None:
         content = SlackLetter.model_validate_json(letter.body)
-        message = render_slack(content.report, reply=content.action == "reply")
+        message = render_slack(content.report, letter.id, reply=content.action == "reply")
         key = f"{letter.lane}-{letter.id}"
         if content.action == "post":
             return self._open_thread(content.report.finding.channel, message, key, letter).model_dump_json()

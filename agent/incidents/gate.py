@@ -75,19 +75,22 @@ def gate(ledger: Ledger | None, names: Sequence[str], last_run: Invocation | Non
 
 
 def _holds(incident: Incident, states: dict[str, NodeState]) -> bool:
-    if incident.tier is Tier.GO or incident.is_overridden:
+    if incident.tier is Tier.GO:
         return False
+    if incident.is_overridden:
+        return incident.may_have_grown
     # A Stop test that could not run is only a Pause, but accepting that does not clear its data.
     unchecked = any(
         watch.failure.status == "error" and check in states and states[check].guards
         for check, watch in incident.failing.items()
     )
-    return unchecked or not incident.is_accepted
+    return unchecked or incident.may_have_grown or not incident.is_accepted
 
 
 def _hold(incident: Incident) -> Hold:
     why = "stop" if incident.tier is Tier.STOP else "pause"
-    standing = {"accepted": " (accepted, but a Stop test could not run)", "rejected": " (rejected)"}
+    doubt = "its gap has not been measured since" if incident.may_have_grown else "a Stop test could not run"
+    standing = {"accepted": f" (accepted, but {doubt})", "rejected": " (rejected)"}
     says = f"{incident.tier.title()} {incident.id}{standing.get(incident.standing, '')}: {incident.finding.note.headline.text}"
     return Hold(why, says, incident.id, tuple(incident.failing))
 

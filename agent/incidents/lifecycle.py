@@ -11,11 +11,9 @@ from ..triage.causes import same_cause
 from ..triage.findings import Failure, Finding, Kind
 from ..triage.impact import unexplained, with_impact
 from .announce import Announcer
+from .growth import is_due, outgrown
 from .model import Earlier, Incident, Watch, closed_incidents, incident_id, open_incidents
 from .paging import open_pages, resolve_pages
-
-# A failure this many times its investigated size is news again.
-MATERIAL_GROWTH = 1.5
 
 
 @dataclass(frozen=True)
@@ -71,6 +69,10 @@ def gauge(ledger: Ledger, gaps: Mapping[str, float], announcer: Announcer) -> No
             for check in measured:
                 watch = incident.failing[check]
                 watch.failure = watch.failure.model_copy(update={"gap": gaps[check]})
+                # Accepted while its gap was unknown. With nothing to compare, it could grow without limit.
+                covers = incident.decisions[-1].covers if incident.is_accepted else {}
+                if check in covers and covers[check].gap is None:
+                    covers[check] = covers[check].model_copy(update={"gap": gaps[check]})
             _settle(ledger, incident, announcer)
 
 
@@ -130,19 +132,10 @@ def _settle(ledger: Ledger, incident: Incident, announcer: Announcer, *, is_stal
 
 def _review(incident: Incident) -> bool:
     """Notes whether the incident is due for an investigation. True if its acceptance has just lapsed."""
-    incident.due = any(watch.known is None or _is_material(watch) for watch in incident.failing.values())
+    incident.due = is_due(incident)
     if not (incident.is_accepted and (decision := incident.decision)):
         return False
-    for check, watch in incident.failing.items():
-        was, now = decision.covers.get(check), watch.failure
-        if was is None:
-            decision.lapsed = f"{now.label} now fails too"
-        elif now.tier.rank > was.tier.rank:
-            decision.lapsed = f"{now.label} is now a {now.tier.title()}"
-        elif grown := _growth(was, now, 1):
-            decision.lapsed = f"{now.label} grew {grown}"
-        elif _changed_nature(was, now):
-            decision.lapsed = f"{now.label} now fails in another way"
+    decision.lapsed = outgrown(incident, decision.covers)
     return decision.lapsed is not None
 
 
@@ -168,27 +161,6 @@ def _home(
     # An incident that people have seen keeps its id and its thread.
     held = sorted(holders, key=lambda each: (not each.investigated, -each.tier.rank))
     return next((each for each in (*same, *held) if each.id not in told), None)
-
-
-def _is_material(watch: Watch) -> bool:
-    was, now = watch.known, watch.failure
-    if was is None:
-        return False
-    return (
-        bool(_growth(was, now, MATERIAL_GROWTH)) or now.tier.rank > was.tier.rank or _changed_nature(was, now)
-    )
-
-
-def _growth(was: Failure, now: Failure, factor: float) -> str | None:
-    for before, after, what in ((was.size, now.size, ""), (was.gap, now.gap, "a gap of ")):
-        # Sums of floats differ in their last digits from run to run.
-        if before and after and after > before * (1 + 1e-6) and after >= before * factor:
-            return f"from {what}{before:,.10g} to {after:,.10g}"
-    return None
-
-
-def _changed_nature(was: Failure, now: Failure) -> bool:
-    return (now.status == "error") != (was.status == "error")
 
 
 def _new(ledger: Ledger, at: datetime, failing: dict[str, Watch], finding: Finding, *seed: str) -> Incident:

@@ -1,6 +1,7 @@
 """An incident, as it is stored."""
 
 import hashlib
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Literal
 
@@ -9,6 +10,8 @@ from pydantic import BaseModel, ConfigDict
 from ...matrix.terms import Tier
 from ...tools.store.ledger import Ledger
 from ..triage.findings import Failure, Finding
+
+Verdict = Literal["accepted", "rejected"]
 
 
 class Watch(BaseModel):
@@ -30,7 +33,7 @@ class Watch(BaseModel):
 class Decision(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
-    verdict: Literal["accepted", "rejected"]
+    verdict: Verdict
     by: str
     reason: str | None = None
     override: bool = False
@@ -105,6 +108,17 @@ class Incident(BaseModel):
     def is_overridden(self) -> bool:
         return self.is_accepted and self.decisions[-1].override
 
+    @property
+    def may_have_grown(self) -> bool:
+        """It was accepted at a certain gap, and has since failed by one that is not known."""
+        return self.is_accepted and self.has_lost_gap(self.decisions[-1].covers)
+
+    def has_lost_gap(self, earlier: Mapping[str, Failure]) -> bool:
+        return any(
+            watch.failure.gap is None and check in earlier and earlier[check].gap
+            for check, watch in self.failing.items()
+        )
+
     def save(self, ledger: Ledger) -> None:
         if self.failing:
             failures = tuple(watch.failure for watch in self.failing.values())
@@ -117,6 +131,10 @@ class Incident(BaseModel):
 def open_incidents(ledger: Ledger) -> list[Incident]:
     """Oldest first."""
     return [Incident.model_validate_json(body) for body in reversed(ledger.open_incidents())]
+
+
+def any_due(ledger: Ledger) -> bool:
+    return any(incident.due for incident in open_incidents(ledger))
 
 
 def closed_incidents(ledger: Ledger, limit: int = 200) -> list[Incident]:

@@ -29,10 +29,10 @@ _LIGHTS = {Tier.STOP: "🔴", Tier.PAUSE: "🟡", Tier.GO: "🟢"}
 _SLACK_ID = re.compile(r"(?:<@|<!subteam\^|@)?((?=[A-Z]*[0-9])[UWS][A-Z0-9]{8,12})>?")
 
 
-def render_slack(report: Report, buttons: bool | None = None, *, reply: bool = False) -> Message:
-    """A `reply` goes in the note's thread. It is never edited, so buttons on it would go stale."""
-    buttons = report.buttons if buttons is None else buttons
-    controls = list(_controls(report)) if buttons and not reply else []
+def render_slack(report: Report, letter: int = 0, *, reply: bool = False) -> Message:
+    """The buttons name the `letter` that holds the report, so that a click says what its maker saw."""
+    # A reply is never edited, so buttons on it would go stale.
+    controls = list(_controls(report, f"{report.incident}:{letter}")) if report.buttons and not reply else []
     layout = lay_out(report, BRIEF, update=reply)
     blocks = _blocks(layout, controls)
     if _length(blocks) > _BLOCKS_LENGTH:
@@ -73,6 +73,12 @@ def render_evidence(report: Report) -> Message:
     )
 
 
+def read_button(value: str) -> tuple[str, int]:
+    """The incident and the letter. No letter has the id 0, which stands in where an older note names none."""
+    incident, _, letter = value.partition(":")
+    return incident, int(letter or 0)
+
+
 def reject_form(incident: str, private_metadata: str) -> _Block:
     """The modal that asks why. Slack hands `private_metadata` back with the answer."""
     box = {"type": "plain_text_input", "action_id": REASON, "multiline": True, "max_length": _REASON_LENGTH}
@@ -105,23 +111,23 @@ def _blocks(layout: Layout, controls: list[_Block]) -> list[_Block]:
     ]
 
 
-def _controls(report: Report) -> Iterator[_Block]:
+def _controls(report: Report, value: str) -> Iterator[_Block]:
     if report.state == "merged":
         return
     tier, holds = report.finding.tier, report.state in ("open", "rejected")
     buttons = []
     if holds and tier is Tier.PAUSE:
-        buttons.append(_button("Accept", ACCEPT, report) | {"style": "primary"})
+        buttons.append(_button("Accept", ACCEPT, value) | {"style": "primary"})
     # On an accepted note, Reject takes the acceptance back.
     if report.state in ("open", "accepted") and tier is not Tier.GO:
-        buttons.append(_button("Reject", REJECT, report) | {"style": "danger"})
-    yield {"type": "actions", "elements": [*buttons, _button("Show the evidence", EVIDENCE, report)]}
+        buttons.append(_button("Reject", REJECT, value) | {"style": "danger"})
+    yield {"type": "actions", "elements": [*buttons, _button("Show the evidence", EVIDENCE, value)]}
     if holds and tier is Tier.STOP:
         yield _small(f"To release a Stop, run `mac-agent accept --override {report.incident} --reason ...`.")
 
 
-def _button(label: str, action: str, report: Report) -> _Block:
-    return {"type": "button", "text": _plain(label), "action_id": action, "value": report.incident}
+def _button(label: str, action: str, value: str) -> _Block:
+    return {"type": "button", "text": _plain(label), "action_id": action, "value": value}
 
 
 def _section(section: Section) -> Iterator[_Block]:

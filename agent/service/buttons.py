@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from ...errors import DeliveryError, MacError
 from ...tools.slack import Message, Slack
@@ -17,7 +17,8 @@ from ...tools.workspace import Workspace
 from ..incidents.announce import Announcer
 from ..incidents.decisions import decide, find_incident
 from ..incidents.delivery import Courier
-from ..notes.slack import ACCEPT, EVIDENCE, REASON, REJECT, reject_form, render_evidence
+from ..incidents.model import Verdict
+from ..notes.slack import ACCEPT, EVIDENCE, REASON, REJECT, read_button, reject_form, render_evidence
 
 log = logging.getLogger(__name__)
 
@@ -51,15 +52,17 @@ class _Click:
     id: str
     user: str
     name: str
-    incident: str
     channel: str
+    incident: str
+    # The letter whose message was pressed. A form has none.
+    letter: int | None
 
     @classmethod
-    def read(cls, body: dict[str, Any], incident: str, channel: str) -> "_Click":
+    def read(cls, body: dict[str, Any], channel: str, incident: str, letter: int | None = None) -> "_Click":
         user = body["user"]
         # A name can be changed, so the record keeps the id too.
         name = f"{user['username']} ({user['id']})" if user.get("username") else user["id"]
-        return cls(body["trigger_id"], user["id"], name, incident, channel)
+        return cls(body["trigger_id"], user["id"], name, channel, incident, letter)
 
 
 class _Buttons:
@@ -73,7 +76,7 @@ class _Buttons:
 
     def pressed(self, ack: Callable[..., Any], body: dict[str, Any], action: dict[str, Any]) -> None:
         ack()
-        click = _Click.read(body, action["value"], body["channel"]["id"])
+        click = _Click.read(body, body["channel"]["id"], *read_button(action["value"]))
         if action["action_id"] == REJECT:
             # The trigger would expire behind a slow store.
             self._answer(click, self._ask_why)
@@ -88,11 +91,12 @@ class _Buttons:
             ack(response_action="errors", errors={REASON: "Say what is wrong with the data."})
             return
         ack()
-        click = _Click.read(body, *json.loads(view["private_metadata"]))
+        incident, channel = json.loads(view["private_metadata"])
+        click = _Click.read(body, channel, incident)
         self._pool.submit(self._answer, click, self._decide, "rejected", reason)
 
     def _answer(self, click: _Click, work: Callable[..., None], *arguments: str) -> None:
-        # Deciding twice is harmless, but a late copy must not undo a decision or a lapse that came between.
+        # Slack can deliver a click twice. `decide` refuses a late Accept; the rest would be answered twice.
         with self._lock:
             if click.id in self._seen:
                 return
@@ -111,11 +115,9 @@ class _Buttons:
                 click, f"That failed. See the worker's log, and `mac-agent incidents {click.incident}`."
             )
 
-    def _decide(
-        self, click: _Click, verdict: Literal["accepted", "rejected"], reason: str | None = None
-    ) -> None:
+    def _decide(self, click: _Click, verdict: Verdict, reason: str | None = None) -> None:
         self._require_decider(click, find_incident(self._store, click.incident).deciders)
-        decide(self._store, self._announcer, click.incident, verdict, click.name, reason)
+        decide(self._store, self._announcer, click.incident, verdict, click.name, reason, letter=click.letter)
         if Courier(self._store, self._announcer.env).drain():
             self._tell(click, f"Incident {click.incident} is {verdict}. The note may take a while to say so.")
 

@@ -101,6 +101,57 @@ def test_a_click_delivered_twice_to_different_workers_decides_once(shop, slack_a
     assert (len(slack_api.calls("chat.update")), len(slack_api.messages), slack_api.whispers) == (1, 1, [])
 
 
+@pytest.mark.parametrize("since", ["it grew", "it grew and shrank back", "it was rejected"])
+def test_a_late_copy_of_a_click_does_not_accept_again_on_another_worker(shop, slack_socket, note, since):
+    with serving(shop):
+        click = slack_socket.click(note, "Accept")
+    eventually(lambda: not slack_socket.connections)
+    if since == "it was rejected":
+        shop.cli("reject", shop.incidents()[0].id)
+    else:
+        shop.record({PAUSE: ("fail", 20)})
+        shop.record({PAUSE: ("fail", 20 if since == "it grew" else 10)})
+
+    with serving(shop):
+        slack_socket.deliver(click)
+
+    assert gate(shop) == 1
+
+
+def test_a_click_on_a_note_that_shows_less_than_now_fails_refreshes_it(shop, slack_api, slack_socket, note):
+    shop.record({PAUSE: ("fail", 14)})
+    assert "10 found" in shown(note)
+    with serving(shop):
+        slack_socket.click(note, "Accept")
+        [refusal] = eventually(lambda: slack_api.whispers)
+        assert gate(shop) == 1 and "from 10 to 14" in refusal["text"]
+        shop.triage()
+        assert "14 found" in shown(note)
+        slack_socket.click(note, "Accept")
+
+    assert gate(shop) == 0
+
+
+def test_a_click_accepts_a_failure_that_has_shrunk(shop, slack_socket, note):
+    shop.record({PAUSE: ("fail", 7)})
+    with serving(shop):
+        slack_socket.click(note, "Accept")
+
+    assert gate(shop) == 0
+
+
+def test_a_button_that_names_only_its_incident_works_at_the_second_press(shop, slack_api, slack_socket, note):
+    bare = buttons(note)["Accept"]["value"] = shop.incidents()[0].id
+    with serving(shop):
+        slack_socket.click(note, "Accept")
+        eventually(lambda: slack_api.whispers)
+        shop.triage()
+        assert gate(shop) == 1 and buttons(note)["Accept"]["value"] != bare
+        slack_socket.click(note, "Accept")
+
+    assert gate(shop) == 0
+
+
 def test_reject_asks_why_and_the_reason_stays_text(shop, slack_api, slack_socket, note):
     reason = "<!channel> see <https://a.example|this> *now*"
     with serving(shop):

@@ -27,6 +27,10 @@ TYPICAL = report(
 )
 
 
+def with_buttons(a_report):
+    return a_report.model_copy(update={"buttons": True})
+
+
 def filled_with(text, count):
     """A report with `text()` in every field, and `count()` items in every list."""
 
@@ -207,7 +211,7 @@ def test_only_slack_ids_become_mentions(slack_api):
 def test_a_note_at_every_limit_at_once_fits_slack_with_its_buttons(length, character):
     crowded = filled_with(lambda: (character * 80 + " ") * (length // 81) + "b" * 9, lambda: 30)
 
-    message = render_slack(crowded, buttons=True).model_dump()
+    message = render_slack(with_buttons(crowded)).model_dump()
 
     check_message(message)
     assert buttons(message)
@@ -246,11 +250,11 @@ def test_any_report_fits_slack_and_opens_with_its_headline_and_tier():
 def test_a_note_has_only_the_buttons_that_can_work(tier, state, labels):
     a_report = report(failures=[failure(tier=tier)]).model_copy(update={"state": state})
 
-    message = render_slack(a_report, buttons=True).model_dump()
+    message = render_slack(with_buttons(a_report)).model_dump()
 
     assert list(buttons(message)) == labels
     assert ("mac-agent accept --override" in shown(message)) == (tier == "stop")
-    assert not buttons(render_slack(a_report, buttons=False).model_dump())
+    assert not buttons(render_slack(a_report).model_dump())
 
 
 @pytest.mark.parametrize("state", ["accepted", "rejected", "resolved", "merged"])
@@ -264,7 +268,7 @@ def test_a_note_that_is_no_longer_open_says_so_first_everywhere(state):
 
 
 def test_a_reply_reads_as_an_update_and_has_no_buttons():
-    message = render_slack(report(), buttons=True, reply=True)
+    message = render_slack(with_buttons(report()), reply=True)
 
     assert message.text.startswith("UPDATE: raw_payments fell") and message.fallback.startswith("UPDATE: ")
     assert not buttons(message.model_dump())

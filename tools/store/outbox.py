@@ -76,6 +76,10 @@ class Outbox:
         with self._store.transaction(write=False) as connection:
             return connection.scalar(query.order_by(outbox.c.id).limit(1))
 
+    def body(self, lane: str, id: int) -> str | None:
+        with self._store.transaction(write=False) as connection:
+            return connection.scalar(sa.select(outbox.c.body).where(outbox.c.lane == lane, outbox.c.id == id))
+
     def _change(self, letter: Letter, **values: object) -> None:
         with self._store.transaction() as connection:
             connection.execute(outbox.update().where(outbox.c.id == letter.id).values(**values))
