@@ -62,10 +62,10 @@ class SlackSettings(_Section):
 
 
 class QueueSettings(_Section):
-    """`stream` must be the same for `publish` and its workers. The rest is read by the worker alone."""
+    """`stream` must be the same for `publish` and its workers."""
 
     stream: str = Field(default="mac-agent", min_length=1)
-    # How long a worker may be silent before another takes its job.
+    # How long a worker or a publisher may be silent before a worker takes its job.
     lease_seconds: float = Field(default=60, ge=1, le=3600)
     max_attempts: int = Field(default=3, ge=1, le=10)
 

@@ -8,8 +8,7 @@ from pathlib import Path
 import duckdb
 
 from ..agent.triage.findings import Report
-from ..agent.triage.inquiry import inquire
-from ..agent.triage.intake import take_in
+from ..agent.triage.run import triage
 from ..errors import MacError
 from ..settings import Environment
 from ..tools.claude import Claude, Usage
@@ -101,17 +100,14 @@ def run_case(
 def _triage(
     folder: Path, history: list[GoodDay], env: Environment, usage: Usage, track: Track | None = None
 ) -> list[Report]:
-    """As `mac-agent triage` does it, with nowhere to deliver, and adding what Claude spends to `usage`."""
+    """With nowhere to deliver. What Claude spends is added to `usage`, even if triage breaks."""
     if history:
         shutil.copytree(history[-1].state, folder / _STATE)
     with inside(folder):
         workspace = Workspace.locate(project_dir=folder, profiles_dir=folder, env=claude_only(env))
         claude = Claude(workspace.env, workspace.settings.claude, track)
         claude.usage = usage
-        with take_in(workspace) as intake:
-            if intake.is_due:
-                inquire(workspace, intake.store, intake.project, intake.target, claude)
-            return intake.summary([]).reports
+        return triage(workspace, claude=claude).reports
 
 
 def _truth(fault: Fault, rows: int | None, facts: Facts) -> Truth:

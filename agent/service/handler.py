@@ -19,6 +19,7 @@ from ...tools.workspace import Workspace
 from ..incidents.announce import Announcer
 from ..incidents.model import open_incidents
 from ..triage.inquiry import inquire
+from ..triage.measuring import measure_run
 from .dead import announce_unexplained
 from .events import FailureEvent
 from .observe import Observer
@@ -92,13 +93,17 @@ class Handler:
         return outcome
 
     def _investigate(self, job: Job, snapshot: Snapshot, workspace: Workspace) -> Outcome:
+        most = self.workspace.settings.queue.max_attempts
+        # The measuring may be what killed the publisher, so the last of several attempts goes without.
+        if not snapshot.measured and job.attempts < max(most, 2):
+            self._measure(job, snapshot, workspace)
         with self.store.reading(job.project, job.target) as ledger:
             due = [watch.at for each in open_incidents(ledger) if each.due for watch in each.failing.values()]
         if not due:
             return "skipped"
-        if job.attempts > self.workspace.settings.queue.max_attempts:
+        if job.attempts > most:
             raise MacError(job.error or "Each worker that took it died. Check their memory limit.")
-        # A run is recorded before it is measured and published, and this snapshot is not of that run.
+        # A later run has been recorded since the job was taken, or by `triage`. This snapshot is not of it.
         if max(due) > job.horizon:
             patience = timedelta(seconds=workspace.settings.warehouse.max_seconds + _PAGING_SECONDS)
             if datetime.now(UTC) < job.published_at + patience:
@@ -112,6 +117,13 @@ class Handler:
         self.observer.note((datetime.now(UTC) - job.published_at).total_seconds())
         log.info("Investigated.", extra=_about(job) | {"tokens": claude.usage.tokens})
         return "investigated"
+
+    def _measure(self, job: Job, snapshot: Snapshot, workspace: Workspace) -> None:
+        with self.store.reading(job.project, job.target) as ledger:
+            run = ledger.last_build_run()
+        if run and run.at <= job.as_of:
+            log.warning("A publisher fell silent, so its run is measured here.", extra=_about(job))
+            measure_run(workspace, self.store, snapshot.project, job.target, run, news=None)
 
     @contextmanager
     def _heartbeat(self, entry: Entry, job: Job) -> Iterator[None]:

@@ -1,25 +1,33 @@
 """`mac-agent publish`: record and page as `triage` does, and leave the investigation to a worker."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 
 from ...errors import MacError, ServiceError
 from ...lineage.project import Project
 from ...tools.store.database import Store
-from ...tools.store.jobs import Jobs, save_job
-from ...tools.store.ledger import Ledger
+from ...tools.store.jobs import Jobs, defer_job, save_job, withdraw_job
+from ...tools.store.ledger import Ledger, Run
 from ...tools.workspace import Workspace
 from ..incidents.announce import PAGER
 from ..incidents.delivery import Courier
-from ..incidents.model import open_incidents
-from ..triage.intake import take_in
+from ..incidents.model import any_due, open_incidents
+from ..triage.intake import Intake, take_in
+from ..triage.measuring import ungauged
 from ..triage.summary import Triaged
+from .repeat import repeating
 from .snapshot import Snapshot
 
 
 def publish(workspace: Workspace, *, dry_run: bool = False, exit_code: int | None = None) -> Triaged:
-    when_due = partial(_save_job, workspace)
-    with take_in(workspace, dry_run=dry_run, exit_code=exit_code, when_due=when_due) as intake:
+    reservation = _Reservation(workspace)
+    reserve = None if dry_run else reservation.make
+    with take_in(workspace, dry_run=dry_run, exit_code=exit_code, with_record=reserve) as intake:
+        with reservation.kept(intake):
+            intake.measure()
         if dry_run:
             return intake.summary([])
         # Checked only now: a Stop pages whatever is wrong with the queue.
@@ -32,12 +40,51 @@ def publish(workspace: Workspace, *, dry_run: bool = False, exit_code: int | Non
         return intake.summary([*unsent, *Courier(intake.store, workspace.env).drain(only=PAGER)])
 
 
-def _save_job(workspace: Workspace, ledger: Ledger, project: Project) -> None:
-    horizon = max(incident.seen_at for incident in open_incidents(ledger))
-    # A dbt that died while parsing left no manifest, and any earlier one is better than none.
-    run = (ledger.run(project.invocation_id) or ledger.last_run()) if project.invocation_id else None
-    as_of = run.at if run else datetime.fromtimestamp(0, UTC)
-    save_job(ledger, Snapshot.of(project, workspace).pack(), as_of, horizon)
+@dataclass
+class _Reservation:
+    """A job that is saved with the run, and that workers take only if its publisher falls silent."""
+
+    workspace: Workspace
+    is_made: bool = False
+
+    def make(self, ledger: Ledger, project: Project, run: Run | None) -> None:
+        # A known total becomes due if measuring finds that its gap has grown.
+        self.is_made = any_due(ledger) or bool(run and ungauged(ledger, run))
+        if self.is_made:
+            self._save(ledger, project, measured=False)
+
+    @contextmanager
+    def kept(self, intake: Intake) -> Iterator[None]:
+        """Keeps workers off while the run is measured, and then hands them what is due."""
+        if not self.is_made:
+            yield
+            return
+        writing = partial(intake.store.writing, intake.project.name, intake.target)
+
+        def renew() -> None:
+            with writing() as ledger:
+                defer_job(ledger, self._seconds)
+
+        with repeating(renew, self._seconds / 4):
+            yield
+        with writing() as ledger:
+            if any_due(ledger):
+                self._save(ledger, intake.project, measured=True)
+            else:
+                withdraw_job(ledger)
+
+    @property
+    def _seconds(self) -> float:
+        return self.workspace.settings.queue.lease_seconds
+
+    def _save(self, ledger: Ledger, project: Project, *, measured: bool) -> None:
+        horizon = max(incident.seen_at for incident in open_incidents(ledger))
+        # A dbt that died while parsing left no manifest, and any earlier one is better than none.
+        run = (ledger.run(project.invocation_id) or ledger.last_run()) if project.invocation_id else None
+        as_of = run.at if run else datetime.fromtimestamp(0, UTC)
+        save_job(ledger, Snapshot.of(project, self.workspace, measured=measured).pack(), as_of, horizon)
+        if not measured:
+            defer_job(ledger, self._seconds)
 
 
 def _send(store: Store, workspace: Workspace) -> list[str]:

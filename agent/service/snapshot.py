@@ -23,14 +23,17 @@ class Snapshot(BaseModel, frozen=True):
     project: Project
     settings: Settings
     profile: str | None
+    # False from when the run is recorded until its publisher has measured it.
+    measured: bool = True
 
     @classmethod
-    def of(cls, project: Project, workspace: Workspace) -> Self:
+    def of(cls, project: Project, workspace: Workspace, *, measured: bool) -> Self:
         profile = None
         with suppress(MacError):
             profile = workspace.profile().name
         nodes = {id: _stripped(node) for id, node in project.nodes.items()}
-        return cls(project=replace(project, nodes=nodes), settings=workspace.settings, profile=profile)
+        project = replace(project, nodes=nodes)
+        return cls(project=project, settings=workspace.settings, profile=profile, measured=measured)
 
     def pack(self) -> bytes:
         return zlib.compress(self.model_dump_json(exclude_defaults=True).encode(), level=1)

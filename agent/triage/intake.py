@@ -2,20 +2,20 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ...lineage.project import Project
-from ...matrix.terms import Scope
 from ...tools.store.database import Store
-from ...tools.store.ledger import Ledger
+from ...tools.store.ledger import Ledger, Run
 from ...tools.workspace import Workspace
+from ..classify.failures import run_check
 from ..history.past import SHOWN_BUILDS
 from ..history.retention import prune_daily
 from ..incidents.announce import PAGER, Announcer
 from ..incidents.delivery import Courier
-from ..incidents.lifecycle import gauge
-from ..incidents.model import Incident, open_incidents
+from ..incidents.model import Incident, any_due, open_incidents
 from ..incidents.paging import page_stops
+from .measuring import measure_run
 from .reading import read_run
 from .record import Recorded, record
 from .summary import Triaged
@@ -26,19 +26,27 @@ class Intake:
     store: Store
     project: Project
     target: str
-    # Some incident waits for an investigation.
-    is_due: bool
-    _announcer: Announcer
+    _workspace: Workspace
     _recorded: Recorded
     _were_open: list[Incident]
-    _unseen: list[str]
+    _unseen: list[str] = field(default_factory=list)
+
+    def measure(self) -> bool:
+        """Returns whether some incident then waits for an investigation."""
+        workspace, run, news = self._workspace, self._recorded.run, self._recorded.news
+        # A dbt that died has left an earlier run's results, and may have changed any table since.
+        if run and (news or run_check(self.project) not in self._recorded.failed):
+            self._unseen = measure_run(workspace, self.store, self.project, self.target, run, news)
+        with self.store.writing(self.project.name, self.target) as ledger:
+            prune_daily(ledger, workspace.settings)
+            return any_due(ledger)
 
     def summary(self, undelivered: list[str]) -> Triaged:
         recorded, run = self._recorded, self._recorded.run
         with self.store.reading(self.project.name, self.target) as ledger:
             incidents = sorted(open_incidents(ledger), key=lambda incident: -incident.tier.rank)
             history = min(ledger.slots_before(run.slot), SHOWN_BUILDS) if run else 0
-        report = self._announcer.report
+        report = Announcer(self._workspace.settings, self._workspace.env).report
         reports = [report(each) for each in incidents if recorded.failed & each.failing.keys()]
         others = [report(each) for each in incidents if not recorded.failed & each.failing.keys()]
         failing = {check for each in incidents for check in each.failing}
@@ -70,9 +78,9 @@ def take_in(
     *,
     dry_run: bool = False,
     exit_code: int | None = None,
-    when_due: Callable[[Ledger, Project], None] | None = None,
+    with_record: Callable[[Ledger, Project, Run | None], None] | None = None,
 ) -> Iterator[Intake]:
-    """`when_due` is called in a transaction, if an incident waits for an investigation."""
+    """`with_record` is called in the transaction that records the run."""
     artifacts = read_run(workspace, exit_code)
     project = artifacts.project
     target = workspace.target_name(artifacts.run and artifacts.run.target)
@@ -82,41 +90,10 @@ def take_in(
             were_open = open_incidents(ledger)
             recorded = record(ledger, artifacts, announcer, exit_code)
             page_stops(ledger, project, announcer)
+            if with_record:
+                with_record(ledger, project, recorded.run)
         if dry_run:
             recorded.notices.append("This was a dry run: nothing was stored or sent.")
         else:
             Courier(store, workspace.env).drain(only=PAGER)
-        unseen, gaps = _measure(workspace, store, project, target, recorded)
-        with store.writing(project.name, target) as ledger:
-            gauge(ledger, gaps, announcer)
-            prune_daily(ledger, workspace.settings)
-            is_due = any(incident.due for incident in open_incidents(ledger))
-            if is_due and when_due:
-                when_due(ledger, project)
-        yield Intake(store, project, target, is_due, announcer, recorded, were_open, unseen)
-
-
-def _measure(
-    workspace: Workspace, store: Store, project: Project, target: str, recorded: Recorded
-) -> tuple[list[str], dict[str, float]]:
-    # What a later run has rebuilt would be counted as it is now, not as this run left it.
-    if not (recorded.run and recorded.news):
-        return [], {}
-    # Imported here so that the pages do not wait for it.
-    from ...tools.warehouse.connect import open_warehouse
-    from ..history.gaps import measure_gap
-    from ..history.measure import measure
-
-    with store.reading(project.name, target) as ledger:
-        failures = [
-            watch.failure for incident in open_incidents(ledger) for watch in incident.failing.values()
-        ]
-    totals = [
-        project.nodes[each.check]
-        for each in failures
-        if each.check in recorded.failed and each.size and each.scope is Scope.AGGREGATE
-    ]
-    with open_warehouse(workspace, target) as warehouse:
-        gaps = {test.id: gap for test in totals if (gap := measure_gap(test, project.dialect, warehouse))}
-        settings = workspace.settings.warehouse
-        return measure(project, target, recorded.news, recorded.run, warehouse, store, settings), gaps
+        yield Intake(store, project, target, workspace, recorded, were_open)

@@ -225,7 +225,7 @@ def test_an_older_job_leaves_newer_failures_to_their_own_snapshot(shop, worker):
     assert shop.id("newly_added") in Snapshot.unpack(job(shop).snapshot).project.nodes
 
 
-def test_a_run_whose_publisher_died_still_reaches_slack(shop, worker, slack_api):
+def test_a_run_whose_triage_died_still_reaches_slack(shop, worker, slack_api):
     publish(shop, PAUSE)
     shop.build({PAUSE: "fail", STOP: "fail"})
     with take_in(shop.workspace()):

@@ -45,6 +45,18 @@ def save_job(ledger: Ledger, snapshot: bytes, as_of: datetime, horizon: datetime
         connection.execute(jobs.insert().values(**first, **renewed, **picture))
 
 
+def defer_job(ledger: Ledger, seconds: float) -> None:
+    """Dates the job ahead. Until then no event is sent for it, and no worker takes it."""
+    ledger.connection.execute(
+        jobs.update().where(jobs.c.ledger == ledger.id).values(published_at=_after(seconds))
+    )
+
+
+def withdraw_job(ledger: Ledger) -> None:
+    values = {"waiting": False, "published_at": datetime.now(UTC)}
+    ledger.connection.execute(jobs.update().where(jobs.c.ledger == ledger.id).values(**values))
+
+
 class Jobs:
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -105,7 +117,8 @@ def _select(*conditions: sa.ColumnElement[bool]) -> sa.Select:
 
 
 def _is_free() -> sa.ColumnElement[bool]:
-    return jobs.c.held_until.is_(None) | (jobs.c.held_until <= datetime.now(UTC))
+    now = datetime.now(UTC)
+    return (jobs.c.published_at <= now) & (jobs.c.held_until.is_(None) | (jobs.c.held_until <= now))
 
 
 def _after(seconds: float) -> datetime:
