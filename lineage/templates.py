@@ -1,10 +1,12 @@
 """Builds SQL trees from small templates. Names and values go in as nodes, so they can never become code."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from contextlib import suppress
+from functools import lru_cache, reduce
 
 import sqlglot
 from sqlglot import exp
+from sqlglot.errors import SqlglotError
 
 from .project import Node
 
@@ -32,12 +34,21 @@ def column(name: str, table: str | None = None) -> exp.Column:
     return exp.Column(this=exp.to_identifier(name, quoted=True), table=table and exp.to_identifier(table))
 
 
-def relation(node: Node, dialect: str) -> exp.Expr:
-    """The node's table. With dbt-duckdb that can be a file, or a function that reads one."""
-    return _parsed(f"select * from {node.relation}", dialect).args["from_"].this.copy()
+def relation(node: Node, dialect: str) -> exp.Table | exp.Subquery:
+    """What to select from. For a DuckDB source, dbt's relation can be a file, a function or a subquery."""
+    with suppress(SqlglotError):
+        select = sqlglot.parse_one(f"from {node.relation}", dialect=dialect)
+        if source := select.args.get("from_"):
+            return source.this.pop()
+    return exp.table_(node.identifier or node.name, node.schema, node.database, quoted=True)
 
 
-# Bounded, since `relation` makes a template of each table that a long-lived worker meets.
+def union_all(queries: Sequence[exp.Query]) -> exp.Query:
+    """The queries become part of it."""
+    return reduce(lambda left, right: exp.Union(this=left, expression=right, distinct=False), queries)
+
+
+# Bounded, since some templates are put together for one use.
 @lru_cache(maxsize=1024)
 def _parsed(template: str, dialect: str) -> exp.Expr:
     return sqlglot.parse_one(template, dialect=dialect)

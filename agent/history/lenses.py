@@ -2,11 +2,15 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from sqlglot import exp
 
+from ...lineage.project import Node
 from ...lineage.templates import column, sql
+
+MAX_COLUMNS = 400
+HASH_RANGE = 1_000_003
 
 # Whole names, without their sizes: a user's own type may well be called `update_hint`.
 _SIZE = re.compile(r"\([\d, ]*\)")
@@ -24,7 +28,7 @@ _POSTGRES_OTHER = re.compile(
 _KEY_NAME = re.compile(r"(^|_)(id|key|no|num|seq|sk|pk)$|[a-z]Id$|^ID$|_(ID|KEY)$")
 
 _COMMON = {
-    "hash": "abs(hash(_x) % 1000003)",
+    "hash": f"abs(hash(_x) % {HASH_RANGE})",
     "number": "try_cast(_x as double)",
     "time": "try_cast(_x as timestamp)",
     "epoch": "extract(epoch from cast(_x as timestamp))",
@@ -32,7 +36,7 @@ _COMMON = {
 }
 # Postgres has no try_cast.
 _POSTGRES = {
-    "hash": "abs(hashtext(cast(_x as text)) % 1000003)",
+    "hash": f"abs(hashtext(cast(_x as text)) % {HASH_RANGE})",
     "number": "case when _x ~ '^-?[0-9]{1,30}([.][0-9]+)?$' then cast(_x as double precision) end",
     # Days are added to the first of the month, since a cast of February 30 would fail the whole scan.
     "time": "case when _x ~ '^[12][0-9]{3}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])' "
@@ -43,15 +47,15 @@ _POSTGRES = {
 }
 _SPELLINGS = {
     "duckdb": {
-        "hash": "cast(hash(_x) % 1000003 as bigint)",
+        "hash": f"cast(hash(_x) % {HASH_RANGE} as bigint)",
         "digits": "try_cast(regexp_extract(_x, '[0-9]{1,15}$') as bigint)",
     },
     "postgres": _POSTGRES,
     # fnv_hash takes every basic type, and Redshift cannot cast a boolean to text.
-    "redshift": {**_POSTGRES, "hash": "abs(fnv_hash(_x) % 1000003)"},
+    "redshift": {**_POSTGRES, "hash": f"abs(fnv_hash(_x) % {HASH_RANGE})"},
     "snowflake": {"epoch": "date_part(epoch_second, cast(_x as timestamp))"},
     "bigquery": {
-        "hash": "abs(mod(farm_fingerprint(cast(_x as string)), 1000003))",
+        "hash": f"abs(mod(farm_fingerprint(cast(_x as string)), {HASH_RANGE}))",
         "number": "safe_cast(_x as float64)",
         "time": "safe_cast(_x as timestamp)",
         "epoch": "unix_seconds(cast(_x as timestamp))",
@@ -78,6 +82,10 @@ def hashes_types(dialect: str) -> bool:
     return "typeof" in _ROW_HASHES.get(dialect, "")
 
 
+def lenses_of(node: Node, dialect: str) -> dict[str, "Lens"]:
+    return {name: Lens(name, type, dialect) for name, type in list(node.columns.items())[:MAX_COLUMNS]}
+
+
 def can_profile(dialect: str) -> bool:
     return dialect in _SPELLINGS
 
@@ -96,14 +104,9 @@ class Lens:
     type: str
     dialect: str
 
-    @cached_property
+    @property
     def family(self) -> str:
-        declared = _SIZE.sub("", self.type.lower())
-        for family, pattern in _FAMILIES.items():
-            if re.fullmatch(pattern, declared):
-                return family
-        is_named = self.dialect == "postgres" and declared and not _POSTGRES_OTHER.fullmatch(declared)
-        return "scalar" if is_named else "other"
+        return _family(self.type, self.dialect)
 
     @property
     def is_key(self) -> bool:
@@ -148,5 +151,20 @@ class Lens:
             return None
         return self._spell("digits", self.value) if self.family == "text" else self.number
 
+    def mark(self, bits: int) -> exp.Expr:
+        """The value's bit in a Bloom filter of that size."""
+        assert self.hash
+        return sql("cast(1 as bigint) << cast(_h % _bits as int)", h=self.hash, bits=bits)
+
     def _spell(self, what: str, value: exp.Expr) -> exp.Expr:
         return sql(_SPELLINGS.get(self.dialect, {}).get(what, _COMMON[what]), self.dialect, x=value)
+
+
+@lru_cache(maxsize=1024)
+def _family(type: str, dialect: str) -> str:
+    declared = _SIZE.sub("", type.lower())
+    for family, pattern in _FAMILIES.items():
+        if re.fullmatch(pattern, declared):
+            return family
+    is_named = dialect == "postgres" and declared and not _POSTGRES_OTHER.fullmatch(declared)
+    return "scalar" if is_named else "other"

@@ -1,22 +1,19 @@
 """Takes a run's row counts and profiles."""
 
-from collections.abc import Collection, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 
-from sqlglot import exp
-
+from ...lineage.passing import passes_rows_of
 from ...lineage.project import Node, Project
+from ...lineage.queries import Queries
 from ...lineage.results import Invocation, Outcome
-from ...lineage.templates import query, relation
 from ...settings import WarehouseSettings
 from ...tools.store.database import Store
 from ...tools.store.ledger import Build, Run
-from ...tools.warehouse.base import COUNTS_PER_QUERY, QueryFailed, Warehouse, WarehouseError
-from .lenses import ROW, can_profile, hashes_types, row_hash
-from .profile import MAX_ROWS, Profile, take_profile
+from ...tools.warehouse.base import Warehouse, WarehouseError
+from .lenses import can_profile
+from .profile import MAX_ROWS, Profile
+from .profiling import is_entry, profile_tables
 from .reads import learn_reads
-
-_TABLES_A_CONNECTION = 150
 
 
 def measure(
@@ -32,11 +29,8 @@ def measure(
     ran = {result.node for result in invocation.results.values() if result.outcome is not Outcome.SKIPPED}
     built = {result.node for result in invocation.results.values() if result.outcome is Outcome.PASSED}
     scan = settings.scan if settings.scan is not None else not warehouse.bills_by_scan
-    nodes = [
-        node
-        for node in map(project.nodes.__getitem__, project.in_order(learn_reads(project, ran)))
-        if node.relation and (scan or node.materialized != "view")
-    ]
+    read = map(project.nodes.__getitem__, project.in_order(learn_reads(project, ran)))
+    nodes = [node for node in read if node.relation]
     with store.reading(project.name, target) as ledger:
         before = ledger.last_builds([node.id for node in nodes], run.slot)
     previous = {node: Profile.model_validate_json(was.profile) for node, was in before.items() if was.profile}
@@ -44,31 +38,16 @@ def measure(
     profiles: dict[str, Profile] = {}
     unseen: list[str] = []
     try:
-        counts = warehouse.row_counts(nodes)
+        counts = _row_counts(project, nodes, built, warehouse, views=scan)
         if scan and can_profile(project.dialect):
             entries = [
                 node for node in nodes if counts.get(node.id, MAX_ROWS) < MAX_ROWS and is_entry(node, project)
             ]
-            steady = [
-                node for node in entries if (was := previous.get(node.id)) and was.rows == counts[node.id]
-            ]
-            sums = _checksums(steady, project.dialect, warehouse)
-            same = [
-                node for node in steady if node.id in sums and sums[node.id] == previous[node.id].checksum
-            ]
-            known = {node.id for node in same if hashes_types(project.dialect)}
-            learn_columns([node for node in entries if node.id not in known], warehouse)
-            for node in same:
-                if node.id in known or node.columns == previous[node.id].types:
-                    profiles[node.id] = previous[node.id].model_copy(update={"churn": ()})
-            for done, node in enumerate([node for node in entries if node.id not in profiles]):
-                _free_memory(warehouse, done)
-                try:
-                    profiles[node.id] = take_profile(
-                        node, project.dialect, warehouse.query, previous=previous.get(node.id)
-                    )
-                except QueryFailed as error:
-                    unseen.append(f"{node.label} was counted but not profiled: {error}")
+            for node, found in profile_tables(entries, counts, previous, warehouse, project.dialect):
+                if isinstance(found, Profile):
+                    profiles[node.id] = found
+                else:
+                    unseen.append(f"{node.label} was counted but not profiled: {found}")
     except WarehouseError as error:
         unseen.append(f"This run was not fully measured: {error}")
 
@@ -84,8 +63,14 @@ def measure(
             return not profiles[node.id].same_content(previous[node.id])
         return counts[node.id] != before[node.id].rows
 
+    def stored(node: Node) -> str | None:
+        if (profile := profiles.get(node.id)) is None:
+            return None
+        is_same = profile is previous.get(node.id)
+        return before[node.id].profile if is_same else profile.model_dump_json(exclude_defaults=True)
+
     builds = [
-        Build(node.id, run.slot, run.at, counts[node.id], _as_json(profiles.get(node.id)))
+        Build(node.id, run.slot, run.at, counts[node.id], stored(node))
         for node in nodes
         if node.id in counts and is_news(node)
     ]
@@ -94,44 +79,25 @@ def measure(
     return unseen
 
 
-def is_entry(node: Node, project: Project) -> bool:
-    """Whether data enters the project here. Any other model can be recomputed, so needs no profile."""
-    return bool(node.relation) and (
-        node.kind in ("source", "seed")
-        or node.language != "sql"
-        or not any(project.nodes[parent].is_data for parent in project.parents(node.id))
+def _row_counts(
+    project: Project, nodes: Sequence[Node], built: set[str], warehouse: Warehouse, *, views: bool
+) -> dict[str, int]:
+    """`nodes` has parents first. A view that only renames and casts takes its table's count, and no query."""
+    queries, known = Queries(project), {node.id for node in nodes}
+    alike = {
+        node.id: table.id
+        for node in nodes
+        # Of any other view, the warehouse may hold older SQL.
+        if node.materialized == "view" and node.id in built and not node.config.get("post-hook")
+        if (table := passes_rows_of(node, queries)) and table.id in known
+    }
+    counts = warehouse.row_counts(
+        [node for node in nodes if node.id not in alike and (views or node.materialized != "view")]
     )
-
-
-def learn_columns(nodes: Collection[Node], warehouse: Warehouse) -> None:
-    """The warehouse knows the columns better than a catalog, which may be months old."""
-    found = warehouse.columns(list(nodes))
-    for node in nodes:
-        node.columns = found.get(node.id, node.columns)
-
-
-def _checksums(nodes: Sequence[Node], dialect: str, warehouse: Warehouse) -> dict[str, int]:
-    """One cheap sum says whether a table of the same size needs profiling again."""
-    found: dict[str, int] = {}
-    whole = row_hash(dialect)
-    for start in range(0, len(nodes) if whole else 0, COUNTS_PER_QUERY):
-        assert whole
-        _free_memory(warehouse, start)
-        template = f"select _n as place, sum(_h) as checksum from _t as {ROW}"
-        sums = [
-            query(template, n=place, h=whole, t=relation(node, dialect))
-            for place, node in enumerate(nodes[start : start + COUNTS_PER_QUERY], start)
-        ]
-        with suppress(QueryFailed):
-            rows = warehouse.query(exp.union(*sums, distinct=False, copy=False) if sums[1:] else sums[0])
-            found |= {nodes[place].id: checksum for place, checksum in rows if checksum is not None}
-    return found
-
-
-def _free_memory(warehouse: Warehouse, tables_read: int) -> None:
-    """DuckDB keeps all that it has read until it is closed."""
-    if tables_read and not tables_read % _TABLES_A_CONNECTION:
-        warehouse.release()
+    for view, table in alike.items():
+        if table in counts:
+            counts[view] = counts[table]
+    return counts
 
 
 def _readers(node: Node, project: Project) -> set[str]:
@@ -144,7 +110,3 @@ def _readers(node: Node, project: Project) -> set[str]:
             if project.nodes[child].materialized in ("view", "ephemeral"):
                 waiting.append(child)
     return readers
-
-
-def _as_json(profile: Profile | None) -> str | None:
-    return profile.model_dump_json(exclude_defaults=True) if profile else None

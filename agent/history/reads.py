@@ -1,12 +1,12 @@
 """Tables that a model reads without `ref` or `source`, which dbt's graph leaves out."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import networkx as nx
 
-from ...lineage.project import Project
+from ...lineage.project import Node, Project
 from ...lineage.queries import Queries, Unreadable
 
 _AFTER_A_DOT = re.compile(r"""\.["`\[]?(\w+)""")
@@ -23,10 +23,10 @@ def learn_reads(project: Project, nodes: Iterable[str]) -> set[str]:
     waiting = sorted(found)
     while waiting:
         reader = project.nodes[waiting.pop()]
-        declared = {(project.nodes[each].identifier or "").lower() for each in project.parents(reader.id)}
+        declared = {(node.identifier or "").lower() for node in _declared(reader, project)}
         words = set(_AFTER_A_DOT.findall((reader.sql or "").lower())) - declared
         # Parsing every model would take longer than the rest of a green run.
-        if not any(named.get(word, set()) - {reader.id} for word in words):
+        if not any(named[word] - {reader.id} for word in words & named.keys()):
             continue
         with suppress(Unreadable):
             for _, read in queries.tables(queries.read(reader.id)):
@@ -37,3 +37,14 @@ def learn_reads(project: Project, nodes: Iterable[str]) -> set[str]:
                     found |= new
                     waiting += sorted(new)
     return found
+
+
+def _declared(reader: Node, project: Project) -> Iterator[Node]:
+    """dbt writes an ephemeral parent's SQL into its reader, and with it the tables that it declares."""
+    seen, waiting = {reader.id}, [reader.id]
+    while waiting:
+        for parent in set(project.parents(waiting.pop())) - seen:
+            seen.add(parent)
+            yield project.nodes[parent]
+            if project.nodes[parent].is_ephemeral:
+                waiting.append(parent)

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from ...lineage.project import Node
 from ...lineage.queries import Unreadable
-from ..history.measure import is_entry
+from ..history.profiling import is_entry
 from ..triage.findings import Cause, Confidence, Kind
 from .detectors.amounts import amount_suspects, edit_suspects
 from .detectors.clocks import clock_suspects

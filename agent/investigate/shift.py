@@ -9,10 +9,13 @@ from sqlglot import exp
 from ...lineage.project import Node
 from ...lineage.templates import column, query, relation, sql
 from ...tools.warehouse.base import WarehouseError
-from ..history.lenses import Lens, can_profile
+from ..history.lenses import Lens, can_profile, lenses_of
 from ..history.past import Past
-from ..history.profile import MAX_ROWS, Profile, Watermark, lenses_of, take_profile, watermarks
+from ..history.profile import MAX_ROWS, Profile
+from ..history.scans import take_profiles
+from ..history.survey import Survey
 from ..history.volume import Volume, deviation, judge_volume
+from ..history.watermarks import Watermark, watermarks
 from .scene import Scene
 from .suspects import Precision, Undo
 
@@ -197,7 +200,8 @@ class Shift:
         dialect = self.scene.project.dialect
         if not self.node.columns or not can_profile(dialect) or self.rows is None or self.rows >= MAX_ROWS:
             return None
+        survey = Survey(self.node, dialect, self.rows, previous=self.was, where=where)
         try:
-            return take_profile(self.node, dialect, self.scene.probes.rows, where=where, previous=self.was)
+            return take_profiles([survey], self.scene.probes.rows)[0]
         except WarehouseError:
             return None

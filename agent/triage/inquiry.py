@@ -11,8 +11,8 @@ from ...tools.store.database import Store
 from ...tools.warehouse.base import WarehouseError
 from ...tools.warehouse.connect import open_warehouse
 from ...tools.workspace import Workspace
-from ..history.measure import is_entry, learn_columns
 from ..history.past import History, Spoiled
+from ..history.profiling import is_entry, learn_columns
 from ..history.reads import learn_reads
 from ..history.remember import recall_sql
 from ..incidents.announce import Announcer

@@ -13,8 +13,8 @@ from ...lineage.templates import column, query, sql
 from ...tools.claude import Tool, ToolRefused
 from ...tools.warehouse.base import WarehouseError
 from ..history.lenses import Lens
-from ..history.measure import learn_columns
 from ..history.past import SHOWN_BUILDS
+from ..history.profiling import learn_columns
 from ..investigate.detectors.duplicates import deduplicated, repeats
 from ..investigate.detectors.edits import model_suspect
 from ..investigate.detectors.keys import Link

@@ -10,7 +10,9 @@ import sqlglot
 from sqlglot import ErrorLevel, exp
 
 from mac_agent.agent.history.lenses import Lens
-from mac_agent.agent.history.profile import ColumnProfile, Profile, take_profile
+from mac_agent.agent.history.profile import ColumnProfile, Profile
+from mac_agent.agent.history.scans import MAX_LONG_ROWS, take_profiles
+from mac_agent.agent.history.survey import Survey
 from mac_agent.agent.investigate.investigator import Investigator
 from mac_agent.agent.investigate.probes import Probes
 from mac_agent.agent.triage.findings import Claim, Evidence
@@ -49,10 +51,13 @@ COLUMNS = {
 }
 
 
-@pytest.fixture(scope="module", params=["duckdb", "postgres"])
+@pytest.fixture(
+    scope="module", params=[("duckdb", 4), ("duckdb", MAX_LONG_ROWS + 1), ("postgres", 4)], ids=str
+)
 def profiles(request, labs):
-    """Of a table with every common type, and of an empty one like it."""
-    lab = labs({}, request.param)
+    """Of a table with every common type, and of an empty one like it. The size chooses the scan."""
+    dialect, size = request.param
+    lab = labs({}, dialect)
     lab.sql("create type update_hint as enum ('new', 'old')")
     declared = ", ".join(f'"{name}" {kind}' for name, (kind, *_) in COLUMNS.items())
     rows = [*zip(*(values for _, *values in COLUMNS.values()), strict=True), ["null"] * len(COLUMNS)]
@@ -62,7 +67,7 @@ def profiles(request, labs):
     with lab.workspace() as workspace, open_warehouse(workspace, "prod") as warehouse:
         for node, columns in zip(nodes, warehouse.columns(nodes).values(), strict=True):
             node.columns = columns
-        return [take_profile(node, request.param, warehouse.query) for node in nodes]
+        return take_profiles([Survey(node, dialect, size) for node in nodes], warehouse.query)
 
 
 def test_every_common_type_is_profiled_and_can_be_stored(profiles):
@@ -109,7 +114,7 @@ def test_a_profile_is_written_in_each_dialect_and_parses_again(dialect, families
         scans.append(scan)
         return [(0,) * len(scan.selects)]
 
-    take_profile(Node("t", "source", "t", relation="raw.t", columns=columns), dialect, run)
+    take_profiles([Survey(Node("t", "source", "t", relation="raw.t", columns=columns), dialect, 0)], run)
 
     assert {kind: Lens("c", kind, dialect).family for kind in families} == families
     assert len(reparsed(scans[0], dialect).selects) == len(scans[0].selects) > 50

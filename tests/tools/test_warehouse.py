@@ -12,6 +12,7 @@ import duckdb
 import pytest
 from sqlglot import exp, parse_one
 
+from mac_agent.lineage import templates
 from mac_agent.lineage.project import Node
 from mac_agent.tools.warehouse import adapter, duck, statements
 from mac_agent.tools.warehouse.base import BudgetSpent, QueryFailed, TimedOut, Unreachable
@@ -428,7 +429,7 @@ def test_a_server_that_never_answers_is_given_up_on(folder, monkeypatch):
     ],
 )
 def test_hosted_catalogs_are_addressed_and_matched_by_their_own_rules(dialect, relation, catalog, stored):
-    tables = {"orders": statements.table_of(Node("orders", "model", "orders", relation=relation), dialect)}
+    tables = {"orders": templates.relation(Node("orders", "model", "orders", relation=relation), dialect)}
 
     [listing] = statements.column_listings(tables, dialect, dialect)
 

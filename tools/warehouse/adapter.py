@@ -69,6 +69,9 @@ class AdapterSession:
             raise
         return Result([(name, "") for name in names], rows)
 
+    def drop_cache(self) -> None:
+        """No table is read into this process."""
+
     def release(self) -> None:
         """Keeps the process, since starting dbt takes seconds and connecting does not."""
         if self._connected:

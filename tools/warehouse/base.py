@@ -13,6 +13,7 @@ from sqlglot import exp
 
 from ...errors import ServiceError
 from ...lineage.project import Node, Project
+from ...lineage.templates import relation
 from ...settings import WarehouseSettings
 from ..redact import redact
 from . import statements
@@ -66,6 +67,9 @@ class Session(Protocol):
         """Runs one read-only statement and rolls back. Raises Refused, also when the time is up."""
         ...
 
+    def drop_cache(self) -> None:
+        """Frees what this process keeps of the tables that it has read."""
+
     def release(self) -> None:
         """Drops the connection."""
 
@@ -86,8 +90,9 @@ class Warehouse:
         self._seconds = 0.0
         self._turn = threading.RLock()
 
-    def query(self, tree: exp.Query) -> list[tuple[Any, ...]]:
-        return [tuple(map(_plain, row)) for row in self._run(tree).rows]
+    def query(self, tree: exp.Query, *, copy: bool = True) -> list[tuple[Any, ...]]:
+        """Without `copy`, writing the SQL may change the tree."""
+        return [tuple(map(_plain, row)) for row in self._run(tree, copy=copy).rows]
 
     def describe(self, tree: exp.Query) -> list[str]:
         """The names of a query's columns. It reads no rows."""
@@ -124,7 +129,7 @@ class Warehouse:
             while waiting:
                 batch = waiting.popleft()
                 try:
-                    rows = self.query(statements.count_rows([tables[node] for node in batch]))
+                    rows = self.query(statements.count_rows([tables[node] for node in batch]), copy=False)
                     counts.update((batch[int(place)], int(count)) for place, count in rows)
                 except QueryFailed as error:
                     waiting += self._smaller_batches({node: tables[node] for node in batch}, error)
@@ -132,6 +137,12 @@ class Warehouse:
             if not counts:
                 raise
         return counts
+
+    def drop_cache(self) -> None:
+        """For a pass over many tables, none of which will be read again."""
+        with self._turn:
+            if not isinstance(self._session, Unreachable):
+                self._session.drop_cache()
 
     def release(self) -> None:
         """Drops the connection, as a held DuckDB file stops dbt. The next query opens it again."""
@@ -142,13 +153,13 @@ class Warehouse:
     def close(self) -> None:
         self._give_up(Unreachable("The warehouse is closed. Query it inside `with open_warehouse(...)`."))
 
-    def _run(self, tree: exp.Query) -> Result:
+    def _run(self, tree: exp.Query, *, copy: bool = True) -> Result:
         with self._turn:
             if isinstance(self._session, Unreachable):
                 raise Unreachable(*self._session.args)
             seconds = self._seconds_allowed()
             try:
-                sql = statements.render_read_only(tree, self.dialect)
+                sql = statements.render_read_only(tree, self.dialect, copy=copy)
             except statements.NotARead as error:
                 raise QueryFailed(f"The query was not sent: {error}.") from None
             try:
@@ -189,7 +200,7 @@ class Warehouse:
                 self._session = reason
 
     def _tables(self, nodes: Iterable[Node]) -> dict[str, Source]:
-        return {node.id: statements.table_of(node, self.dialect) for node in nodes if node.relation}
+        return {node.id: relation(node, self.dialect) for node in nodes if node.relation}
 
     def _listed_columns(self, tables: dict[str, Source]) -> tuple[dict[str, dict[str, str]], list[str]]:
         """The columns in the warehouse's own catalog, and the nodes that it cannot speak for."""

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 LOCK_WAIT_SECONDS = 4.0
 _MEMORY = ":memory:"
+_LEAST_MEMORY = "8MB"
 _QUOTE = '"'
 _NEEDS_ADAPTER = ("extensions", "secrets", "plugins", "filesystems", "use_credential_provider")
 # These would write files, print, or undo the read-only mode.
@@ -75,6 +76,7 @@ class DuckSession:
         self._output = output
         self._project_dir = project_dir
         self._connection: DuckDBPyConnection | None = None
+        self._memory_limit = ""
 
     def open(self) -> None:
         import duckdb
@@ -109,6 +111,18 @@ class DuckSession:
             except Exception:
                 self.release()
 
+    def drop_cache(self) -> None:
+        """DuckDB keeps each block that it has read, until memory is short or the file is closed."""
+        import duckdb
+
+        if not self._connection:
+            return
+        try:
+            for limit in (_LEAST_MEMORY, self._memory_limit):
+                self._connection.execute(f"set memory_limit = {_text(limit)}")
+        except duckdb.Error:
+            self.release()
+
     def release(self) -> None:
         if self._connection:
             self._connection.close()
@@ -141,6 +155,7 @@ class DuckSession:
                 # A setting for an extension that is not here matters only to the queries that need it.
                 with suppress(duckdb.Error):
                     connection.execute(f"set {_name(key)} = {_text(value)}")
+            [(self._memory_limit,)] = connection.execute("select current_setting('memory_limit')").fetchall()
         except BaseException:
             connection.close()
             raise

@@ -9,7 +9,7 @@ from sqlglot import Dialect, ErrorLevel, TokenType, exp
 from sqlglot.errors import SqlglotError
 from sqlglot.expressions.dml import DML
 
-from ...lineage.project import Node
+from ...lineage.templates import union_all
 
 # A SELECT can hold these: `SELECT INTO`, `FOR UPDATE`, a CTE that deletes.
 _WRITES = (DML, exp.DDL, exp.Drop, exp.Alter, exp.TruncateTable, exp.Command, exp.Into, exp.Lock)
@@ -33,11 +33,11 @@ class NotARead(Exception):
     """The message says why, as a phrase."""
 
 
-def render_read_only(tree: exp.Query, dialect: str) -> str:
+def render_read_only(tree: exp.Query, dialect: str, *, copy: bool = True) -> str:
     if not isinstance(tree, exp.Query) or tree.find(*_WRITES):
         raise NotARead("it could write to the warehouse or lock it")
     try:
-        sql = tree.sql(dialect, comments=False, unsupported_level=ErrorLevel.IGNORE)
+        sql = tree.sql(dialect, copy=copy, comments=False, unsupported_level=ErrorLevel.IGNORE)
         tokens = sqlglot.tokenize(sql, dialect) if ";" in sql else []
     except (SqlglotError, RecursionError):
         raise NotARead("it cannot be written as SQL for this warehouse") from None
@@ -45,17 +45,6 @@ def render_read_only(tree: exp.Query, dialect: str) -> str:
     if any(token.token_type == TokenType.SEMICOLON for token in tokens):
         raise NotARead("it holds more than one statement")
     return sql
-
-
-def table_of(node: Node, dialect: str) -> Source:
-    """What to select from. For a DuckDB source, dbt's relation can be a file, a function or a subquery."""
-    try:
-        select = sqlglot.parse_one(f"select * from {node.relation}", dialect=dialect)
-        if source := select.args.get("from_"):
-            return source.this.pop()
-    except SqlglotError:
-        pass
-    return exp.table_(node.identifier or node.name, node.schema, node.database, quoted=True)
 
 
 def without_rows(tree: exp.Query) -> exp.Query:
@@ -69,14 +58,21 @@ def without_rows(tree: exp.Query) -> exp.Query:
 
 
 def count_rows(tables: Sequence[Source]) -> exp.Query:
-    """One row for each table: its place in `tables`, and its count."""
-    counts = [
-        exp.select(
-            exp.convert(place).as_("place"), exp.Count(this=exp.Star(), big_int=True).as_("row_count")
-        ).from_(table.copy())
-        for place, table in enumerate(tables)
-    ]
-    return _union_all(counts)
+    """One row for each table: its place in `tables`, and its count. The tables become part of it."""
+    return union_all(
+        [
+            exp.Select(
+                expressions=[
+                    exp.Alias(this=exp.Literal.number(place), alias=exp.Identifier(this="place")),
+                    exp.Alias(
+                        this=exp.Count(this=exp.Star(), big_int=True), alias=exp.Identifier(this="row_count")
+                    ),
+                ],
+                from_=exp.From(this=table),
+            )
+            for place, table in enumerate(tables)
+        ]
+    )
 
 
 @dataclass(frozen=True)
@@ -128,11 +124,7 @@ def duckdb_descriptions(tables: dict[str, Source]) -> Iterator[ColumnListing]:
             .from_(exp.Subquery(this=exp.Describe(this=table.copy())))
             for table in listing.tables.values()
         ]
-        yield replace(listing, query=_union_all(described))
-
-
-def _union_all(selects: list[exp.Select]) -> exp.Query:
-    return exp.union(*selects, distinct=False, copy=False) if len(selects) > 1 else selects[0]
+        yield replace(listing, query=union_all(described))
 
 
 def _catalog_for(table: exp.Table, adapter: str) -> exp.Query:

@@ -9,7 +9,7 @@ from ....lineage.columns import Column
 from ....lineage.templates import query, sql
 from ....tools.warehouse.base import WarehouseError
 from ...history.lenses import Lens
-from ...history.profile import MARK_BITS, ColumnProfile, mark_of
+from ...history.profile import MARK_BITS, ColumnProfile
 from ...history.volume import rows_of
 from ...triage.findings import Kind
 from ..shift import Shift
@@ -92,7 +92,7 @@ def _unseen(shift: Shift, lens: Lens, was: ColumnProfile, now: ColumnProfile) ->
         marks = [marks[0] | each.marks, marks[1] | each.more_marks]
     if now.marks & ~marks[0] or now.more_marks & ~marks[1]:
         misses = [
-            sql("(_bit & _seen) = 0", bit=mark_of(lens, bits), seen=mask)
+            sql("(_bit & _seen) = 0", bit=lens.mark(bits), seen=mask)
             for bits, mask in zip(MARK_BITS, marks, strict=True)
         ]
         return exp.or_(*misses)

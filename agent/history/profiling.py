@@ -1,0 +1,96 @@
+"""Profiles the tables where data enters, but for those that are as they were."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+
+from sqlglot import exp
+
+from ...lineage.project import Node, Project
+from ...lineage.templates import query, relation, union_all
+from ...tools.warehouse.base import COUNTS_PER_QUERY, QueryFailed, Warehouse
+from .lenses import ROW, hashes_types, row_hash
+from .profile import Profile
+from .scans import batches, take_profiles
+from .survey import Survey
+
+
+def profile_tables(
+    nodes: Sequence[Node],
+    counts: Mapping[str, int],
+    previous: Mapping[str, Profile],
+    warehouse: Warehouse,
+    dialect: str,
+) -> Iterator[tuple[Node, Profile | QueryFailed]]:
+    """What is yielded stands if the warehouse is lost part of the way."""
+    steady = [node for node in nodes if (was := previous.get(node.id)) and was.rows == counts[node.id]]
+    same = {
+        node.id
+        for node, checksum in _checksums(steady, dialect, warehouse)
+        if checksum == previous[node.id].checksum
+    }
+    settled = same if hashes_types(dialect) else set()
+    learn_columns([node for node in nodes if node.id not in settled], warehouse)
+    surveys: list[Survey] = []
+    for node in nodes:
+        if node.id in settled or (node.id in same and node.columns == previous[node.id].types):
+            was = previous[node.id]
+            yield node, was if was.churn == () else was.model_copy(update={"churn": ()})
+        else:
+            surveys.append(Survey(node, dialect, counts[node.id], previous=previous.get(node.id)))
+    # Taken off the list as they are done, since each holds its SQL.
+    waiting = list(batches(surveys))[::-1]
+    del surveys
+    while waiting:
+        batch = waiting.pop()
+        try:
+            found = take_profiles(batch, partial(warehouse.query, copy=False))
+            yield from zip((survey.node for survey in batch), found, strict=True)
+        except QueryFailed as error:
+            if batch[1:]:
+                waiting += [[survey] for survey in batch]
+            else:
+                yield batch[0].node, error
+        warehouse.drop_cache()
+
+
+def is_entry(node: Node, project: Project) -> bool:
+    """Whether data enters the project here. Any other model can be recomputed, so needs no profile."""
+    return bool(node.relation) and (
+        node.kind in ("source", "seed")
+        or node.language != "sql"
+        or not any(project.nodes[parent].is_data for parent in project.parents(node.id))
+    )
+
+
+def learn_columns(nodes: Collection[Node], warehouse: Warehouse) -> None:
+    """The warehouse knows the columns better than a catalog, which may be months old."""
+    found = warehouse.columns(list(nodes))
+    for node in nodes:
+        node.columns = found.get(node.id, node.columns)
+
+
+def _checksums(nodes: Sequence[Node], dialect: str, warehouse: Warehouse) -> Iterator[tuple[Node, int]]:
+    """One cheap sum says whether a table of the same size needs profiling again."""
+    if not (whole := row_hash(dialect)):
+        return
+    for start in range(0, len(nodes), COUNTS_PER_QUERY):
+        batch = nodes[start : start + COUNTS_PER_QUERY]
+        hashes = union_all(
+            [
+                query(
+                    f"select _n as place, _h as h from _t as {ROW}",
+                    n=place,
+                    h=whole,
+                    t=relation(node, dialect),
+                )
+                for place, node in enumerate(batch)
+            ]
+        )
+        sums = exp.select("place", "sum(h) as checksum").from_(
+            hashes.subquery("hashes", copy=False), copy=False
+        )
+        with suppress(QueryFailed):
+            rows = warehouse.query(sums.group_by("place", copy=False), copy=False)
+            yield from ((batch[place], checksum) for place, checksum in rows)
+        warehouse.drop_cache()
