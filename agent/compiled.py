@@ -1,20 +1,25 @@
 """The project as it is now, with compiled SQL and columns, whether or not it has ever been built."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from ..errors import MacError
-from ..lineage.artifacts import add_catalog, read_artifacts
+from ..lineage.artifacts import Artifacts, add_catalog, read_artifacts
 from ..lineage.manifest import read_manifest
 from ..lineage.project import Node, Project
 from ..matrix.yamlfile import read_dbt_yaml
 from ..tools.compiler import NoWarehouse, compiled_artifacts
 from ..tools.profiles import render
+from ..tools.warehouse.base import Warehouse
+from ..tools.warehouse.connect import open_warehouse
 from ..tools.workspace import PROJECT_FILE, Workspace
 from .known_columns import add_columns, named
 
 Progress = Callable[[str], None]
+Ignoring = Callable[[Path], bool]
 
 _FOLDERS = {
     "model-paths": "models",
@@ -26,43 +31,77 @@ _FOLDERS = {
 _SUFFIXES = (".sql", ".py", ".yml", ".yaml", ".csv")
 
 
+@dataclass(frozen=True)
+class Opened:
+    project: Project
+    # What dbt left in the target folder, which may be older than the project.
+    last: Artifacts | None
+    warehouse: Warehouse
+
+
 def silent(_: str) -> None:
     pass
+
+
+@contextmanager
+def open_project(
+    workspace: Workspace,
+    model: str | None = None,
+    *,
+    needs: Callable[[Project], Iterable[str]] | None = None,
+    ignoring: Ignoring = lambda _: False,
+    progress: Progress = silent,
+) -> Iterator[Opened]:
+    """From the artifacts if they are current, else from a `dbt compile` that leaves no trace.
+
+    Naming the `model` of interest lets the rest of the project fail to compile, and gets an incremental
+    model's SQL as for a full build. With `needs`, the warehouse is asked only for the columns of those nodes
+    and of what they are built from. Files for which `ignoring` is true are taken not to be there.
+    """
+    ignoring, folder = cache(ignoring), workspace.target_path
+    last = _last(workspace)
+    project = last and _without(last.project, workspace, ignoring)
+    with ExitStack() as stack:
+        if not (last and project and _is_current(replace(last, project=project), workspace, model, ignoring)):
+            progress("Compiling the project with dbt")
+            try:
+                folder = stack.enter_context(compiled_artifacts(workspace, model))
+                project = _without(read_artifacts(folder).project, workspace, ignoring)
+                add_catalog(project, workspace.target_path)
+            except NoWarehouse as reason:
+                if project is None:
+                    raise
+                progress(f"Using the artifacts in {folder}, which may be out of date. {reason}")
+        warehouse = stack.enter_context(open_warehouse(workspace, workspace.target_name()))
+        needed = needs(project) if needs else None
+        add_columns(project, needed, warehouse, workspace.project_dir, folder / "manifest.json", model)
+        yield Opened(project, last, warehouse)
 
 
 def load_project(
     workspace: Workspace,
     model: str | None = None,
     *,
-    ignoring: Callable[[Path], bool] = lambda _: False,
+    needs: Callable[[Project], Iterable[str]] | None = None,
+    ignoring: Ignoring = lambda _: False,
     progress: Progress = silent,
 ) -> Project:
-    """From the artifacts if they are current, else from a `dbt compile` that leaves no trace.
-
-    Naming the `model` of interest lets the rest of the project fail to compile, and gets an incremental
-    model's SQL as for a full build. Files for which `ignoring` is true are taken not to be there.
-    """
-    manifest = workspace.target_path / "manifest.json"
-    found = _found(workspace, ignoring) if manifest.exists() else None
-    if found is None or (workspace.has_project and not _is_current(found, workspace, model, ignoring)):
-        progress("Compiling the project with dbt")
-        try:
-            with compiled_artifacts(workspace, model) as folder:
-                project = _without(read_artifacts(folder).project, workspace, ignoring)
-                add_catalog(project, workspace.target_path)
-                add_columns(project, workspace, folder / "manifest.json", model)
-                return project
-        except NoWarehouse as reason:
-            if found is None:
-                raise
-            progress(f"Using the artifacts in {workspace.target_path}, which may be out of date. {reason}")
-    add_columns(found, workspace, manifest, model)
-    return found
+    """As `open_project`, for a caller with nothing more to ask the warehouse."""
+    with open_project(workspace, model, needs=needs, ignoring=ignoring, progress=progress) as opened:
+        return opened.project
 
 
-def _found(workspace: Workspace, ignoring: Callable[[Path], bool]) -> Project | None:
+def own_models(project: Project) -> list[Node]:
+    """Without those of installed packages, unless it has no others."""
+    models = [node for node in project.nodes.values() if node.kind == "model"]
+    return [node for node in models if node.package == project.name] or models
+
+
+def _last(workspace: Workspace) -> Artifacts | None:
+    if not (workspace.target_path / "manifest.json").exists():
+        return None
     try:
-        return _without(read_artifacts(workspace.target_path).project, workspace, ignoring)
+        return read_artifacts(workspace.target_path)
     except MacError:
         # Broken artifacts can be made again, but only from a project.
         if workspace.has_project:
@@ -70,42 +109,55 @@ def _found(workspace: Workspace, ignoring: Callable[[Path], bool]) -> Project | 
         raise
 
 
-def _without(project: Project, workspace: Workspace, ignoring: Callable[[Path], bool]) -> Project:
-    def is_gone(node: Node) -> bool:
-        if node.package != project.name or not workspace.has_project:
-            return False
-        path = workspace.project_dir / node.path
+def _without(project: Project, workspace: Workspace, ignoring: Ignoring) -> Project:
+    @cache
+    def is_gone(name: str, is_test: bool) -> bool:
+        path = workspace.project_dir / name
         # Nothing reads a test, so its deletion leaves the rest of the artifacts current.
-        return ignoring(path) if path.exists() else node.kind in ("test", "unit_test")
+        return ignoring(path) if path.exists() else is_test
 
-    return replace(project, nodes={node.id: node for node in project.nodes.values() if not is_gone(node)})
+    if not workspace.has_project:
+        return project
+    kept = (
+        node
+        for node in project.nodes.values()
+        if node.package != project.name or not is_gone(node.path, node.kind in ("test", "unit_test"))
+    )
+    return replace(project, nodes={node.id: node for node in kept})
 
 
-def _is_current(
-    project: Project, workspace: Workspace, model: str | None, ignoring: Callable[[Path], bool]
-) -> bool:
-    root, manifest = workspace.project_dir, workspace.target_path / "manifest.json"
+def _is_current(last: Artifacts, workspace: Workspace, model: str | None, ignoring: Ignoring) -> bool:
+    if not workspace.has_project:
+        return True
+    project, root, manifest = last.project, workspace.project_dir, workspace.target_path / "manifest.json"
     own = [node for node in project.nodes.values() if node.package == project.name]
-    if project.name != workspace.project_name or not all((root / node.path).is_file() for node in own):
+    paths = {name: root / name for name in {node.path for node in own}}
+    if project.name != workspace.project_name or not all(map(Path.is_file, paths.values())):
         return False
     # A checkout or a copy redates every file, so where the manifest holds a file's text, that decides.
     held = {
-        root / node.path: node for node in own if node.kind in ("model", "test") and not _is_generic(node)
+        paths[node.path]: node for node in own if node.kind in ("model", "test") and not _is_generic(node)
     }
     if any(_words(path) != node.raw_code.split() for path, node in held.items()):
         return False
     others = [path for path in project_files(root) if path not in held and not ignoring(path)]
     edited = max(path.stat().st_mtime for path in others)
-    if edited > manifest.stat().st_mtime:
+    if edited > manifest.stat().st_mtime or any(map(_reads_itself, named(project, model))):
         return False
-    # `dbt parse` renews the manifest, and leaves the SQL of an earlier run beside it.
-    for node in read_manifest(manifest).nodes.values():
-        if node.kind == "model" and node.language == "sql" and not node.sql and node.id in project.nodes:
-            left = workspace.target_path / "compiled" / node.package / node.path
-            since = max(edited, (root / node.path).stat().st_mtime) if root / node.path in held else edited
-            if not project.nodes[node.id].sql or not left.is_file() or left.stat().st_mtime < since:
-                return False
-    return not any(map(_reads_itself, named(project, model)))
+
+    def may_be_old(node: Node) -> bool:
+        """`dbt parse` renews the manifest, and leaves the SQL of an earlier run in the files beside it."""
+        left = Path(workspace.target_path, "compiled", node.package, node.path)
+        if not node.sql or not left.is_file():
+            return not node.sql or bool(last.run and last.run.id != project.invocation_id)
+        source = root / node.path
+        return left.stat().st_mtime < (max(edited, source.stat().st_mtime) if source in held else edited)
+
+    models = (node for node in project.nodes.values() if node.kind == "model" and node.language == "sql")
+    doubtful = list(filter(may_be_old, models))
+    # SQL that the manifest itself holds is as new as the manifest.
+    alone = read_manifest(manifest).nodes if doubtful else {}
+    return all(node.id in alone and alone[node.id].sql for node in doubtful)
 
 
 def _is_generic(node: Node) -> bool:

@@ -1,8 +1,10 @@
 """Each node's columns and types, from the best witness that there is."""
 
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -14,10 +16,9 @@ from ..lineage.files import read_json
 from ..lineage.project import Node, Project
 from ..lineage.seeds import add_seed_columns
 from ..lineage.spelling import Spelling
-from ..tools.warehouse.base import WarehouseError
-from ..tools.warehouse.connect import open_warehouse
-from ..tools.workspace import Workspace
-from .history.measure import learn_columns
+from ..tools.warehouse.base import Warehouse, WarehouseError
+
+_WORD = re.compile(r"\w+")
 
 
 class _Column(TypedDict, total=False):
@@ -37,32 +38,48 @@ class _Manifest(TypedDict, total=False):
 _MANIFEST = TypeAdapter(_Manifest)
 
 
-def add_columns(project: Project, workspace: Workspace, manifest: Path, model: str | None) -> None:
+def add_columns(
+    project: Project,
+    needed: Iterable[str] | None,
+    warehouse: Warehouse,
+    project_dir: Path,
+    manifest: Path,
+    model: str | None,
+) -> None:
     """The warehouse's word comes first, then the catalog's, a seed's file, and `data_type` in YAML."""
     data = [node for node in project.nodes.values() if node.is_data]
-    with suppress(WarehouseError), open_warehouse(workspace, workspace.target_name()) as warehouse:
-        learn_columns(data, warehouse)
+    data = data if needed is None else _with_inputs(needed, data, project)
+    with suppress(WarehouseError):
+        for node, columns in warehouse.columns(data).items():
+            project.nodes[node].columns = columns
     unbuilt = [node for node in data if node.kind == "seed" and not node.columns]
-    add_seed_columns(project, workspace.project_dir)
+    add_seed_columns(project, project_dir)
     for seed in unbuilt:
-        seed.columns = _typed(seed.columns, _sniffed(seed, workspace), seed.config.get("column_types") or {})
+        sniffed = _sniffed(project_dir / seed.path)
+        seed.columns = _typed(seed.columns, sniffed, seed.config.get("column_types") or {})
 
-    declared = _declared(manifest, Spelling(project.dialect))
-    bare = [node for node in data if not node.columns and any(declared.get(node.id, {}).values())]
-    lineage = _from_sql_alone(project)
-    for source in (node for node in bare if node.kind == "source"):
+    # It takes a second reading of the manifest, which a built project does without.
+    declared = cache(lambda: _declared(manifest, Spelling(project.dialect)))
+    bare = [node for node in data if node.documented and not node.columns]
+    bare = [node for node in bare if any(declared().get(node.id, {}).values())]
+    if sources := [node for node in bare if node.kind == "source"]:
+        lineage = _from_sql_alone(project)
         # YAML often lists only some columns, and the models' SQL names the others that matter.
-        names = {name.lower(): name for name in (*declared[source.id], *_read_from(source, lineage))}
-        source.columns = _typed(names.values(), declared[source.id])
+        read = {source.id: _read_from(source, lineage) for source in sources}
+        for source in sources:
+            names = {name.lower(): name for name in (*declared()[source.id], *read[source.id])}
+            source.columns = _typed(names.values(), declared()[source.id])
 
     # A model that was edited since it was built has the columns of its SQL, not those of its table.
-    lineage = _from_sql_alone(project)
-    built = [project.nodes[each] for each in project.upstream(node.id for node in named(project, model))]
-    for node in (*bare, *(node for node in built if node.columns)):
-        if node.kind == "model" and not (step := lineage.step(node.id)).unlisted and not step.gap:
-            spelt = {name.lower(): name for name in node.columns}
-            names = [name if name in node.columns else spelt.get(name.lower(), name) for name in step.outputs]
-            node.columns = _typed(names, declared.get(node.id, {}), node.columns)
+    built = [project.nodes[each] for node in named(project, model) for each in project.upstream([node.id])]
+    if models := [node for node in (*bare, *(n for n in built if n.columns)) if node.kind == "model"]:
+        lineage = _from_sql_alone(project)
+        for node in models:
+            if not (step := lineage.step(node.id)).unlisted and not step.gap:
+                spelt = {name.lower(): name for name in node.columns}
+                names = [n if n in node.columns else spelt.get(n.lower(), n) for n in step.outputs]
+                is_typed = all(map(node.columns.get, names))
+                node.columns = _typed(names, {} if is_typed else declared().get(node.id, {}), node.columns)
 
 
 def named(project: Project, model: str | None) -> list[Node]:
@@ -70,6 +87,15 @@ def named(project: Project, model: str | None) -> list[Node]:
     with suppress(MacError):
         return [project.find(model)] if model else []
     return []
+
+
+def _with_inputs(needed: Iterable[str], data: list[Node], project: Project) -> list[Node]:
+    """SQL may name a table outright, so any table whose name is among its words is taken to be read."""
+    above = project.upstream(needed)
+    words = {word for each in above for word in _WORD.findall((project.nodes[each].sql or "").lower())}
+    mentioned = (node.id for node in data if words.issuperset(_WORD.findall((node.identifier or "").lower())))
+    above |= project.upstream(mentioned)
+    return [node for node in data if node.id in above]
 
 
 def _typed(names: Collection[str], *witnesses: Mapping[str, str]) -> dict[str, str]:
@@ -80,11 +106,11 @@ def _typed(names: Collection[str], *witnesses: Mapping[str, str]) -> dict[str, s
     return {name: (twins and exact.get(name)) or loose.get(name.lower(), "") for name in names}
 
 
-def _sniffed(seed: Node, workspace: Workspace) -> dict[str, str]:
+def _sniffed(path: Path) -> dict[str, str]:
     import duckdb
 
     with suppress(duckdb.Error), duckdb.connect() as connection:
-        rows = connection.read_csv(str(workspace.project_dir / seed.path), header=True)
+        rows = connection.read_csv(str(path), header=True)
         return dict(zip(rows.columns, map(str, rows.types), strict=True))
     return {}
 
@@ -102,7 +128,7 @@ def _declared(manifest: Path, spelling: Spelling) -> dict[str, dict[str, str]]:
 
 def _from_sql_alone(project: Project) -> ColumnLineage:
     nodes = {
-        node.id: replace(node, columns={} if node.kind == "model" and node.sql else dict(node.columns))
+        node.id: replace(node, columns={}) if node.kind == "model" and node.sql else node
         for node in project.nodes.values()
     }
     return ColumnLineage(replace(project, nodes=nodes))

@@ -1,5 +1,7 @@
 """Judges of how raw tables are declared."""
 
+from functools import cache
+
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
@@ -36,9 +38,10 @@ def unregistered(scene: Scene, node: Node) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def is_text(scene: Scene, kind: str) -> bool:
+@cache
+def is_text(kind: str, dialect: str) -> bool:
     try:
-        return exp.DataType.build(kind, scene.project.dialect, udt=True).is_type(*exp.DataType.TEXT_TYPES)
+        return exp.DataType.build(kind, dialect, udt=True).is_type(*exp.DataType.TEXT_TYPES)
     except SqlglotError:
         return False
 

@@ -1,6 +1,6 @@
 """What the warehouse is asked: row counts against bronze, and spot checks. Only counts are shown."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
@@ -19,7 +19,7 @@ from .verdicts import Unseen, Verdict, failed, passed
 
 # Each range's first and last day, counted back from the newest date, so that a stale table still shows rows.
 _RANGES = {"last 7 days": (6, 0), "last 30 days": (29, 0), "30 days, a quarter earlier": (119, 90)}
-MOST_COLUMNS = 100
+_MOST_COLUMNS = 100
 
 
 @dataclass(frozen=True)
@@ -62,51 +62,68 @@ def row_counts(scene: Scene, node: Node) -> Verdict:
     return passed(says) if rows == (kept[0] if kept else bronze) else failed(says)
 
 
-def spot_checks(scene: Scene, node: Node) -> SpotChecks:
-    if not node.relation:
-        raise Unseen("it is ephemeral")
-    _may_scan(scene)
-    table = relation(node, scene.project.dialect)
-    with _asking():
-        columns = scene.warehouse.columns([node]).get(node.id)
-        if not columns:
-            raise Unseen("it has not been built")
-        dates = [name for name, kind in columns.items() if kind.lower().startswith(("date", "timestamp"))]
-        if not dates:
-            raise Unseen("it has no date column")
-        by = min(dates, key=lambda name: ("birth" in name.lower(), name.startswith("_")))
-        day = sql("cast(_by as date)", by=column(by))
-        today = _day(datetime.now(UTC).date())
-        asked = query("select max(_day) from _t where _day <= _today", day=day, t=table, today=today)
-        if not (newest := scene.warehouse.query(asked)[0][0]):
-            raise Unseen(f"it has no rows with a past {by}")
-        last = date.fromisoformat(str(newest)[:10])
-        spelt = {name.lower(): name for name in columns}
-        key = [column(spelt[name]) for name in key_of(scene, node) if name in spelt]
-        names = list(columns)[:MOST_COLUMNS]
-        spots = []
-        for period, back in _RANGES.items():
-            start, end = (_day(date.fromordinal(max(last.toordinal() - days, 1))) for days in back)
-            rows = query(
-                "select * from _t where _day between _start and _end", t=table, day=day, start=start, end=end
-            )
-            spots.append(_spot(scene, period, rows, key, names))
+def spot_checks(scene: Scene, nodes: Sequence[Node]) -> dict[str, SpotChecks | str]:
+    """By node id: the figures, or why there are none."""
+    found: dict[str, SpotChecks | str] = {node.id: "it is ephemeral" for node in nodes if not node.relation}
+    stored = [node for node in nodes if node.relation]
+    try:
+        _may_scan(scene)
+        with _asking():
+            columns = scene.warehouse.columns(stored)
+    except Unseen as reason:
+        return found | {node.id: str(reason) for node in stored}
+    for node in stored:
+        try:
+            with _asking():
+                found[node.id] = _spot_checks(scene, node, columns.get(node.id, {}))
+        except Unseen as reason:
+            found[node.id] = str(reason)
+    return found
+
+
+def _spot_checks(scene: Scene, node: Node, columns: dict[str, str]) -> SpotChecks:
+    if not columns:
+        raise Unseen("it has not been built")
+    dates = [name for name, kind in columns.items() if kind.lower().startswith(("date", "timestamp"))]
+    if not dates:
+        raise Unseen("it has no date column")
+    by = min(dates, key=lambda name: ("birth" in name.lower(), name.startswith("_")))
+    table, day = relation(node, scene.project.dialect), sql("cast(_by as date)", by=column(by))
+    today = _day(datetime.now(UTC).date())
+    asked = query("select max(_day) from _t where _day <= _today", day=day, t=table, today=today)
+    if not (newest := scene.warehouse.query(asked)[0][0]):
+        raise Unseen(f"it has no rows with a past {by}")
+    last = date.fromisoformat(str(newest)[:10]).toordinal()
+    spelt = {name.lower(): name for name in columns}
+    key = [column(spelt[name]) for name in key_of(scene, node) if name in spelt]
+    names = list(columns)[:_MOST_COLUMNS]
+    selects = []
+    for place, back in enumerate(_RANGES.values()):
+        start, end = (_day(date.fromordinal(max(last - days, 1))) for days in back)
+        rows = query(
+            "select * from _t where _day between _start and _end", t=table, day=day, start=start, end=end
+        )
+        selects.append(_figures(place, rows, key, names))
+    spots = []
+    answers = sorted(scene.warehouse.query(exp.union(*selects, distinct=False, copy=False)))
+    for period, answer in zip(_RANGES, answers, strict=True):
+        _, count, keys, *filled = map(int, answer)
+        nulls = {name: count - each for name, each in zip(names, filled, strict=True) if each < count}
+        spots.append(Spot(period, count, keys if key else None, nulls))
     return SpotChecks(by, spots, len(columns) - len(names))
 
 
-def _spot(scene: Scene, period: str, rows: exp.Query, key: list[exp.Column], names: list[str]) -> Spot:
+def _figures(place: int, rows: exp.Query, key: list[exp.Column], names: list[str]) -> exp.Query:
+    """One row: the range's place, its rows, its distinct keys, and each column's values that are not null."""
     distinct = "(select count(*) from (select distinct _key from _rows as r) as k)"
     figures = [
+        exp.convert(place),
         sql("count(*)"),
-        sql(distinct, key=key, rows=rows) if key else exp.Literal.number(0),
-        *(sql("count(_name)", name=column(name)) for name in names),
+        sql(distinct, key=key, rows=rows) if key else exp.convert(0),
+        *(exp.Count(this=column(name)) for name in names),
     ]
-    named = [exp.alias_(each, f"n{at}") for at, each in enumerate(figures)]
-    count, keys, *filled = map(
-        int, scene.warehouse.query(query("select _n from _rows as t", n=named, rows=rows))[0]
-    )
-    nulls = {name: count - each for name, each in zip(names, filled, strict=True) if each < count}
-    return Spot(period, count, keys if key else None, nulls)
+    named = [exp.alias_(each, f"n{at}", copy=False) for at, each in enumerate(figures)]
+    return exp.select(*named, copy=False).from_(rows.subquery("t"), copy=False)
 
 
 def _deduped(logic: RowLogic) -> exp.Query:

@@ -18,6 +18,8 @@ _INSIDE = re.compile(
     r"|://(?:gh[pousr]_|github_pat_|glpat-)[\w-]+@",
     re.IGNORECASE,
 )
+# Whatever either of those finds holds one of these, and most files can go unparsed for want of any.
+_HINT = re.compile(rf"{_WORDS}|pass|://".encode())
 _BESIDE_THE_PROJECT = ("profiles.yml", "packages.yml", "dependencies.yml")
 # Prose, test data and the reasons for waivers: `password` there is a column's name or a word.
 _NOT_CONFIG = ("description", "unit_tests", "column_types", "tests", "data_tests", "mac")
@@ -30,8 +32,9 @@ def no_credentials(scene: Scene) -> list[Verdict]:
     for path in _files(root) if scene.workspace.has_project else ():
         name = path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
         try:
-            found[name] = list(_secrets(read_dbt_yaml(path), ""))
-        except MacError:
+            if _HINT.search(path.read_bytes().lower()):
+                found[name] = list(_secrets(read_dbt_yaml(path), ""))
+        except (MacError, OSError):
             unread.append(name)
     for node in scene.project.nodes.values():
         if node.is_data and node.package == scene.project.name:

@@ -2,8 +2,6 @@
 
 from fnmatch import fnmatchcase
 
-from sqlglot import exp
-
 from ...lineage.project import Node
 from ...matrix.layers import layer_of_name
 from ...matrix.terms import Layer
@@ -20,7 +18,9 @@ def metadata_columns(scene: Scene, node: Node) -> Verdict:
 def text_bronze(scene: Scene, node: Node) -> Verdict:
     columns = _columns(node)
     typed = [
-        f"{name} is {kind.lower()}" for name, kind in columns.items() if kind and not is_text(scene, kind)
+        f"{name} is {kind.lower()}"
+        for name, kind in columns.items()
+        if kind and not is_text(kind, scene.project.dialect)
     ]
     if not typed and not all(columns.values()):
         raise Unseen("the types of some columns are not known")
@@ -51,7 +51,7 @@ def roster_filter(scene: Scene, node: Node) -> Verdict | None:
     # An aggregate inherits the filter from its facts.
     for model in (each for each in above if each.kind == "model"):
         try:
-            if any(_keeps(condition, flag.lower()) for condition in scene.logic(model).conditions()):
+            if any(fnmatchcase(name, flag.lower()) for name in scene.flags(model)):
                 return passed(f"filtered in {model.label}")
         except Unseen as reason:
             unseen = Unseen(f"{model.label}: {reason}")
@@ -62,13 +62,6 @@ def roster_filter(scene: Scene, node: Node) -> Verdict | None:
 
 def replaces(_: Scene, node: Node) -> Verdict:
     return passed() if node.meta.get("replaces") else failed("has no meta.replaces")
-
-
-def _keeps(condition: exp.Expr, flag: str) -> bool:
-    is_test = isinstance(condition, exp.EQ | exp.Is) and not condition.args.get("negate")
-    if is_test and condition.expression in (exp.true(), exp.Literal.number(1)):
-        condition = condition.this
-    return isinstance(condition, exp.Column) and fnmatchcase(condition.name.lower(), flag)
 
 
 def _columns(node: Node) -> dict[str, str]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from ..investigate.suspects import counted
-from ..markdown import code_span
+from ..quoting import code_span, one_line
 from .counts import SpotChecks
 from .rules import RULES, SPOT_CHECK
 from .run import Audit, Result
@@ -43,7 +43,7 @@ def as_text(audit: Audit, *, full: bool = False) -> str:
     lines += ["", *audit.notices]
     lines += [f"{counted(cut, 'line')} cut. See them with --all, or name a model."] * bool(cut)
     lines.append(f"{audit.project}, {_totals(audit)}")
-    return "\n".join(map(_one_line, lines)).strip()
+    return "\n".join(map(one_line, lines)).strip()
 
 
 def as_json(audit: Audit) -> dict[str, Any]:
@@ -155,9 +155,5 @@ def _grouped(results: Iterable[Result], key: Callable[[Result], Key]) -> dict[Ke
     return groups
 
 
-def _one_line(text: str) -> str:
-    return "".join(each if each.isprintable() else " " for each in text)
-
-
 def _code(text: str) -> str:
-    return code_span(_one_line(text))
+    return code_span(one_line(text))

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from sqlglot import exp
 
+from ...lineage.conditions import conjuncts
 from ...lineage.incremental import from_scratch
 from ...lineage.project import Node
 from ...lineage.queries import Queries, table_name
@@ -37,7 +38,7 @@ class RowLogic:
     def filters(self) -> Iterator[str]:
         dropping = [
             each
-            for each in self.conditions()
+            for each in self._conditions()
             if not (self._first_of(each) or self._is_watermark(each) or _is_always(each))
         ]
         if dropping:
@@ -48,11 +49,13 @@ class RowLogic:
                 yield f"has an {step.key.upper()}"
             yield from (f"has a {key.upper()}" for key in ("limit", "sample") if step.args.get(key))
 
-    def conditions(self) -> Iterator[exp.Expr]:
-        for select in self.selects:
-            for key in ("where", "having", "qualify"):
-                if clause := select.args.get(key):
-                    yield from conjuncts(clause.this)
+    def flags(self) -> Iterator[str]:
+        """The columns that must be true for a row to be kept, in lower case."""
+        for condition in self._conditions():
+            is_test = isinstance(condition, exp.EQ | exp.Is) and not condition.args.get("negate")
+            is_true = is_test and condition.expression in (exp.true(), exp.Literal.number(1))
+            if isinstance(flag := condition.this if is_true else condition, exp.Column):
+                yield flag.name.lower()
 
     def aggregations(self) -> Iterator[str]:
         for select in self.selects:
@@ -67,7 +70,7 @@ class RowLogic:
     @cached_property
     def dedups(self) -> list[tuple[exp.Select, list[exp.Expr]]]:
         """Each select that finds duplicates, with the key that it goes by."""
-        windows = filter(None, map(self._first_of, self.conditions()))
+        windows = filter(None, map(self._first_of, self._conditions()))
         found = [(w.parent_select, w.args["partition_by"]) for w in windows if w.parent_select]
         for select in self.selects:
             if distinct := select.args.get("distinct"):
@@ -76,6 +79,12 @@ class RowLogic:
             elif _keeps_one_per_group(select):
                 found.append((select, select.args["group"].expressions))
         return found
+
+    def _conditions(self) -> Iterator[exp.Expr]:
+        for select in self.selects:
+            for key in ("where", "having", "qualify"):
+                if clause := select.args.get(key):
+                    yield from conjuncts(clause.this)
 
     def _walk(self) -> Iterator[exp.Expr]:
         # A stack and not recursion: a union can have more branches than Python's limit.
@@ -140,15 +149,6 @@ class RowLogic:
             meant = [each.unalias().unnest() for each in columns if each.alias.lower() == rank.name.lower()]
         windows = (each for each in meant if isinstance(each, exp.Window))
         return next((w for w in windows if isinstance(w.this, _RANKS) and w.args.get("partition_by")), None)
-
-
-def conjuncts(condition: exp.Expr) -> Iterator[exp.Expr]:
-    condition = condition.unnest()
-    if isinstance(condition, exp.And):
-        for side in condition.flatten():
-            yield from conjuncts(side)
-    else:
-        yield condition
 
 
 def _is_always(condition: exp.Expr) -> bool:

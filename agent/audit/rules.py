@@ -24,6 +24,8 @@ class Rule:
     words: str
     mend: str
     judge: Each | Callable[[Scene], list[Verdict]]
+    # Whether it needs the warehouse.
+    asks: bool = False
 
     @property
     def layer(self) -> str:
@@ -104,6 +106,7 @@ RULES = (
         "A silver model has as many rows as bronze, after its dedup.",
         "Build it again; if the counts still differ, find the filter or the join.",
         Each(_silver, counts.row_counts),
+        asks=True,
     ),
     Rule(
         "silver.dedup",
@@ -124,6 +127,7 @@ RULES = (
         "Rows, distinct keys and nulls look right in three date ranges.",
         "`--format markdown` fills in the figures for you to judge.",
         Each(_silver, lambda *_: Verdict(Status.MANUAL)),
+        asks=True,
     ),
     Rule(
         "gold.materialization",

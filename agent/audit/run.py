@@ -1,15 +1,12 @@
 """Audits a project, or some of its models."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 from ...errors import MacError
-from ...lineage.artifacts import read_artifacts
 from ...lineage.project import Node, Project
-from ...tools.warehouse.connect import open_warehouse
 from ...tools.workspace import Workspace
-from ..compiled import Progress, load_project, silent
+from ..compiled import Progress, open_project, own_models, silent
 from ..investigate.suspects import counted
 from .counts import SpotChecks, spot_checks
 from .rules import RULES, SPOT_CHECK, Each, Rule
@@ -47,37 +44,43 @@ class Audit:
 def audit(
     workspace: Workspace, names: Sequence[str] = (), *, with_spots: bool = False, progress: Progress = silent
 ) -> Audit:
-    project = load_project(workspace, progress=progress)
-    chosen, notices = _choose(project, names)
-    above = project.upstream(node.id for node in chosen)
-    sources = [node for node in project.nodes.values() if node.kind == "source" and node.id in above]
-    nodes = list({node.id: node for node in (*sources, *chosen)}.values())
-    waivers = Waivers(workspace.settings.audit.waive, nodes)
-    last = None
-    with suppress(MacError):
-        last = read_artifacts(workspace.target_path)
-    with open_warehouse(workspace, workspace.target_name()) as warehouse:
-        scene = Scene(workspace, project, last, warehouse, chosen)
-        scene.to_build = riskiest(chosen, len(chosen) if names else scene.settings.build_twice)
-        if not names:
-            scene.build_seconds = scene.settings.build_seconds
+    def needs(project: Project) -> list[str]:
+        return [project.find(name).id for name in names]
+
+    with open_project(workspace, needs=needs if names else None, progress=progress) as opened:
+        project = opened.project
+        chosen, notices = _choose(project, names)
+        above = project.upstream(node.id for node in chosen)
+        sources = [node for node in project.nodes.values() if node.kind == "source" and node.id in above]
+        nodes = {node.id: node for node in (*sources, *chosen)}
+        waivers = Waivers(workspace.settings.audit.waive, nodes.values())
+        scene = Scene(workspace, opened, chosen)
         rules = [rule for rule in RULES if rule.is_on(scene)]
-        judged: dict[str | None, list[Result]] = {node and node.id: [] for node in (*nodes, None)}
-        # The riskiest go first, while there is time to build them.
-        for key in dict.fromkeys((*scene.to_build, *judged)):
-            node = project.nodes[key] if key else None
-            judged[key] = [
+        judged: dict[str | None, list[Result]] = {key: [] for key in (*nodes, None)}
+
+        def judge(key: str | None, *, asking: bool) -> None:
+            node = nodes[key] if key else None
+            judged[key] += (
                 _result(rule, node, verdict, waivers)
                 for rule in rules
+                if rule.asks == asking
                 for verdict in _judge(scene, rule, node)
-            ]
-            # A held DuckDB file stops dbt.
-            warehouse.release()
-        results = [result for each in judged.values() for result in each]
-        to_spot = [
-            r.node for r in results if with_spots and r.rule.id == SPOT_CHECK and r.node and not r.waiver
-        ]
-        spots = {node.id: _spots(scene, node) for node in to_spot}
+            )
+
+        # The warehouse is asked everything at one sitting: a held DuckDB file stops dbt, and is slow to reopen.
+        for key in judged:
+            judge(key, asking=True)
+        manual = (each for own in judged.values() for each in own if each.status is Status.MANUAL)
+        to_spot = [each.node for each in manual if with_spots and each.rule.id == SPOT_CHECK and each.node]
+        spots = spot_checks(scene, to_spot)
+    scene.to_build = riskiest(chosen, len(chosen) if names else scene.settings.build_twice)
+    if not names:
+        scene.build_seconds = scene.settings.build_seconds
+    # The riskiest go first, while there is time to build them.
+    for key in dict.fromkeys((*scene.to_build, *judged)):
+        judge(key, asking=False)
+    place = {rule.id: at for at, rule in enumerate(rules)}
+    results = [each for own in judged.values() for each in sorted(own, key=lambda r: place[r.rule.id])]
     models = sum(node.kind == "model" for node in chosen)
     return Audit(project.name, models, results, [*notices, *scene.placement.notices], spots)
 
@@ -89,16 +92,12 @@ def _choose(project: Project, names: Sequence[str]) -> tuple[list[Node], list[st
             if node.kind not in ("model", "source"):
                 raise MacError(f"{node.label} is a {node.kind}, which no rubric covers. Name a model.")
         return list(named.values()), []
-    models = [
-        project.nodes[each] for each in project.in_order(project.nodes) if project.nodes[each].kind == "model"
-    ]
-    if not models:
+    own = [project.nodes[each] for each in project.in_order(node.id for node in own_models(project))]
+    if not own:
         return [], [f"{project.name} has no models, so only its config was audited."]
-    own = [node for node in models if node.package == project.name] or models
-    left = len(models) - len(own)
-    return own, [f"Left out {counted(left, 'model')} of installed packages. Name one to audit it."] * bool(
-        left
-    )
+    left = sum(node.kind == "model" for node in project.nodes.values()) - len(own)
+    notice = f"Left out {counted(left, 'model')} of installed packages. Name one to audit it."
+    return own, [notice] if left else []
 
 
 def _judge(scene: Scene, rule: Rule, node: Node | None) -> Iterator[Verdict]:
@@ -115,10 +114,3 @@ def _result(rule: Rule, node: Node | None, verdict: Verdict, waivers: Waivers) -
     file = verdict.file or (node.path if node else "dbt_project.yml")
     waiver = None if verdict.status is Status.PASSED else waivers.reason(rule.id, node, file)
     return Result(rule, node, file, Status.WAIVED if waiver else verdict.status, verdict.says, waiver)
-
-
-def _spots(scene: Scene, node: Node) -> SpotChecks | str:
-    try:
-        return spot_checks(scene, node)
-    except Unseen as reason:
-        return str(reason)

@@ -8,14 +8,13 @@ from functools import cached_property, lru_cache
 
 from sqlglot import exp
 
-from ...lineage.artifacts import Artifacts
 from ...lineage.columns import ColumnLineage
 from ...lineage.project import Node, Project
 from ...lineage.queries import Queries, Unreadable
 from ...matrix.terms import Layer
-from ...tools.warehouse.base import Warehouse
 from ...tools.workspace import Workspace
 from ..classify.placement import Placement
+from ..compiled import Opened
 from .rows import RowLogic
 from .verdicts import Unseen
 
@@ -24,16 +23,9 @@ _INTERMEDIATE = re.compile(r"(?<![a-z])(int|intermediate)(?![a-z])")
 
 
 class Scene:
-    def __init__(
-        self,
-        workspace: Workspace,
-        project: Project,
-        last: Artifacts | None,
-        warehouse: Warehouse,
-        chosen: Sequence[Node],
-    ) -> None:
-        """`project` is as it is now, and `last` is what dbt left in the target folder."""
-        self.workspace, self.project, self.last, self.warehouse = workspace, project, last, warehouse
+    def __init__(self, workspace: Workspace, opened: Opened, chosen: Sequence[Node]) -> None:
+        project = self.project = opened.project
+        self.workspace, self.last, self.warehouse = workspace, opened.last, opened.warehouse
         self.chosen = chosen
         self.settings = workspace.settings.audit
         self.placement = Placement(project, workspace.settings)
@@ -44,6 +36,8 @@ class Scene:
         self.build_seconds = math.inf
         # Models are judged one at a time, and a large project's trees would fill the memory.
         self._logic = lru_cache(maxsize=32)(lambda node: RowLogic(project.nodes[node], self.queries))
+        self._silver: dict[str, bool] = {}
+        self._flags: dict[str, set[str]] = {}
 
     def logic(self, node: Node) -> RowLogic:
         try:
@@ -55,20 +49,20 @@ class Scene:
             )
             raise Unseen(reason) from None
 
+    def flags(self, node: Node) -> set[str]:
+        # Kept, since every gold model asks it of all its ancestors.
+        if node.id not in self._flags:
+            self._flags[node.id] = set(self.logic(node).flags())
+        return self._flags[node.id]
+
     def layer(self, node: Node) -> Layer:
         return self.placement.layer(node.id)
 
     def is_silver(self, node: Node) -> bool:
         """Silver proper. An intermediate model may join, filter and aggregate."""
-        if node.kind != "model" or self.layer(node) is not Layer.SILVER:
-            return False
-        places = (node.name.partition("_")[0], *node.folders, *node.tags)
-        if any(_INTERMEDIATE.search(place.lower()) for place in places) or self._is_alias(node):
-            return False
-        # Alone in a project, a model is silver only if something says so.
-        alone = Placement(Project("", "", {node.id: node}), self.workspace.settings)
-        parents = self.parents(node)
-        return alone.layer(node.id) is Layer.SILVER or all(self.layer(p) is Layer.BRONZE for p in parents)
+        if node.id not in self._silver:
+            self._silver[node.id] = self._is_silver(node)
+        return self._silver[node.id]
 
     def is_gold(self, node: Node) -> bool:
         return node.kind == "model" and self.layer(node) is Layer.GOLD
@@ -96,12 +90,23 @@ class Scene:
         before = self.last and self.last.project.nodes.get(node.id)
         return before if before and before.fingerprint == node.fingerprint else None
 
+    def _is_silver(self, node: Node) -> bool:
+        if node.kind != "model" or self.layer(node) is not Layer.SILVER:
+            return False
+        places = (node.name.partition("_")[0], *node.folders, *node.tags)
+        if any(_INTERMEDIATE.search(place.lower()) for place in places) or self._is_alias(node):
+            return False
+        # Alone in a project, a model is silver only if something says so.
+        alone = Placement(Project("", "", {node.id: node}), self.workspace.settings)
+        parents = self.parents(node)
+        return alone.layer(node.id) is Layer.SILVER or all(self.layer(p) is Layer.BRONZE for p in parents)
+
     def _is_alias(self, node: Node) -> bool:
         """A bare `select *` that only silver reads is a second name for its source. Its reader is judged."""
         children = map(self.project.nodes.__getitem__, self.project.children(node.id))
-        if {self.layer(each) for each in children if each.is_data} != {Layer.SILVER}:
+        readers = [each for each in children if each.is_data]
+        if set(map(self.layer, readers)) != {Layer.SILVER}:
             return False
-        readers = (self.project.nodes[each] for each in self.project.children(node.id))
         with suppress(Unseen):
             tree = self.logic(node).tree
             is_bare = {key for key, part in tree.args.items() if part} == {"expressions", "from_"}

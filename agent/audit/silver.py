@@ -29,11 +29,9 @@ _NEEDS_A_TYPE = (
 
 def one_source(scene: Scene, node: Node) -> Verdict:
     reads = scene.reads(node)
-    if len(reads) < 2:
-        strangers = unregistered(scene, node)
-    else:
+    if len(reads) > 1:
         return failed(f"reads {some(each.label for each in reads)}")
-    if len(names := [*(each.label for each in reads), *strangers]) != 1:
+    if len(names := [*(each.label for each in reads), *unregistered(scene, node)]) != 1:
         return failed(f"reads {some(names) or 'no table'}")
     for parent in reads:
         # A snapshot or a base model may stand between, so long as it too has one table behind it.
@@ -66,7 +64,8 @@ def dedup(scene: Scene, node: Node) -> Verdict | None:
 def explicit_casts(scene: Scene, node: Node) -> Verdict:
     logic, reads = scene.logic(node), scene.reads(node)
     if reads and all(each.columns and all(each.columns.values()) for each in reads):
-        text = {name.lower() for each in reads for name, kind in each.columns.items() if is_text(scene, kind)}
+        columns = (column for each in reads for column in each.columns.items())
+        text = {name.lower() for name, kind in columns if is_text(kind, scene.project.dialect)}
         return unless(_uncast(scene, node, text))
     if any(all(isinstance(each.unalias(), exp.Cast) for each in select.selects) for select in logic.selects):
         return passed("every column is cast")

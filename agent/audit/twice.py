@@ -67,12 +67,15 @@ def _volatile(scene: Scene, node: Node) -> Iterator[str]:
     """What changes on every run. This needs no build, so every model gets it."""
     selects = scene.logic(node).selects
     yield from (f"it stores {name}" for name in _STAMP.findall(node.raw_code))
-    names = scene.lineage.step(node.id).outputs
     for each in (each for select in selects for each in select.selects):
         value = each.unalias()
         is_clock = isinstance(value.this if isinstance(value, exp.Cast) else value, exp.CurrentTimestamp)
-        is_kept = each.parent is selects[0] or each.alias.lower() in map(str.lower, names)
-        if is_kept and (is_clock or each.find(exp.Rand, exp.Uuid)) and not value.is_type("date"):
+        if not (is_clock or each.find(exp.Rand, exp.Uuid)) or value.is_type("date"):
+            continue
+        # Asked last, as it resolves the columns of every model upstream.
+        if each.parent is selects[0] or each.alias.lower() in map(
+            str.lower, scene.lineage.step(node.id).outputs
+        ):
             yield f"{each.alias or 'a column'} is {'the time of the run' if is_clock else 'random'}"
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from ..markdown import code_span
+from ..quoting import code_span
 from .report import Section, Theirs
 
 

@@ -11,7 +11,7 @@ from ...matrix.terms import Layer
 from ...tools.compiler import parsed_project
 from ...tools.workspace import Workspace
 from ..classify.placement import Placement
-from ..compiled import Progress, project_files, silent
+from ..compiled import Progress, own_models, project_files, silent
 from .matrices import Matrices
 from .model import Coverage, ModelCoverage, PlacedTest
 from .systems import sources_without_system
@@ -70,5 +70,4 @@ def _project(workspace: Workspace, progress: Progress) -> Project:
 def _chosen(project: Project, names: Sequence[str]) -> list[Node]:
     if names:
         return list({node.id: node for node in map(project.find, names)}.values())
-    models = [node for node in project.nodes.values() if node.kind == "model"]
-    return [node for node in models if node.package == project.name] or models
+    return own_models(project)

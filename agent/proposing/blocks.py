@@ -7,6 +7,7 @@ from itertools import count
 from sqlglot import exp
 
 from ...lineage.columns import ColumnLineage
+from ...lineage.conditions import conjuncts
 from ...lineage.project import Node
 from ...lineage.queries import Queries, Unreadable
 from ...lineage.spelling import Spelling
@@ -75,13 +76,6 @@ def substituted(tree: exp.Expr, value_of: Callable[[exp.Column], exp.Expr]) -> e
         return exp.Paren(this=value) if binds and loose and not wrapped else value
 
     return tree.transform(swap)
-
-
-def conjuncts(condition: exp.Expr | None) -> list[exp.Expr]:
-    if condition is None:
-        return []
-    condition = condition.unnest() if isinstance(condition, exp.Paren) else condition
-    return list(condition.flatten()) if isinstance(condition, exp.And) else [condition]
 
 
 def pairs_of(name: str, joined: Input) -> tuple[list[tuple[exp.Expr, exp.Expr]], list[exp.Expr]]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...errors import MacError
+from ...lineage.project import Project
 from ...tools.workspace import Workspace
 from ..compiled import Progress, load_project, silent
 from ..drafting.stamp import is_drafted
@@ -31,7 +32,12 @@ def init_matrix(
     force: bool = False,
     progress: Progress = silent,
 ) -> Started:
-    project = load_project(workspace, name, ignoring=is_drafted, progress=progress)
+    def needs(project: Project) -> list[str]:
+        # Its tests bring in the tables that they refer to.
+        model = project.find(name).id
+        return [model, *(each for each in project.children(model) if project.nodes[each].test)]
+
+    project = load_project(workspace, name, needs=needs, ignoring=is_drafted, progress=progress)
     model = project.find(name)
     if model.kind != "model":
         raise MacError(

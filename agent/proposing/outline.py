@@ -52,7 +52,7 @@ def outline_of(model: Node, project: Project, settings: Settings) -> Outline:
         rule = f"One row per {' and '.join(keys[0])}."
         derived.insert(0, Proposal(Scope.COLUMN, Basis.ABSOLUTE, rule, _unique(list(keys[0]), lookups)))
 
-    read = {project.nodes[each].id for each in project.parents(model.id) if project.nodes[each].is_data}
+    read = {each for each in project.parents(model.id) if project.nodes[each].is_data}
     for each in (*_existing(lookups, placement), *derived):
         if isinstance(each, Remark):
             outline.remarks.append(each)

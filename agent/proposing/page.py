@@ -8,6 +8,7 @@ from textwrap import wrap
 from typing import Any
 
 from ...matrix.terms import Basis, Scope
+from ..quoting import one_line
 from .proposal import Outline, Proposal
 
 _QUESTIONS = {
@@ -105,7 +106,7 @@ def undecided(outline: Outline) -> list[tuple[Scope, Basis]]:
 
 def _entry(check: Proposal, name: str) -> Iterator[str]:
     origin = (
-        f"From the test {_one_line(check.test)}."
+        f"From the test {one_line(check.test)}."
         if check.test
         else "REVIEW: it only pins what the SQL does today."
     )
@@ -134,8 +135,5 @@ def _flow(value: Any) -> str:
 
 
 def _comment(text: str, indent: str = "") -> list[str]:
-    return [f"{indent}# {line}" for line in wrap(_one_line(text), 106, break_long_words=False)]
-
-
-def _one_line(text: str) -> str:
-    return " ".join("".join(each if each.isprintable() else " " for each in text).split())
+    words = " ".join(one_line(text).split())
+    return [f"{indent}# {line}" for line in wrap(words, 106, break_long_words=False)]

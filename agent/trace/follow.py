@@ -1,9 +1,11 @@
 """Finds a record in each node that carries its key, and compares each with the node before it."""
 
 import re
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from functools import cached_property
 from typing import Any, Literal
 
 from sqlglot import exp
@@ -13,16 +15,15 @@ from ...lineage.columns import Column, ColumnLineage
 from ...lineage.project import Project
 from ...lineage.queries import Queries, Unreadable
 from ...lineage.templates import column, query, sql
-from ...tools.warehouse.base import QueryFailed, Warehouse
-from ...tools.warehouse.connect import open_warehouse
+from ...tools.warehouse.base import BudgetSpent, QueryFailed, Warehouse
 from ...tools.workspace import Workspace
 from ..classify.placement import Placement
-from ..compiled import Progress, load_project
+from ..compiled import Progress, open_project
 from ..history.lenses import Lens, any_number
 from ..investigate.replay import Replay
 from .reasons import why_dropped, why_multiplied
 
-SHOWN_ROWS = 3
+_SHOWN_ROWS = 3
 _NUMBER = re.compile(r"-?\d{1,30}(\.\d+)?")
 
 Fate = Literal["found", "absent", "carried", "dropped", "multiplied", "collapsed", "appears", "unknown"]
@@ -50,9 +51,13 @@ def trace(workspace: Workspace, model: str, assignment: str, progress: Progress)
         raise MacError(f"{assignment!r} is not KEY=VALUE. Write it like id=42.")
     if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
         value = value[1:-1]
-    project = load_project(workspace, progress=progress)
-    with open_warehouse(workspace, workspace.target_name()) as warehouse:
-        return _Tracer(project, Placement(project, workspace.settings), warehouse).run(model, key, value)
+
+    def needs(project: Project) -> set[str]:
+        return {each for each in project.downstream([project.find(model).id]) if project.nodes[each].is_data}
+
+    with open_project(workspace, needs=needs, progress=progress) as opened:
+        placement = Placement(opened.project, workspace.settings)
+        return _Tracer(opened.project, placement, opened.warehouse).run(model, key, value)
 
 
 class _Tracer:
@@ -62,6 +67,7 @@ class _Tracer:
         self._lineage = ColumnLineage(project, self._queries)
         self._replay = Replay(self._queries)
         self._stops: dict[Column, Stop] = {}
+        self._made_from: dict[Column, list[Column]] = defaultdict(list)
 
     def run(self, model: str, key: str, value: str) -> list[Stop]:
         node = self._project.find(model)
@@ -73,10 +79,13 @@ class _Tracer:
             )
             raise MacError(f"{node.label} has no column {key}. {mend}")
         self._stops[start] = self._look(start, value, loosely=False)
+        for read, made in self._lineage.downstream(*start).edges:
+            self._made_from[read].append(made)
         for onward in (self._upstream, self._downstream):
-            waiting = [start]
+            # Nearest first, in case the budget does not reach them all.
+            waiting = deque([start])
             while waiting:
-                for key_there, value_there, loosely in onward(waiting.pop()):
+                for key_there, value_there, loosely in onward(waiting.popleft()):
                     if key_there not in self._stops:
                         self._stops[key_there] = self._look(key_there, value_there, loosely=loosely)
                         waiting.append(key_there)
@@ -98,7 +107,7 @@ class _Tracer:
                 yield source, stop.value, True
 
     def _downstream(self, here: Column) -> Iterator[tuple[Column, str, bool]]:
-        for made in self._lineage.downstream(*here).columns:
+        for made in self._made_from[here]:
             output = self._lineage.output(made)
             if here in output.sources and (output.copied or self._is_rekeyed(made)):
                 yield made, self._stops[here].value, True
@@ -126,10 +135,11 @@ class _Tracer:
                     stop = replace(stop, rows=rows, sql=asked.sql(self._project.dialect, comments=False))
                 if rows:
                     names = self._warehouse.describe(asked)
-                    sample = self._warehouse.query(asked.limit(SHOWN_ROWS))
+                    sample = self._warehouse.query(asked.limit(_SHOWN_ROWS))
                     return replace(stop, sample=[dict(zip(names, row, strict=True)) for row in sample])
-        except (QueryFailed, Unreadable) as error:
-            return replace(stop, rows=None, why=str(error))
+        except (QueryFailed, BudgetSpent, Unreadable) as error:
+            # A count stands without its sample. A miss does not, while a looser match is still to try.
+            return replace(stop, rows=stop.rows or None, why=str(error))
         return stop
 
     def _conditions(self, key: Column, value: str, loosely: bool) -> Iterator[exp.Expr]:
@@ -152,7 +162,7 @@ class _Tracer:
         before = [self._stops[source] for source in output.sources if source in self._stops]
         if stop.rows is None:
             return stop
-        if not stop.rows and self._is_lost_in_translation(key):
+        if not stop.rows and key in self._behind_computed_keys:
             return replace(stop, why="the key is computed on the way, so its value here is not known")
         if not before or any(each.rows is None for each in before):
             return replace(stop, fate="found" if stop.rows else "absent", why=output.gap)
@@ -160,25 +170,25 @@ class _Tracer:
         # A union adds its parents' rows; a join takes the key from either side.
         if max(counts) <= stop.rows <= sum(counts):
             return replace(stop, fate="carried" if stop.rows else "absent")
-        if not stop.rows:
-            condition = exp.or_(*self._conditions(key, stop.value, loosely=True))
-            return replace(
-                stop, fate="dropped", why=why_dropped(key.node, condition, self._replay, self._warehouse)
-            )
         if not sum(counts):
             return replace(stop, fate="appears" if output.copied else "found")
-        if stop.rows < max(counts):
+        if 0 < stop.rows < max(counts):
             return replace(stop, fate="collapsed", why="it groups or deduplicates, or a filter drops some")
-        return replace(
-            stop,
-            fate="multiplied",
-            why=why_multiplied(key.node, self._lineage, self._replay, self._warehouse),
-        )
+        return replace(stop, fate="multiplied" if stop.rows else "dropped", why=self._why(key, stop))
 
-    def _is_lost_in_translation(self, key: Column) -> bool:
+    def _why(self, key: Column, stop: Stop) -> str | None:
+        try:
+            if stop.rows:
+                return why_multiplied(key.node, self._lineage, self._replay, self._warehouse)
+            is_record = exp.or_(*self._conditions(key, stop.value, loosely=True))
+            return why_dropped(key.node, is_record, self._replay, self._warehouse)
+        except BudgetSpent as error:
+            return f"the cause was not looked for. {error}"
+
+    @cached_property
+    def _behind_computed_keys(self) -> set[Column]:
         """Upstream of a computed key that was found, finding nothing proves nothing."""
-        below = self._lineage.downstream(*key).columns
-        return any(
-            each in self._stops and self._stops[each].rows and not self._lineage.output(each).copied
-            for each in below
+        found = (
+            key for key, stop in self._stops.items() if stop.rows and not self._lineage.output(key).copied
         )
+        return {each for key in found for each in self._lineage.upstream(*key).columns}

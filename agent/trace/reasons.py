@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 
 from sqlglot import exp
 
 from ...lineage.columns import Column, ColumnLineage
+from ...lineage.conditions import conjuncts
 from ...lineage.queries import Unreadable
 from ...lineage.templates import column, query
 from ...tools.warehouse.base import QueryFailed, Warehouse
@@ -18,13 +20,18 @@ def why_dropped(node: str, is_record: exp.Expr, replay: Replay, warehouse: Wareh
     """Runs the model with one filter or inner join lifted at a time, until the record comes back."""
     if (recipe := replay.recipe(node)) is None:
         return None
-    tries = [("its SQL gives it, so the table is out of date or an incremental run missed it", recipe)]
-    for says, lifted in [*tries, *_liftings(recipe, warehouse.dialect)][:_MAX_TRIES]:
-        with suppress(QueryFailed, Unreadable):
+    whole = ("its SQL gives it, so the table is out of date or an incremental run missed it", recipe)
+    untried = None
+    for tries, (says, lifted) in enumerate(chain([whole], _liftings(recipe, warehouse.dialect))):
+        if tries == _MAX_TRIES:
+            return f"none of its first {tries - 1} filters and joins accounts for it, and the rest were not tried"
+        try:
             asked = query("select count(*) from _t as t where _c", t=replay.over(lifted, {}), c=is_record)
             if warehouse.query(asked)[0][0]:
                 return says
-    return "no single filter or join accounts for it"
+        except (QueryFailed, Unreadable) as error:
+            untried = f"not every filter and join could be tried: {error}"
+    return untried or "no single filter or join accounts for it"
 
 
 def why_multiplied(node: str, lineage: ColumnLineage, replay: Replay, warehouse: Warehouse) -> str | None:
@@ -66,7 +73,7 @@ def _parts(tree: exp.Query) -> list[exp.Expr]:
     parts: list[exp.Expr] = []
     for clause in tree.find_all(exp.Where, exp.Having, exp.Qualify, exp.Join):
         if not isinstance(clause, exp.Join):
-            parts += clause.this.flatten() if isinstance(clause.this, exp.And) else [clause.this]
+            parts += conjuncts(clause.this)
         elif not clause.side and (clause.args.get("on") or clause.args.get("using")):
             parts.append(clause)
     return parts

@@ -252,6 +252,52 @@ def test_counts_allow_for_a_dedup_and_fill_in_the_checklist(shop):
     assert "`@team\\|x` 1" in page and "- [ ] One record" in page
 
 
+def many_silver_models(shop, count=6):
+    for at in range(count):
+        shop.model(f"staging/stg_{at}", f"select order_id, day from {RAW}")
+    views = "; ".join(f"create view stg_{at} as from raw.orders" for at in range(count))
+    warehouse(shop, f"create table raw.orders as select 1 as order_id, date '2024-06-30' as day; {views}")
+    shop.build()
+    return [f"stg_{at}" for at in range(count)]
+
+
+def test_the_warehouse_is_opened_once_and_let_go_before_any_model_is_built(shop, monkeypatch):
+    names, opened, connect = many_silver_models(shop), [], duckdb.connect
+
+    def watched(database=":memory:", **options):
+        if str(database).endswith("shop.duckdb"):
+            opened.append(database)
+        else:
+            # DuckDB refuses this while the audit has the file open read-only.
+            connect(shop.folder / "shop.duckdb").close()
+        return connect(database, **options)
+
+    monkeypatch.setattr(duckdb, "connect", watched)
+
+    page = shop.cli("audit", *names, "--format", "markdown").out
+
+    assert len(opened) == 1
+    assert page.count("| last 7 days | 1 |") == page.count("`the same") == len(names)
+
+
+def test_a_short_budget_goes_to_row_counts_before_spot_checks(shop):
+    names = many_silver_models(shop)
+    shop.configure(warehouse={"max_queries": len(names) + 7})
+
+    page = shop.cli("audit", *names, "--format", "markdown").out
+
+    assert page.count("1 rows against 1") == len(names)
+    assert page.count("Spot checks, counted") == 2
+    assert page.count("No spot checks: `The budget of 13 queries is spent") == 4
+
+
+def test_a_named_model_has_the_types_of_a_table_that_it_hard_codes(shop):
+    shop.model("staging/stg_x", "select amount / 100 as dollars from shop.raw.orders")
+    warehouse(shop, "create table raw.orders as select '5' as amount")
+
+    assert results(shop, "stg_x")["silver.explicit_casts", "stg_x"]["status"] == "failed"
+
+
 @pytest.mark.parametrize(
     ("status", "sql", "config"),
     [

@@ -2,7 +2,9 @@ import json
 import os
 import shutil
 import time
+from pathlib import Path
 
+import duckdb
 import pytest
 
 from mac_agent.agent.compiled import load_project
@@ -35,6 +37,46 @@ def needs_dbt(lab):
 def test_current_artifacts_are_used_with_the_warehouses_types(orders_lab):
     assert not needs_dbt(orders_lab)
     assert load(orders_lab).find("orders").columns["amount"] == "DOUBLE"
+
+
+def test_only_what_is_needed_and_its_inputs_are_looked_up(shop):
+    shop.source("raw.unread")
+    shop.build()
+    (shop.folder / "dbt_project.yml").unlink()
+    path = shop.folder / "shop.duckdb"
+    with duckdb.connect(path) as connection:
+        connection.execute(
+            "create schema raw; create table raw.orders (id int); create table raw.unread (id int)"
+        )
+    outputs = {"prod": {"type": "duckdb", "path": str(path)}}
+    (shop.folder / "profiles.yml").write_text(json.dumps({"shop": {"target": "prod", "outputs": outputs}}))
+
+    project = load_project(shop.workspace(), needs=lambda _: [shop.id("fct_orders")])
+
+    assert project.find("raw.orders").columns == {"id": "INTEGER"}
+    assert not project.find("raw.unread").columns
+
+
+def test_a_built_project_has_its_manifest_read_once(orders_lab, monkeypatch):
+    read, read_bytes = [], Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read.append(path.name) or read_bytes(path))
+
+    load(orders_lab)
+
+    assert read.count("manifest.json") == 1
+
+
+def test_sql_that_only_an_earlier_runs_results_hold_is_not_trusted(orders_lab):
+    shutil.rmtree(orders_lab.folder / "target/compiled")
+    path = orders_lab.folder / "target/manifest.json"
+    manifest = json.loads(path.read_bytes())
+    manifest["metadata"]["invocation_id"] = "a later parse"
+    path.write_text(json.dumps(manifest))
+    assert not needs_dbt(orders_lab)
+
+    del manifest["nodes"]["model.lab.orders"]["compiled_code"]
+    path.write_text(json.dumps(manifest))
+    assert needs_dbt(orders_lab)
 
 
 def test_a_model_that_was_only_redated_is_current(orders_lab):

@@ -77,6 +77,42 @@ def test_a_recased_key_and_a_surrogate_key_lead_back_to_the_source(lab):
     assert traced(lab, "stg_orders", f"order_key={key}")["raw.orders"]["rows"] == 1
 
 
+@pytest.fixture
+def budget(lab):
+    path = lab.folder / "mac-agent.yaml"
+    yield lambda queries: path.write_text(f"warehouse: {{max_queries: {queries}}}")
+    path.unlink()
+
+
+def test_whatever_the_budget_what_was_found_is_shown_and_the_rest_is_owned_up_to(lab, budget):
+    whole = {label: step["rows"] for label, step in traced(lab, "raw.orders", "id=002").items()}
+    seen = set()
+    for queries in range(20):
+        budget(queries)
+
+        steps = traced(lab, "raw.orders", "id=002")
+
+        for label, step in steps.items():
+            assert step["rows"] == whole[label] or (step["rows"] is None and "max_queries" in step["why"])
+        why = steps["int_live"]["why"]
+        seen.add((steps["int_live"]["fate"], "max_queries" in why, "status <> 'void'" in why))
+    assert seen == {("unknown", True, False), ("dropped", True, False), ("dropped", False, True)}
+
+
+def test_a_record_that_was_not_looked_for_is_not_called_missing(lab, budget):
+    budget(0)
+
+    done = run_cli("trace", "fct_sales", "sale_id=1", "--project-dir", lab.folder)
+
+    assert "Could not look in 4 of 4 places" in done.out and "not found" not in done.out
+
+
+def test_filters_that_were_not_tried_are_not_cleared(lab, monkeypatch):
+    monkeypatch.setattr("mac_agent.agent.trace.reasons._MAX_TRIES", 2)
+
+    assert "the rest were not tried" in traced(lab, "raw.orders", "id=002")["int_live"]["why"]
+
+
 def test_a_value_stays_text_and_mistakes_name_the_mend(lab):
     here = ("--project-dir", lab.folder)
 

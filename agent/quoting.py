@@ -1,6 +1,11 @@
-"""Users' text in a Markdown page."""
+"""Users' text, kept as text in a terminal, a comment or a Markdown page."""
 
 import re
+
+
+def one_line(text: str) -> str:
+    """With a space for each line break and control code."""
+    return text if text.isprintable() else "".join(each if each.isprintable() else " " for each in text)
 
 
 def code_span(text: str) -> str:
