@@ -100,5 +100,12 @@ def _run() -> None:
         sys.exit(1)
     except OSError as error:
         raise MacError(f"{error}. Check the path, its rights and the free space.") from None
+    except ValueError:
+        # Python keeps such bytes as lone surrogates, which a path may hold, but neither JSON nor the store.
+        if not any("\udc80" <= character <= "\udcff" for character in "".join(sys.argv)):
+            raise
+        raise MacError(
+            "An argument is not valid UTF-8. Check the shell's locale, and type it again."
+        ) from None
     except MemoryError:
         raise MacError("Out of memory. Give the command more.") from None

@@ -41,15 +41,13 @@ def gate(ledger: Ledger | None, names: Sequence[str], last_run: Invocation | Non
     holding = [
         (each, {node.id for node in each.finding.affected}) for each in incidents if _holds(each, states)
     ]
-    unrecorded = _unrecorded(ledger, last_run)
+    unrecorded = _unrecorded(ledger, last_run, states)
 
     def holds(state: NodeState) -> Iterator[Hold]:
         held = [each for each, affected in holding if state.node in affected or state.node in each.subjects]
         yield from map(_hold, held)
         if state.node in unrecorded or any(test.node in unrecorded for test in guards.get(state.node, ())):
-            yield Hold(
-                "not_recorded", "dbt's latest run of it has not been recorded. Run `mac-agent triage`."
-            )
+            yield Hold("not_recorded", "dbt's latest run has not been recorded. Run `mac-agent triage`.")
         elif state.node.startswith(_SERVED) and not state.passed_at and not held:
             yield Hold("not_recorded", "It has no recorded run. Build it, then run `mac-agent triage`.")
         explained = overridden | {check for each in held for check in each.failing}
@@ -102,11 +100,16 @@ def _cleared(test: NodeState, model: NodeState) -> bool:
     return not model.node.startswith(_SERVED) or model.ran_at is None or test.passed_at >= model.ran_at
 
 
-def _unrecorded(ledger: Ledger | None, run: Invocation | None) -> set[str]:
+def _unrecorded(ledger: Ledger | None, run: Invocation | None, nodes: Collection[str]) -> set[str]:
+    """What a run that has not been triaged may have spoilt."""
     newest = ledger.last_build_run() if ledger else None
     if not (run and run.executed and newest and run.at > newest.at):
         return set()
-    return {node for node, result in run.results.items() if result.outcome is not Outcome.SKIPPED}
+    # The store has no graph, so it cannot say what a failure reaches, or what an exposure reads.
+    if any(result.outcome.is_failure for result in run.results.values()):
+        return set(nodes)
+    ran = {node for node, result in run.results.items() if result.outcome is not Outcome.SKIPPED}
+    return ran | {node for node in nodes if node.startswith("exposure.")}
 
 
 def _named(name: str | None, states: Collection[NodeState]) -> list[NodeState]:

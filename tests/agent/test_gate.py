@@ -81,6 +81,33 @@ def test_a_run_that_was_not_triaged_shuts_the_gate(shop):
     assert not held(shop, "dim_customers")
 
 
+def test_an_exposure_is_held_by_a_run_that_was_not_triaged(shop):
+    shop.record()
+    shop.build()
+
+    assert held(shop, "board_deck") == {"not_recorded"}
+
+
+@pytest.mark.parametrize("check", [PAUSE, "not_null_stg_orders_amount"])
+def test_a_failure_that_was_not_triaged_holds_what_it_may_affect(shop, check):
+    shop.record()
+    shop.build({check: "fail"}, command="test", select=[check])
+
+    assert held(shop, "fct_revenue") == {"not_recorded"}
+    shop.triage()
+    assert held(shop, "fct_revenue") == {"pause"} and not held(shop, "dim_customers")
+
+
+def test_arguments_that_are_not_text_give_no_traceback(shop):
+    incident = fail(shop, {PAUSE: "fail"})
+    # As Python reads a byte that is not UTF-8.
+    odd = "caf\udce9"
+
+    for arguments in (["incidents", odd], ["accept", incident, "--reason", odd], ["gate", "--target", odd]):
+        done = shop.cli(*arguments)
+        assert done.exit_code == 2 and "UTF-8" in done.err
+
+
 def test_a_rebuilt_model_waits_for_its_stop_tests(shop):
     shop.record()
     shop.record(command="run")
