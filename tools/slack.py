@@ -237,7 +237,7 @@ class _Refused(DeliveryError):
     def __init__(self, code: str, channel: str | None) -> None:
         mend = _MENDS.get(code, "Slack's API reference explains the code.")
         where = f" for {channel}" if channel else ""
-        super().__init__(f"Slack answered {code}{where}. {mend}", permanent=code in _MENDS, code=code)
+        super().__init__(f"Slack answered {code}{where}. {mend}", permanent=True, code=code)
 
 
 def _stay_connected(socket: Any, stop: threading.Event) -> None:

@@ -16,6 +16,7 @@ from .announce import PAGER, SLACK, SlackLetter
 log = logging.getLogger(__name__)
 
 _MAX_BACKOFF_SECONDS = {PAGER: 30, SLACK: 600}
+_NEVER_EDITABLE = ("message_not_found", "cant_update_message", "edit_window_closed")
 
 
 class Courier:
@@ -75,8 +76,8 @@ class Courier:
             try:
                 self._slack.update(original, message)
             except DeliveryError as error:
-                # Somebody deleted the note. Kept, its update would fail every later run.
-                if error.code != "message_not_found":
+                # Kept, the update would fail every later run, and hold up the thread behind it.
+                if error.code not in _NEVER_EDITABLE:
                     raise
         return None
 

@@ -134,6 +134,25 @@ def test_a_deleted_note_does_not_fail_later_runs(shop, slack_api):
     assert shop.record().undelivered == []
 
 
+@pytest.mark.parametrize("code", ["cant_update_message", "edit_window_closed"])
+def test_a_note_that_can_no_longer_be_edited_does_not_hold_up_its_thread(shop, slack_api, code):
+    slack_api.fail(error(code), times=20, method="chat.update")
+    for size in (10, 40):
+        shop.record({PAUSE: ("fail", size)})
+
+    assert shop.record({PAUSE: ("fail", 90)}).undelivered == []
+    assert "90 found" in shown(slack_api.messages[-1])
+
+
+def test_a_message_that_slack_keeps_refusing_does_not_hold_up_other_incidents(shop, slack_api):
+    shop.record({PAUSE: "fail"})
+    slack_api.fail(error("a_code_nobody_has_seen"), times=20, method="chat.update")
+    shop.record()
+
+    assert shop.record({STOP: "fail"}).undelivered
+    assert STOP in shown(slack_api.messages[-1])
+
+
 def test_sixty_failures_with_markup_in_their_names_are_one_inert_message(shop, slack_api):
     names = [f"<!channel> <https://x.example|rule {n}>".replace("/", "") for n in range(60)]
     for name in names:
