@@ -1,10 +1,9 @@
 """`mac-agent gate`, `incidents`, `accept` and `reject`."""
 
-import getpass
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -71,8 +70,7 @@ def incidents(
 ) -> None:
     """List the open incidents of every tier, or show one with its evidence."""
     from ..agent.incidents.announce import Announcer
-    from ..agent.incidents.decisions import find_incident
-    from ..agent.incidents.lookup import existing_store, list_incidents
+    from ..agent.incidents.lookup import existing_store, find_incident, list_incidents
     from ..tools.workspace import Workspace
 
     workspace = Workspace.locate(project_dir, profiles_dir, target, target_path, state)
@@ -122,10 +120,12 @@ def accept(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Accept an incident's explanation and release its data, until the failure grows."""
+    from ..agent.incidents.decisions import decide_and_deliver
     from ..tools.workspace import Workspace
 
     workspace = Workspace.locate(project_dir, profiles_dir, target, target_path, state)
-    _decide(workspace, incident_id, "accepted", by, reason, override, output)
+    decided = decide_and_deliver(workspace, incident_id, "accepted", by, reason, override=override)
+    _show_decision(workspace, *decided, output)
 
 
 def reject(
@@ -140,47 +140,27 @@ def reject(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Reject an incident's explanation. Its data stays held."""
+    from ..agent.incidents.decisions import decide_and_deliver
     from ..tools.workspace import Workspace
 
     workspace = Workspace.locate(project_dir, profiles_dir, target, target_path, state)
-    _decide(workspace, incident_id, "rejected", by, reason, False, output)
+    _show_decision(workspace, *decide_and_deliver(workspace, incident_id, "rejected", by, reason), output)
 
 
-def _decide(
-    workspace: "Workspace",
-    incident_id: str,
-    verdict: Literal["accepted", "rejected"],
-    by: str | None,
-    reason: str | None,
-    override: bool,
-    output: Format,
+def _show_decision(
+    workspace: "Workspace", incident: "Incident", undelivered: list[str], output: Format
 ) -> None:
     from ..agent.incidents.announce import Announcer
-    from ..agent.incidents.decisions import decide
-    from ..agent.incidents.delivery import Courier
-    from ..agent.incidents.lookup import existing_store
 
-    announcer = Announcer(workspace.settings, workspace.env)
-    with existing_store(workspace) as store:
-        incident = decide(store, announcer, incident_id, verdict, by or _login(), reason, override=override)
-        undelivered = Courier(store, workspace.env).drain()
     if output is Format.JSON:
-        print(json.dumps(_as_json(incident, announcer), indent=2))
+        print(json.dumps(_as_json(incident, Announcer(workspace.settings, workspace.env)), indent=2))
     else:
-        effect = "It lapses if the failure grows." if verdict == "accepted" else "Its data stays held."
-        print(f"{verdict.title()} {incident.id}. {effect}")
+        effect = "It lapses if the failure grows." if incident.is_accepted else "Its data stays held."
+        print(f"{incident.standing.title()} {incident.id}. {effect}")
     if undelivered:
         raise ServiceError(
             f"The decision is stored, but a message is still undelivered: {' '.join(undelivered)}"
         )
-
-
-def _login() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        # A container's user often has no name.
-        return "the command line"
 
 
 def _as_json(incident: "Incident", announcer: "Announcer") -> dict[str, Any]:

@@ -6,13 +6,15 @@ Each check returns what it found. It raises MacError for a bad setting, and Serv
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from http.client import HTTPException
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from ..errors import MacError, ServiceError
 from ..settings import Environment
-from .slack import Slack, find_channel
+from .claude_api import open_client
+from .slack import find_channel, list_channels
+from .slack_api import Refused, call, connect
 
 if TYPE_CHECKING:
     from slack_sdk import WebClient
@@ -32,15 +34,14 @@ class Caution(Exception):
 def redis(env: Environment) -> str:
     if env.mac_redis_url is None:
         raise NotConfigured("Set MAC_REDIS_URL to use `publish` and `worker`.")
-    from redis import Redis, exceptions
+    from redis import exceptions
 
-    timeouts = {"socket_timeout": TIMEOUT_SECONDS, "socket_connect_timeout": TIMEOUT_SECONDS}
+    from .queue import connect as connect_to_redis
+
     try:
-        with Redis.from_url(env.mac_redis_url.get_secret_value(), **timeouts) as client:
+        with connect_to_redis(env) as client:
             # Hosted servers refuse CONFIG, and INFO tells the same.
             info = client.info()
-    except ValueError:
-        raise MacError("MAC_REDIS_URL is not a valid URL. Write redis://:password@host:port/0.") from None
     except exceptions.AuthenticationError:
         raise ServiceError("Redis refused the login. Mend the password in MAC_REDIS_URL.") from None
     except exceptions.NoPermissionError:
@@ -64,9 +65,8 @@ def claude(env: Environment, model: str) -> str:
 
     if env.anthropic_base_url:
         _check_url("ANTHROPIC_BASE_URL", env.anthropic_base_url, without="/v1")
-    key = env.anthropic_api_key.get_secret_value()
     try:
-        with anthropic.Anthropic(api_key=key, base_url=env.anthropic_base_url, max_retries=0) as client:
+        with open_client(env) as client:
             found = client.models.retrieve(model, timeout=TIMEOUT_SECONDS)
     except anthropic.APIConnectionError:
         raise ServiceError("Claude did not answer. Check the network and ANTHROPIC_BASE_URL.") from None
@@ -90,7 +90,7 @@ def slack_token(env: Environment) -> str:
         raise NotConfigured("Set SLACK_BOT_TOKEN and MAC_SLACK_CHANNEL to post notes.")
     _check_url("MAC_SLACK_API_URL", env.mac_slack_api_url)
     with _slack(env, "Set SLACK_BOT_TOKEN to the app's current bot token.") as client:
-        answer = client.auth_test()
+        answer = call(client.auth_test)
     listed = {name.lower(): value for name, value in answer.headers.items()}.get("x-oauth-scopes")
     if listed is None:
         raise Caution("The token is accepted, but Slack did not list its scopes. It needs chat:write.")
@@ -110,20 +110,20 @@ def slack_channel(env: Environment) -> str:
         raise Caution("A note without a meta.channel has nowhere to go. Set MAC_SLACK_CHANNEL.")
     mend = f"Check the token and MAC_SLACK_CHANNEL, and invite the app to {channel} with /invite."
     with _slack(env, mend) as client:
-        if not (found := find_channel(channel, lambda kind: _channels(client, kind))):
+        if not (found := find_channel(channel, partial(list_channels, client))):
             raise ServiceError(f"The app sees no channel {channel}. {mend}")
         # Only a member may read it.
-        client.conversations_history(channel=found, limit=1)
+        call(client.conversations_history, channel=found, limit=1)
     return f"The app is in {channel}."
 
 
 def slack_buttons(env: Environment) -> str:
     if env.slack_app_token is None or env.slack_bot_token is None:
         raise NotConfigured("Accept and Reject need SLACK_APP_TOKEN beside SLACK_BOT_TOKEN.")
-    mend = "Turn on Socket Mode, and set SLACK_APP_TOKEN to an app-level token with connections:write."
-    with _slack(env, mend) as client:
-        # The socket itself is not opened: it would take clicks from the worker.
-        client.apps_connections_open(app_token=env.slack_app_token.get_secret_value())
+    from .slack_socket import socket_url
+
+    # The socket itself is not opened: it would take clicks from the worker.
+    socket_url(connect(env, TIMEOUT_SECONDS), env.slack_app_token.get_secret_value())
     return "The app token is accepted."
 
 
@@ -150,28 +150,9 @@ def _check_url(name: str, url: str, without: str = "") -> None:
 
 @contextmanager
 def _slack(env: Environment, mend: str) -> Iterator["WebClient"]:
-    """The SDK's errors are never quoted: they can hold the token."""
-    from slack_sdk.errors import SlackApiError
-
-    client = Slack(env).app.client
-    client.timeout = TIMEOUT_SECONDS
     try:
-        yield client
-    except SlackApiError as error:
-        status = error.response.status_code
-        code = str(error.response.data.get("error")) if isinstance(error.response.data, dict) else ""
-        if status != 200 or not re.fullmatch(r"[a-z_]+", code):
-            raise ServiceError(
-                f"Slack failed with HTTP {status}. Check MAC_SLACK_API_URL, or wait."
-            ) from None
-        if code == "missing_scope":
+        yield connect(env, TIMEOUT_SECONDS)
+    except Refused as refusal:
+        if refusal.code == "missing_scope":
             raise Caution(f"Not checked: the app lacks a scope for it. {mend}") from None
-        raise ServiceError(f"Slack answered {code}. {mend}") from None
-    except (OSError, HTTPException):
-        raise ServiceError("Slack did not answer. Check the network and MAC_SLACK_API_URL.") from None
-
-
-def _channels(client: "WebClient", kind: str) -> Iterator[dict[str, Any]]:
-    """Unlike a delivery, a check neither waits nor passes over a refusal."""
-    for page in client.conversations_list(types=kind, exclude_archived=True, limit=999):
-        yield from page.get("channels", [])
+        raise ServiceError(f"Slack answered {refusal.code}. {mend}") from None

@@ -5,45 +5,30 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from ..errors import ServiceError
 from ..settings import ClaudeSettings, Environment
-from .background import in_background
-
-if TYPE_CHECKING:
-    from anthropic import Anthropic, APIStatusError
+from .claude_api import Block, Endpoint, Failed, Outage, Reply
 
 Output = TypeVar("Output", bound=BaseModel)
 _Json = dict[str, Any]
 # Takes a request and a way to send it. Returns the reply, or raises NoAnswer.
-Interceptor = Callable[[_Json, Callable[[], "Reply"]], "Reply"]
+Interceptor = Callable[[_Json, Callable[[], Reply]], Reply]
 
-_ATTEMPTS = 3
-_RETRY_SECONDS = 2.0
-_LONGEST_WAIT_SECONDS = 20.0
 # Thinking counts against a reply's tokens, so a reply with little room is paid for and then cut off.
 _MOST_REPLY_TOKENS = 16_000
 _LEAST_REPLY_TOKENS = 2_000
 
 _NO_MORE_TOOLS = "The budget for tools is spent. Answer now from what you have."
 _NO_KEY = "no API key is set"
-_TOO_SLOW = "Claude did not answer in time"
 _UNREADABLE = "Claude's answer was not in the form asked for"
 _STOPS = {
     "refusal": "Claude declined to answer",
     "max_tokens": "Claude's answer was cut off",
     "model_context_window_exceeded": "Claude's answer was cut off",
-}
-_STATUSES = {
-    401: "Claude rejected the key in ANTHROPIC_API_KEY",
-    402: "the Anthropic account has a billing problem",
-    403: "the key in ANTHROPIC_API_KEY may not use this model",
-    404: "the Claude model was not found (check MAC_MODEL and ANTHROPIC_BASE_URL)",
-    429: "Claude was rate limited",
-    529: "Claude was overloaded",
 }
 
 
@@ -93,6 +78,7 @@ class Claude:
         self.settings = settings
         self.usage = Usage()
         self._env = env
+        self._endpoint = Endpoint(env, self._count_call)
         self._interceptor = interceptor
         # Once set, every later question fails at once: sixty incidents must not each wait out an outage.
         self._outage = None if env.anthropic_api_key or interceptor else _NO_KEY
@@ -102,7 +88,7 @@ class Claude:
     ) -> "Conversation[Output]":
         return Conversation(self, system, output, tools)
 
-    def _send(self, request: _Json, deadline: float) -> "Reply":
+    def _send(self, request: _Json, deadline: float) -> Reply:
         post = partial(self._post, request, deadline)
         reply = self._interceptor(request, post) if self._interceptor else post()
         self.usage.input_tokens += reply.usage.input_tokens
@@ -111,57 +97,19 @@ class Claude:
         self.usage.output_tokens += reply.usage.output_tokens
         return reply
 
-    def _post(self, request: _Json, deadline: float) -> "Reply":
+    def _post(self, request: _Json, deadline: float) -> Reply:
         if not self._env.anthropic_api_key:
             raise NoAnswer(_NO_KEY)
-        attempt = 1
-        while True:
-            try:
-                return self._attempt(request, deadline)
-            except _Outage as outage:
-                patience = min(_LONGEST_WAIT_SECONDS, deadline - time.monotonic())
-                if attempt == _ATTEMPTS or outage.wait is None or outage.wait >= patience:
-                    # An interceptor sees every request, so that a replay finds each one that it makes.
-                    self._outage = None if self._interceptor else outage.phrase
-                    raise NoAnswer(outage.phrase) from None
-                time.sleep(outage.wait)
-                attempt += 1
+        try:
+            return self._endpoint.post(request, deadline)
+        except Failed as failure:
+            # An interceptor sees every request, so that a replay finds each one that it makes.
+            if isinstance(failure, Outage) and not self._interceptor:
+                self._outage = str(failure)
+            raise NoAnswer(str(failure)) from None
 
-    def _attempt(self, request: _Json, deadline: float) -> "Reply":
-        import anthropic
-
+    def _count_call(self) -> None:
         self.usage.calls += 1
-        try:
-            create = self._client.messages.with_raw_response.create
-            seconds = max(deadline - time.monotonic(), 0)
-            # An HTTP timeout is for each read, so alone it would wait for ever on a reply that trickles in.
-            response = in_background(lambda: create(**request, timeout=seconds)).result(seconds)
-        except (TimeoutError, anthropic.APITimeoutError):
-            raise _Outage(_TOO_SLOW) from None
-        except anthropic.APIConnectionError:
-            raise _Outage("Claude could not be reached", _RETRY_SECONDS) from None
-        except anthropic.APIStatusError as error:
-            raise _status_failure(error) from None
-        except Exception:
-            # A malformed key or address fails inside the HTTP library, whose message may quote it.
-            raise _Outage("Claude could not be called (check the ANTHROPIC_ settings)") from None
-        try:
-            # The SDK does not validate responses, so a proxy's page would pass for a message.
-            return Reply.model_validate_json(response.http_response.content)
-        except ValidationError:
-            raise _Outage("the reply did not come from Claude (check ANTHROPIC_BASE_URL)") from None
-
-    @cached_property
-    def _client(self) -> "Anthropic":
-        from anthropic import Anthropic
-
-        assert self._env.anthropic_api_key is not None
-        # The SDK's own retries obey any Retry-After, however long, and know nothing of the deadline.
-        return Anthropic(
-            api_key=self._env.anthropic_api_key.get_secret_value(),
-            base_url=self._env.anthropic_base_url or "https://api.anthropic.com",
-            max_retries=0,
-        )
 
 
 class Conversation(Generic[Output]):
@@ -198,7 +146,7 @@ class Conversation(Generic[Output]):
         except ValueError:
             raise NoAnswer(_UNREADABLE) from None
 
-    def _turn(self, content: list[_Json], deadline: float) -> "Reply":
+    def _turn(self, content: list[_Json], deadline: float) -> Reply:
         claude = self._claude
         # Three characters to a token errs on the side of stopping early.
         prompt_tokens = len(json.dumps([self._preamble, self._messages, content])) // 3
@@ -229,7 +177,7 @@ class Conversation(Generic[Output]):
             self._messages.append({"role": "assistant", "content": whole})
         return reply
 
-    def _result(self, call: "_Block", deadline: float) -> _Json:
+    def _result(self, call: Block, deadline: float) -> _Json:
         """Every call gets a result, refused or not: the API rejects a history with one missing."""
         result = {"type": "tool_result", "tool_use_id": call.id}
         try:
@@ -237,7 +185,7 @@ class Conversation(Generic[Output]):
         except ToolRefused as refusal:
             return result | {"content": str(refusal) or "Refused.", "is_error": True}
 
-    def _run(self, call: "_Block", deadline: float) -> str:
+    def _run(self, call: Block, deadline: float) -> str:
         if time.monotonic() >= deadline:
             raise ToolRefused(_NO_MORE_TOOLS)
         if (tool := self._tools.get(call.name)) is None:
@@ -276,52 +224,6 @@ class Conversation(Generic[Output]):
             **cached,
             **({"tools": tools} if tools else {}),
         }
-
-
-class _Block(BaseModel, extra="allow", defer_build=True):
-    type: str
-    text: str = ""
-    id: str = ""
-    name: str = ""
-    input: Any = None
-
-
-class _Tokens(BaseModel, defer_build=True):
-    input_tokens: int
-    output_tokens: int
-    cache_creation_input_tokens: int | None = None
-    cache_read_input_tokens: int | None = None
-
-
-class Reply(BaseModel, defer_build=True):
-    content: list[_Block]
-    stop_reason: str
-    usage: _Tokens
-
-    def blocks(self, kind: str) -> list[_Block]:
-        return [block for block in self.content if block.type == kind]
-
-
-class _Outage(Exception):
-    """A failure that any request would meet. `wait` is None where trying again cannot help."""
-
-    def __init__(self, phrase: str, wait: float | None = None) -> None:
-        self.phrase = phrase
-        self.wait = wait
-
-
-def _status_failure(error: "APIStatusError") -> Exception:
-    status, headers = error.status_code, error.response.headers
-    if status in (400, 413, 422):
-        return NoAnswer(f"Claude rejected the request (HTTP {status})")
-    phrase = _STATUSES.get(status, f"Claude was unavailable (HTTP {status})")
-    if headers.get("x-should-retry") == "false" or (status < 500 and status not in (408, 409, 429)):
-        return _Outage(phrase)
-    for header, seconds in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        if headers.get(header, "").isdecimal():
-            return _Outage(phrase, int(headers[header]) * seconds)
-    # A 429 that names no wait is the monthly spend cap.
-    return _Outage(phrase, None if status == 429 else _RETRY_SECONDS)
 
 
 def _validate(model: type[Output], data: Any, schema: _Json) -> Output:

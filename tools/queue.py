@@ -43,20 +43,7 @@ class Queue:
     """Every method raises ServiceError when Redis fails. None retries: the store remembers what is owed."""
 
     def __init__(self, env: Environment, settings: QueueSettings) -> None:
-        if env.mac_redis_url is None:
-            raise MacError("There is no queue. Set MAC_REDIS_URL, or use `triage`, which needs none.")
-        try:
-            self._redis: Any = redis.Redis.from_url(
-                env.mac_redis_url.get_secret_value(),
-                socket_connect_timeout=_CONNECT_SECONDS,
-                socket_timeout=_ANSWER_SECONDS,
-                retry=Retry(NoBackoff(), 0),
-            )
-            # An unknown option in the URL shows only when a connection is made. This one is not opened.
-            pool = self._redis.connection_pool
-            pool.connection_class(**pool.connection_kwargs)
-        except (ValueError, TypeError, redis.RedisError):
-            raise MacError("MAC_REDIS_URL is not valid. Write redis://:password@host:port/0.") from None
+        self._redis = connect(env)
         self._env = env
         self._stream, self._dead = settings.stream, f"{settings.stream}:dead"
         self._idle_ms = round(settings.lease_seconds * 1000)
@@ -176,6 +163,25 @@ class Queue:
         except (redis.RedisError, OSError) as error:
             reason = without_secrets(str(error), self._env)[:200].rstrip(". ")
             raise ServiceError(f"Redis failed: {reason}. Check it and MAC_REDIS_URL.") from None
+
+
+def connect(env: Environment) -> Any:
+    """A client, which connects when it is first asked something."""
+    if env.mac_redis_url is None:
+        raise MacError("There is no queue. Set MAC_REDIS_URL, or use `triage`, which needs none.")
+    try:
+        client = redis.Redis.from_url(
+            env.mac_redis_url.get_secret_value(),
+            socket_connect_timeout=_CONNECT_SECONDS,
+            socket_timeout=_ANSWER_SECONDS,
+            retry=Retry(NoBackoff(), 0),
+        )
+        # An unknown option in the URL shows only when a connection is made. This one is not opened.
+        pool = client.connection_pool
+        pool.connection_class(**pool.connection_kwargs)
+    except (ValueError, TypeError, redis.RedisError):
+        raise MacError("MAC_REDIS_URL is not a valid URL. Write redis://:password@host:port/0.") from None
+    return client
 
 
 def _position(id: str) -> tuple[int, int]:

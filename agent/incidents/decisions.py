@@ -1,13 +1,17 @@
 """Accepting and rejecting an incident. The command line and the Slack buttons both come through here."""
 
+import getpass
 from datetime import UTC, datetime
 
 from ...errors import MacError
 from ...matrix.terms import Tier
 from ...tools.store.database import Store
 from ...tools.store.outbox import Outbox
+from ...tools.workspace import Workspace
 from .announce import Announcer, SlackLetter
+from .delivery import Courier
 from .growth import outgrown
+from .lookup import existing_store, find_incident
 from .model import Decision, Incident, Verdict
 
 _REASON_LENGTH = 2000
@@ -57,16 +61,28 @@ def decide(
     return incident
 
 
-def find_incident(store: Store, incident_id: str) -> Incident:
-    """By its id or the start of it. One that was merged leads to the incident that took its checks."""
-    found = [
-        Incident.model_validate_json(body) for body in store.incidents_named(incident_id.strip().lower())
-    ]
-    if not found or not incident_id.strip():
-        raise MacError(f"{store.name} has no incident {incident_id}. `mac-agent incidents` lists them.")
-    if found[1:]:
-        raise MacError(f"{incident_id} could be {found[0].id} or {found[1].id}. Give more of the id.")
-    return find_incident(store, found[0].merged_into) if found[0].merged_into else found[0]
+def decide_and_deliver(
+    workspace: Workspace,
+    incident_id: str,
+    verdict: Verdict,
+    by: str | None,
+    reason: str | None,
+    *,
+    override: bool = False,
+) -> tuple[Incident, list[str]]:
+    """For the command line. Also returns why any message is still undelivered."""
+    announcer = Announcer(workspace.settings, workspace.env)
+    with existing_store(workspace) as store:
+        incident = decide(store, announcer, incident_id, verdict, by or _login(), reason, override=override)
+        return incident, Courier(store, workspace.env).drain()
+
+
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        # A container's user often has no name.
+        return "the command line"
 
 
 def _check(incident: Incident, verdict: Verdict, reason: str | None, override: bool) -> None:

@@ -21,6 +21,18 @@ def existing_store(workspace: Workspace) -> Iterator[Store]:
         yield store
 
 
+def find_incident(store: Store, incident_id: str) -> Incident:
+    """By its id or the start of it. One that was merged leads to the incident that took its checks."""
+    found = [
+        Incident.model_validate_json(body) for body in store.incidents_named(incident_id.strip().lower())
+    ]
+    if not found or not incident_id.strip():
+        raise MacError(f"{store.name} has no incident {incident_id}. `mac-agent incidents` lists them.")
+    if found[1:]:
+        raise MacError(f"{incident_id} could be {found[0].id} or {found[1].id}. Give more of the id.")
+    return find_incident(store, found[0].merged_into) if found[0].merged_into else found[0]
+
+
 def list_incidents(workspace: Workspace, store: Store, *, closed: bool) -> list[Incident]:
     """Of every target, unless one was named; of every project, outside one."""
     found: list[Incident] = []

@@ -12,11 +12,13 @@ from typing import Any
 
 from ...errors import DeliveryError, MacError
 from ...tools.slack import Message, Slack
+from ...tools.slack_socket import listening
 from ...tools.store.database import Store
 from ...tools.workspace import Workspace
 from ..incidents.announce import Announcer
-from ..incidents.decisions import decide, find_incident
+from ..incidents.decisions import decide
 from ..incidents.delivery import Courier
+from ..incidents.lookup import find_incident
 from ..incidents.model import Verdict
 from ..notes.slack import ACCEPT, EVIDENCE, REASON, REJECT, read_button, reject_form, render_evidence
 
@@ -39,10 +41,10 @@ def serve_buttons(store: Store, workspace: Workspace) -> Iterator[None]:
     # Bolt acknowledges from five threads. Work done on those would make later clicks miss their three seconds.
     with ThreadPoolExecutor(_THREADS, "buttons") as pool:
         buttons = _Buttons(store, Announcer(workspace.settings, env), slack, pool)
-        for action in (ACCEPT, REJECT, EVIDENCE):
-            slack.app.action(action)(buttons.pressed)
-        slack.app.view(REJECT)(buttons.submitted)
-        with slack.listening(env.slack_app_token.get_secret_value()):
+        pressed = {ACCEPT: buttons.pressed, REJECT: buttons.pressed, EVIDENCE: buttons.pressed}
+        with listening(
+            slack.client, env.slack_app_token.get_secret_value(), pressed, {REJECT: buttons.submitted}
+        ):
             yield
 
 

@@ -1,4 +1,4 @@
-"""What a worker shows of itself: its log, `/health` and `/metrics`."""
+"""What a worker shows of itself: `/health` and `/metrics`."""
 
 import json
 import logging
@@ -17,10 +17,7 @@ from prometheus_client.exposition import choose_encoder
 from ...errors import MacError
 from ...tools.claude import Usage
 from ...tools.store.database import Store
-from .logs import setup_logging
 from .metrics import Backlog
-
-__all__ = ["Observer", "setup_logging"]
 
 log = logging.getLogger(__name__)
 

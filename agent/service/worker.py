@@ -18,7 +18,8 @@ from ..incidents.delivery import Courier
 from .buttons import serve_buttons
 from .events import send_waiting
 from .handler import Handler
-from .observe import Observer, setup_logging
+from .logs import setup_logging
+from .observe import Observer
 from .repeat import Surviving, repeating
 
 log = logging.getLogger(__name__)

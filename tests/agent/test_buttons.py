@@ -11,6 +11,7 @@ from slack_sdk import WebClient
 from mac_agent.agent.service.buttons import serve_buttons
 from mac_agent.errors import MacError
 from mac_agent.tools import slack
+from mac_agent.tools.slack_socket import socket_url
 from mac_agent.tools.store.database import Store
 from support.http import DROP
 from support.servers import free_port
@@ -268,7 +269,7 @@ def test_without_an_app_token_there_are_no_buttons_and_nothing_listens(shop, sla
 
 
 def test_the_manifest_has_exactly_the_scopes_that_the_code_needs():
-    used = re.findall(r"\bclient\.(\w+)", inspect.getsource(slack))
+    used = re.findall(r"\bclient\.(\w+)", inspect.getsource(slack) + inspect.getsource(socket_url))
     needed = set().union(*(SCOPES[name] for name in used if callable(getattr(WebClient, name, None))))
 
     assert set(MANIFEST["oauth_config"]["scopes"]["bot"]) == needed

@@ -106,7 +106,7 @@ def test_a_bad_address_is_refused_with_the_mend(store, address):
 
 NOISY = """
 import logging, threading, warnings
-from mac_agent.agent.service.observe import setup_logging
+from mac_agent.agent.service.logs import setup_logging
 from mac_agent.settings import Environment
 
 setup_logging(Environment(slack_bot_token="xoxb-private"))

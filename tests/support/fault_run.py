@@ -32,7 +32,7 @@ _SHORT = {
     "mac_agent.tools.slack._SETTLE_SECONDS": 0.1,
     "mac_agent.tools.pager._TIMEOUT_SECONDS": 0.5,
     "mac_agent.tools.pager._WAITS": (0, 0),
-    "mac_agent.tools.claude._RETRY_SECONDS": 0,
+    "mac_agent.tools.claude_api._RETRY_SECONDS": 0,
     # A lookup must reach as far back as it does on Slack itself.
     "support.slack._PAGE": 200,
 }
