@@ -8,9 +8,9 @@ from ..settings import ClaudeSettings, Environment
 from ..tools.claude import Claude, NoAnswer
 from .diagnosis import Rate, describe
 from .export import DecidedCase
-from .notes import Sample, label_of
 from .recording import Exchange, Tape
 from .results import Frozen
+from .samples import Sample, label_of
 
 
 class Acceptance(Frozen):

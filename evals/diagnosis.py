@@ -43,6 +43,10 @@ class Score(Frozen):
     ok: bool
     reason: str
 
+    @classmethod
+    def unless(cls, reasons: Sequence[str], otherwise: str) -> "Score":
+        return cls(ok=not reasons, reason=" ".join(dict.fromkeys(reasons)) or otherwise)
+
 
 class FaultScore(Frozen):
     truth: Truth

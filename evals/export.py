@@ -3,11 +3,10 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, field_validator
 
-from ..agent.incidents.model import Decision, Incident
+from ..agent.incidents.model import Decision, Incident, Verdict
 from ..agent.triage.findings import Finding, Report
 from ..agent.triage.grounding import mentions
 from ..errors import MacError
@@ -19,8 +18,15 @@ _LIKE_A_VALUE = re.compile(r"""(?<!\w)(?:"[^"]+"|'[^']+'|`[^`]+`)|[\w@+-]+(?:[.,
 
 class DecidedCase(BaseModel, frozen=True):
     report: Report
-    verdict: Literal["accepted", "rejected"]
+    verdict: Verdict
     reason: str | None = None
+
+    @field_validator("report")
+    @classmethod
+    def _has_a_failure(cls, report: Report) -> Report:
+        if not report.finding.failures:
+            raise ValueError("it lists no failure")
+        return report
 
     @property
     def name(self) -> str:

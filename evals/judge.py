@@ -9,8 +9,8 @@ from ..agent.notes.text import lines
 from ..prompts import load_prompt
 from ..tools.claude import Claude, NoAnswer
 from .diagnosis import Score
-from .notes import Sample
 from .results import Frozen
+from .samples import Sample
 
 
 class Grade(BaseModel):

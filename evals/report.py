@@ -9,11 +9,10 @@ import jinja2
 from .decided import Acceptance
 from .diagnosis import Diagnosis, Rate
 from .export import DecidedCase
-from .note_tables import acceptance_rates, claude_facts, claude_rates, note_rates
-from .notes import planted
 from .results import Results
 from .review import Review
-from .tables import headline_rates, misses
+from .samples import planted
+from .tables import acceptance_rates, claude_facts, claude_rates, headline_rates, misses, note_rates
 from .verdict import Verdict
 
 

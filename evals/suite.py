@@ -1,4 +1,4 @@
-"""`mac-agent eval`: chooses cases and runs them, on every core."""
+"""Chooses among the bundled cases and runs them, on every core."""
 
 import atexit
 import os
@@ -87,14 +87,6 @@ def choose_cases(
     if not any(chosen.values()):
         raise MacError("No case meets all of --example, --case and --quick. Widen one, or leave it out.")
     return {example: cases for example, cases in chosen.items() if cases}
-
-
-def environment(*, claude: bool) -> Environment:
-    """A key that happens to be set is never spent unasked."""
-    env = Environment()
-    if claude and not env.anthropic_api_key:
-        raise MacError("--claude needs a key. Set ANTHROPIC_API_KEY, or leave the flag out.")
-    return env if claude else env.model_copy(update={"anthropic_api_key": None})
 
 
 @cache

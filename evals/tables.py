@@ -1,37 +1,26 @@
-"""An eval's diagnosis scores, for a terminal."""
+"""An eval's scores as titled rows, which the terminal and the HTML report both show."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
+from .decided import Acceptance
+from .diagnosis import CaseScore, Rate, Totals, describe
+from .notes import READING_SECONDS, NoteScores
+from .review import ClaudeScores, Cost
 
-from .diagnosis import Accuracy, CaseScore, Diagnosis, Rate, Totals, describe
-from .results import Results
-from .verdict import Verdict
-
-
-def print_diagnosis(results: Results, diagnosis: Diagnosis, verdict: Verdict) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
-    console.print(_overall(diagnosis.overall))
-    for title, groups in (
-        ("Example", diagnosis.by_example),
-        ("Planted kind", diagnosis.by_kind),
-        ("Tag", diagnosis.by_tag),
-    ):
-        console.print(_breakdown(title, groups))
-    sections = {
-        "Misses": [
-            "\n    ".join((case.id, *lines)) for case in diagnosis.cases if (lines := list(misses(case)))
-        ],
-        "Invalid, so not scored": [f"{each.id}: {each.reason}" for each in results.invalid],
-        "Worse than the baseline": verdict.regressions,
-        "Under the floor": verdict.under_floor,
-    }
-    for title, entries in sections.items():
-        if entries:
-            console.print("\n  ".join((f"{title}:", *entries)), end="\n\n", soft_wrap=True)
-    console.print("The eval passed." if verdict.passed else "The eval did not pass.")
+NOT_MEASURED = "not measured"
+_TITLES = {
+    "grounded": "Figures and names are in the evidence",
+    "true_figures": "Row figures agree with the true counts",
+    "cause_first": "The first line names the origin",
+    "origin": "Names the true origin and column",
+    "size": "Gives the fault's size",
+    "failed_checks": "Lists the failed checks",
+    "row_counts": "Shows the row counts",
+    "affected": "Lists the affected models",
+    "next_step": "The next step names the place",
+    "length": f"Reads in {READING_SECONDS} seconds",
+    "no_row_values": "Holds no row values",
+}
 
 
 def headline_rates(totals: Totals) -> dict[str, Rate]:
@@ -46,29 +35,6 @@ def headline_rates(totals: Totals) -> dict[str, Rate]:
     }
 
 
-def rate_table(title: str, rates: Mapping[str, Rate]) -> Table:
-    table = _table(title, "Count", "Share", "95% interval")
-    for name, rate in rates.items():
-        spread = (f"{rate.share:.0%}", "{:.0%} to {:.0%}".format(*rate.interval)) if rate.interval else ()
-        table.add_row(name, _count(rate), *spread)
-    return table
-
-
-def _overall(totals: Totals) -> Table:
-    table = rate_table("Diagnosis", headline_rates(totals))
-    if ratio := totals.incidents_per_fault:
-        table.add_row("Incidents per fault", f"{totals.incidents}/{totals.origin.of}", f"{ratio:.2f}")
-    return table
-
-
-def _breakdown(title: str, groups: Mapping[str, Accuracy]) -> Table:
-    table = _table(title, "Origin", "Kind", "Column", "Tested", "Oddest", "+ SQL")
-    for name, each in groups.items():
-        if each.origin.of:
-            table.add_row(name, *map(_count, (each.origin, each.kind, each.column, *each.baselines.values())))
-    return table
-
-
 def misses(case: CaseScore) -> Iterator[str]:
     for fault in case.faults:
         scores = {"origin": fault.origin, "kind": fault.kind, "column": fault.column}
@@ -81,12 +47,40 @@ def misses(case: CaseScore) -> Iterator[str]:
     yield from (f"false alarm: {reason}" for reason in case.false_alarms)
 
 
-def _table(first: str, *others: str) -> Table:
-    table = Table(first, box=box.SIMPLE_HEAD)
-    for name in others:
-        table.add_column(name, justify="right")
-    return table
+def note_rates(scores: NoteScores) -> dict[str, Rate]:
+    rates = {_TITLES[name]: rate for name, rate in scores.rates.items() if rate.of}
+    return rates | {"Passes every scorer": scores.clean}
 
 
-def _count(rate: Rate) -> str:
-    return f"{rate.count}/{rate.of}" if rate.of else "-"
+def acceptance_rates(acceptance: Acceptance) -> dict[str, Rate]:
+    return {
+        "All notes": acceptance.overall,
+        **{f"  confidence: {name}": rate for name, rate in acceptance.by_confidence.items()},
+        **{f"  kind: {name}": rate for name, rate in acceptance.by_kind.items()},
+    }
+
+
+def claude_rates(scores: ClaudeScores) -> dict[str, Rate]:
+    return {
+        **{f"Judged {name}": rate for name, rate in scores.rubric.items()},
+        "Left unscored by the judge": scores.unscored,
+        "Fell back to the plain note": scores.fell_back,
+    }
+
+
+def claude_facts(scores: ClaudeScores | None) -> dict[str, str]:
+    if scores is None:
+        return dict.fromkeys(("Judge", "Notes that fell back", "Tokens, dollars and seconds"), NOT_MEASURED)
+    reasons = "; ".join(f"{reason} ({count})" for reason, count in scores.fallback_reasons.items())
+    return {
+        "Model": scores.model + ", replayed from a recording" * scores.replayed,
+        "Writing": _cost(scores.writing),
+        "Judging": _cost(scores.judging),
+        **({"Fell back because": reasons} if reasons else {}),
+    }
+
+
+def _cost(cost: Cost) -> str:
+    dollars = f"dollars {NOT_MEASURED}" if cost.dollars is None else f"${cost.dollars:,.3f}"
+    tokens = f"{cost.input_tokens:,} tokens in and {cost.output_tokens:,} out"
+    return f"{tokens}, {dollars}, {cost.seconds:,.1f} seconds, requests: {cost.requests:,}"

@@ -5,12 +5,12 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from mac_agent.agent.triage.findings import Cause
+from mac_agent.cli.scores import print_diagnosis
 from mac_agent.errors import MacError
 from mac_agent.evals.baselines import guess_origins
 from mac_agent.evals.diagnosis import Rate, score_diagnosis
 from mac_agent.evals.facts import Facts
 from mac_agent.evals.results import Invalid, Outcome, Results, Truth
-from mac_agent.evals.tables import print_diagnosis
 from mac_agent.evals.verdict import as_json, decide, read_baseline
 from mac_agent.lineage.project import Node, Project
 from support.findings import failure, report

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from mac_agent.evals.export import read_cases
@@ -64,3 +66,15 @@ def test_a_rejection_is_not_held_against_a_note_that_was_written_later(shop, fil
     shop.record({PAUSE: "error"})
 
     assert shop.cli("incidents", "--export", file).exit_code == 2
+
+
+def test_a_case_whose_failures_were_edited_out_is_refused_by_its_line(shop, file):
+    decided(shop, PAUSE, "accept")
+    shop.cli("incidents", "--export", file)
+    case = json.loads(file.read_text())
+    case["report"]["finding"]["failures"] = []
+    file.write_text(json.dumps(case))
+
+    done = run_cli("eval", "--cases", file)
+
+    assert done.exit_code == 2 and "line 1" in done.err

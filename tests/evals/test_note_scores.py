@@ -3,8 +3,9 @@ import random
 import pytest
 
 from mac_agent.agent.triage.findings import Cause, Claim, Evidence
-from mac_agent.evals.notes import SCORERS, samples_of, score_samples
+from mac_agent.evals.notes import SCORERS, score_samples
 from mac_agent.evals.results import RowCount
+from mac_agent.evals.samples import samples_of
 from support.findings import failure, finding, note, row_counts
 from support.notes import ADDRESS, ORDERS, outcome, report, truth
 

@@ -2,10 +2,10 @@ from html.parser import HTMLParser
 
 from mac_agent.agent.triage.findings import Cause
 from mac_agent.evals.diagnosis import score_diagnosis
-from mac_agent.evals.notes import samples_of
 from mac_agent.evals.report import suite_report
 from mac_agent.evals.results import Invalid, Results
 from mac_agent.evals.review import review
+from mac_agent.evals.samples import samples_of
 from mac_agent.evals.verdict import decide
 from mac_agent.settings import Environment
 from support.findings import note

@@ -1,0 +1,106 @@
+"""An eval's scores in the terminal."""
+
+from collections.abc import Iterator, Mapping
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from ..evals.decided import Acceptance
+from ..evals.diagnosis import Accuracy, Diagnosis, Rate, Totals
+from ..evals.notes import NoteScores
+from ..evals.results import Results
+from ..evals.review import Review
+from ..evals.run import DecidedEval, SuiteEval
+from ..evals.tables import acceptance_rates, claude_facts, claude_rates, headline_rates, misses, note_rates
+from ..evals.verdict import Verdict
+
+_FAILURES_SHOWN = 3
+
+
+def print_eval(done: SuiteEval | DecidedEval) -> None:
+    _print_review(done.review)
+    if isinstance(done, SuiteEval):
+        print_diagnosis(done.results, done.diagnosis, done.verdict)
+    else:
+        _print_acceptance(done.acceptance)
+
+
+def print_diagnosis(results: Results, diagnosis: Diagnosis, verdict: Verdict) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.print(_overall(diagnosis.overall))
+    for title, groups in (
+        ("Example", diagnosis.by_example),
+        ("Planted kind", diagnosis.by_kind),
+        ("Tag", diagnosis.by_tag),
+    ):
+        console.print(_breakdown(title, groups))
+    sections = {
+        "Misses": [
+            "\n    ".join((case.id, *lines)) for case in diagnosis.cases if (lines := list(misses(case)))
+        ],
+        "Invalid, so not scored": [f"{each.id}: {each.reason}" for each in results.invalid],
+        "Worse than the baseline": verdict.regressions,
+        "Under the floor": verdict.under_floor,
+    }
+    for title, entries in sections.items():
+        if entries:
+            console.print("\n  ".join((f"{title}:", *entries)), end="\n\n", soft_wrap=True)
+    console.print("The eval passed." if verdict.passed else "The eval did not pass.")
+
+
+def _print_review(review: Review) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.print(_rate_table("Notes", note_rates(review.notes)))
+    if failures := list(_failures(review.notes)):
+        console.print("\n  ".join(("Notes that fail a scorer:", *failures)), soft_wrap=True)
+    if review.claude:
+        console.print(_rate_table("Claude", claude_rates(review.claude)))
+    facts = (f"{name}: {value}" for name, value in claude_facts(review.claude).items())
+    console.print("\n  ".join(("\nWith Claude:", *facts)), soft_wrap=True)
+
+
+def _print_acceptance(acceptance: Acceptance) -> None:
+    Console(markup=False).print(_rate_table("Accepted by people", acceptance_rates(acceptance)))
+
+
+def _failures(scores: NoteScores) -> Iterator[str]:
+    for name in scores.rates:
+        failed = [note for note in scores.notes if name in note.failed]
+        yield from (f"{name}: {note.case}: {note.scores[name].reason}" for note in failed[:_FAILURES_SHOWN])
+        if more := len(failed[_FAILURES_SHOWN:]):
+            yield f"{name}: and {more} more, which --html and --output show"
+
+
+def _rate_table(title: str, rates: Mapping[str, Rate]) -> Table:
+    table = _table(title, "Count", "Share", "95% interval")
+    for name, rate in rates.items():
+        spread = (f"{rate.share:.0%}", "{:.0%} to {:.0%}".format(*rate.interval)) if rate.interval else ()
+        table.add_row(name, _count(rate), *spread)
+    return table
+
+
+def _overall(totals: Totals) -> Table:
+    table = _rate_table("Diagnosis", headline_rates(totals))
+    if ratio := totals.incidents_per_fault:
+        table.add_row("Incidents per fault", f"{totals.incidents}/{totals.origin.of}", f"{ratio:.2f}")
+    return table
+
+
+def _breakdown(title: str, groups: Mapping[str, Accuracy]) -> Table:
+    table = _table(title, "Origin", "Kind", "Column", "Tested", "Oddest", "+ SQL")
+    for name, each in groups.items():
+        if each.origin.of:
+            table.add_row(name, *map(_count, (each.origin, each.kind, each.column, *each.baselines.values())))
+    return table
+
+
+def _table(first: str, *others: str) -> Table:
+    table = Table(first, box=box.SIMPLE_HEAD)
+    for name in others:
+        table.add_column(name, justify="right")
+    return table
+
+
+def _count(rate: Rate) -> str:
+    return f"{rate.count}/{rate.of}" if rate.of else "-"

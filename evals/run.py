@@ -1,0 +1,114 @@
+"""`mac-agent eval`: the bundled cases or a team's decided ones, from the choice of them to their scores."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..errors import MacError
+from ..settings import Environment
+from .decided import Acceptance, decided_samples, score_acceptance
+from .diagnosis import Diagnosis, score_diagnosis
+from .export import DecidedCase, read_cases
+from .recording import Exchange, Tape, dump_request
+from .report import decided_report, suite_report
+from .results import Results
+from .review import Review, review
+from .samples import Sample, samples_of
+from .suite import choose_cases, run_suite
+from .verdict import Verdict, as_json, decide, read_baseline
+
+
+def evaluate(
+    choice: "Choice", use: "ClaudeUse", cache_dir: Path | None, progress: Callable[[str], None]
+) -> "SuiteEval | DecidedEval | None":
+    """None if a request was dumped, since nothing is then scored."""
+    if choice.decided:
+        if choice != Choice(decided=choice.decided):
+            raise MacError(
+                "--cases goes with none of --example, --case, --quick and --baseline. Leave them out."
+            )
+        cases = read_cases(choice.decided)
+        env, tape = use.open()
+        reviewed = use.review(*decided_samples(cases, env, tape), env, tape, progress)
+        return reviewed and DecidedEval(cases, score_acceptance(cases), reviewed)
+    chosen = choose_cases(choice.examples, choice.patterns, quick=choice.quick)
+    earlier = read_baseline(choice.baseline) if choice.baseline else None
+    env, tape = use.open()
+    results = run_suite(chosen, env, cache_dir, progress, tape)
+    exchanges = [exchange for outcome in results.outcomes for exchange in outcome.exchanges]
+    reviewed = use.review(samples_of(results.outcomes), exchanges, env, tape, progress)
+    diagnosis = score_diagnosis(results.outcomes)
+    return reviewed and SuiteEval(results, diagnosis, decide(results, diagnosis, earlier), reviewed)
+
+
+@dataclass(frozen=True)
+class Choice:
+    examples: tuple[str, ...] = ()
+    patterns: tuple[str, ...] = ()
+    quick: bool = False
+    baseline: Path | None = None
+    decided: Path | None = None
+
+
+@dataclass(frozen=True)
+class ClaudeUse:
+    live: bool
+    record: Path | None
+    replay: Path | None
+    dump: Path | None
+
+    def open(self) -> tuple[Environment, Tape | None]:
+        env = Environment()
+        if not self.live or self.replay or self.dump:
+            # A key that happens to be set is never spent unasked.
+            env = env.model_copy(update={"anthropic_api_key": None})
+        elif not env.anthropic_api_key:
+            raise MacError("--claude needs a key. Set ANTHROPIC_API_KEY, or leave the flag out.")
+        return env, Tape.open(live=self.live, record=self.record, replay=self.replay, dump=bool(self.dump))
+
+    def review(
+        self,
+        samples: Sequence[Sample],
+        exchanges: Sequence[Exchange],
+        env: Environment,
+        tape: Tape | None,
+        progress: Callable[[str], None],
+    ) -> Review | None:
+        if not self.dump:
+            return review(samples, exchanges, env, tape)
+        progress(f"Wrote the first request of {dump_request(exchanges, self.dump)} to {self.dump}.")
+        return None
+
+
+@dataclass(frozen=True)
+class SuiteEval:
+    results: Results
+    diagnosis: Diagnosis
+    verdict: Verdict
+    review: Review
+
+    @property
+    def exit_code(self) -> int:
+        return 0 if self.verdict.passed else 1
+
+    def as_json(self) -> dict[str, Any]:
+        return as_json(self.results, self.diagnosis, self.verdict) | self.review.model_dump(mode="json")
+
+    def as_html(self) -> str:
+        return suite_report(self.results, self.diagnosis, self.verdict, self.review)
+
+
+@dataclass(frozen=True)
+class DecidedEval:
+    cases: Sequence[DecidedCase]
+    acceptance: Acceptance
+    review: Review
+    # People's decisions have no floor.
+    exit_code = 0
+
+    def as_json(self) -> dict[str, Any]:
+        return {"acceptance": self.acceptance.model_dump(mode="json")} | self.review.model_dump(mode="json")
+
+    def as_html(self) -> str:
+        return decided_report(self.cases, self.acceptance, self.review)
