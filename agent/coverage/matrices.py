@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -15,18 +15,23 @@ from ...matrix.yamlfile import MAX_BYTES
 from ...tools.workspace import PROJECT_FILE, Workspace
 
 _NOT_SEARCHED = {"target", "dbt_packages", "dbt_modules", "dbt_internal_packages", "logs", "node_modules"}
+_WORD = re.compile(r"\w+")
 _MODEL = re.compile(rb"^(\xef\xbb\xbf)?model *:", re.MULTILINE)
 _DECISIONS = re.compile(rb"^(\xef\xbb\xbf)?(checks|skipped|system_of_record) *:", re.MULTILINE)
 
 
 class Matrices:
-    def __init__(self, project: Project, workspace: Workspace, more: Sequence[Path]) -> None:
+    def __init__(
+        self, project: Project, workspace: Workspace, more: Sequence[Path], about: Collection[str]
+    ) -> None:
+        """With nodes to be `about`, the project's matrices that have no bearing on them go unread."""
         self.notices: list[str] = []
         self.systems: list[tuple[str, SystemOfRecord]] = []
         self._by_model: dict[str, list[Matrix]] = defaultdict(list)
         self._find = cache(project.find)
         # With --target-path alone, the current folder may be anything, even another project.
         own = _search(workspace.project_dir) if workspace.project_name == project.name else ()
+        own = _bearing_on(about, project, own) if about else own
         given = [file for path in more for file in _given(path)]
         for path in {path.absolute(): None for path in (*own, *given)}:
             self._read(path)
@@ -54,6 +59,23 @@ class Matrices:
             return None
 
 
+def _bearing_on(nodes: Collection[str], project: Project, paths: Iterable[Path]) -> Iterator[Path]:
+    """A matrix can settle a source's system of record by naming anything that is built from that source."""
+    sources = (each for each in project.upstream(nodes) if project.nodes[each].kind == "source")
+    near = _names(project, project.downstream(sources) | project.upstream(nodes))
+    known = _names(project, project.nodes)
+    for path in paths:
+        words = set(_WORD.findall(f"{path.stem} {_text(path).decode(errors='replace')}".lower()))
+        # One that names nothing known is broken, and may be meant for these.
+        if not words.isdisjoint(near) or words.isdisjoint(known):
+            yield path
+
+
+def _names(project: Project, nodes: Iterable[str]) -> set[str]:
+    data = (node for node in map(project.nodes.__getitem__, nodes) if node.is_data)
+    return {word for node in data for word in _WORD.findall(f"{node.name} {node.identifier or ''}".lower())}
+
+
 def _given(path: Path) -> list[Path]:
     if not path.exists():
         raise MacError(f"{path} does not exist. Point --matrix at a matrix file or a folder of them.")
@@ -76,9 +98,13 @@ def _is_matrix(path: Path, root: Path) -> bool:
     """By its text alone, so that one which is too broken to parse is still found and named."""
     if path.parent == root / "matrix":
         return True
+    text = _text(path)
+    return bool(_MODEL.search(text) and _DECISIONS.search(text))
+
+
+def _text(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            text = file.read(MAX_BYTES)
+            return file.read(MAX_BYTES)
     except OSError:
-        return False
-    return bool(_MODEL.search(text) and _DECISIONS.search(text))
+        return b""

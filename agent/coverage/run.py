@@ -27,7 +27,6 @@ def measure(
 ) -> Coverage:
     project = _project(workspace, progress)
     placement = Placement(project, workspace.settings)
-    matrices = Matrices(project, workspace, matrix_paths)
     chosen = [node for node in _chosen(project, names) if layer in (None, placement.layer(node.id))]
     if layer and not chosen:
         raise MacError(
@@ -35,6 +34,7 @@ def measure(
         )
 
     wanted = {node.id for node in chosen}
+    matrices = Matrices(project, workspace, matrix_paths, about=wanted if names else ())
     placed: dict[str, list[PlacedTest]] = defaultdict(list)
     elsewhere = 0
     for test in (node for node in project.nodes.values() if node.kind in ("test", "unit_test")):

@@ -112,6 +112,19 @@ def test_one_system_for_a_join_of_two_sources_answers_only_for_its_readers(shop)
     assert covered(shop, "fct_orders")["sources_without_system_of_record"] == [shop.id("raw.orders")]
 
 
+def test_for_a_named_model_only_the_matrices_that_bear_on_it_are_read(shop):
+    shop.source("raw.island")
+    shop.model("marts/rpt_island", "select * from {{ source('raw', 'island') }}")
+    shop.model("marts/rpt_cousin", "select * from {{ source('raw', 'orders') }}")
+    write(shop, "matrix/rpt_island.yaml", "model: rpt_island\nchecks: [")
+    write(shop, "matrix/other.yaml", "model: rpt_cousin\nchecks: []\nsystem_of_record: {rpt_cousin: Shop}")
+
+    found = covered(shop, "stg_orders")
+
+    assert (found["notices"], found["sources_without_system_of_record"]) == ([], [])
+    assert "rpt_island.yaml" in covered(shop, "rpt_island")["notices"][0]
+
+
 def test_a_packages_models_count_when_named_or_when_there_are_no_others(shop):
     shop.nodes["fct_orders"]["package_name"] = "other"
     assert len(covered(shop)["models"]) == 4
