@@ -14,6 +14,8 @@ from ..settings import Environment
 
 _TIMEOUT_SECONDS = 5
 _WAITS = (0.2, 1.0)
+# Each attempt and each wait between them is bounded by the timeout. One more is to spare.
+LONGEST_SEND_SECONDS = (2 * len(_WAITS) + 2) * _TIMEOUT_SECONDS
 _SUMMARY_LENGTH = 1024
 
 

@@ -28,6 +28,8 @@ class Courier:
         on_attempt: Callable[[str, bool], None] | None = None,
     ) -> None:
         self._outbox = Outbox(store, hold_seconds=hold_seconds)
+        # A page whose sender was killed waits out the hold, so that is no longer than a send can take.
+        self._pages = Outbox(store, hold_seconds=min(hold_seconds, pager.LONGEST_SEND_SECONDS))
         self._env = env
         self._on_attempt = on_attempt or (lambda service, ok: None)
 
@@ -46,15 +48,16 @@ class Courier:
 
     def _drain(self, service: str, send: Callable[[Letter], str | None], patient: bool) -> list[str]:
         failed: dict[int, str] = {}
-        while letter := self._outbox.take(service, skip=failed, patient=patient):
+        outbox = self._pages if service == PAGER else self._outbox
+        while letter := outbox.take(service, skip=failed, patient=patient):
             try:
-                self._outbox.sent(letter, send(letter))
+                outbox.sent(letter, send(letter))
                 self._on_attempt(service, True)
             except DeliveryError as error:
                 self._on_attempt(service, False)
                 failed[letter.id] = str(error)
                 backoff = min(2.0 ** min(letter.attempts, 10), _MAX_BACKOFF_SECONDS[service])
-                self._outbox.failed(letter, str(error), error.retry_after or backoff)
+                outbox.failed(letter, str(error), error.retry_after or backoff)
                 if not error.permanent:
                     # The service is down, and each further letter would wait out the same timeouts.
                     break

@@ -1,4 +1,4 @@
-"""A `publish` or a `triage` that dies after it has held and paged, while it measures the warehouse."""
+"""A `publish` or a `triage` that dies after it has recorded its run, while it pages or measures."""
 
 import json
 import signal
@@ -11,6 +11,7 @@ import pytest
 
 from mac_agent.agent.service.publish import publish
 from mac_agent.agent.triage.run import triage
+from mac_agent.tools import pager
 from mac_agent.tools.store import schema
 from mac_agent.tools.store.database import Store
 from mac_agent.tools.warehouse.base import Warehouse
@@ -202,3 +203,18 @@ def test_an_acceptance_given_with_no_gap_takes_the_next_one_as_its_limit(accepte
     lab.triage()
 
     assert gate(lab).exit_code == 1
+
+
+def test_a_page_whose_sender_was_killed_goes_out_half_a_minute_later(shop, pager_api):
+    shop.build({"unique_fct_orders_order_id": "fail"})
+    with mock.patch.object(pager, "send", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+        shop.triage()
+    [letter] = shop.stored()["mac_outbox"]
+    with Store(shop.state) as store, store.transaction() as connection:
+        connection.execute(
+            schema.outbox.update().values(held_until=letter.held_until - timedelta(seconds=30))
+        )
+
+    shop.triage()
+
+    assert len(pager_api.pages) == 1
