@@ -29,14 +29,14 @@ def lineage(
     """Show what is upstream and downstream of a model or a column, or the whole project."""
     from pydantic_core import to_json
 
-    from ..lineage.artifacts import read_artifacts
+    from ..lineage.artifacts import read_sql
     from ..lineage.columns import ColumnLineage
     from ..lineage.seeds import add_seed_columns
     from ..lineage.views import view
     from ..tools.workspace import Workspace
 
     workspace = Workspace.locate(project_dir, profiles_dir, target, target_path, state)
-    project = read_artifacts(workspace.target_path).project
+    project = read_sql(workspace.target_path)
     add_seed_columns(project, workspace.project_dir)
     shown = view(ColumnLineage(project, cache_dir=workspace.cache_dir), subject)
     if output is Drawing.JSON:

@@ -46,13 +46,7 @@ _CATALOG = TypeAdapter(_Catalog)
 def read_artifacts(target_path: Path, *, skip_bad_catalog: bool = False) -> Artifacts:
     """The manifest must be there; results, freshness and the catalog are read if they are."""
     project = read_manifest(target_path / "manifest.json")
-    results, sources = target_path / "run_results.json", target_path / "sources.json"
-    run = read_results(results) if results.exists() else None
-    # `parse`, `ls` and `source freshness` rewrite the manifest without compiled SQL, and leave the results.
-    for result in run.results.values() if run else ():
-        if result.sql and (node := project.nodes.get(result.node)):
-            node.sql = result.sql
-    _add_compiled_files(project, run, target_path / "compiled")
+    run, sources = _add_run(project, target_path), target_path / "sources.json"
     notices = ()
     try:
         add_catalog(project, target_path)
@@ -61,6 +55,26 @@ def read_artifacts(target_path: Path, *, skip_bad_catalog: bool = False) -> Arti
             raise
         notices = (f"Went on without the catalog: {error}",)
     return Artifacts(project, run, read_freshness(sources) if sources.exists() else None, notices)
+
+
+def read_sql(target_path: Path) -> Project:
+    """The nodes with their SQL and columns, for a reader that asks nothing about runs or edits."""
+    project = read_manifest(target_path / "manifest.json", fingerprints=False)
+    if any(node.kind in ("model", "snapshot") and not node.sql for node in project.nodes.values()):
+        _add_run(project, target_path)
+    add_catalog(project, target_path)
+    return project
+
+
+def _add_run(project: Project, target_path: Path) -> Invocation | None:
+    results = target_path / "run_results.json"
+    run = read_results(results) if results.exists() else None
+    # `parse`, `ls` and `source freshness` rewrite the manifest without compiled SQL, and leave the results.
+    for result in run.results.values() if run else ():
+        if result.sql and (node := project.nodes.get(result.node)):
+            node.sql = result.sql
+    _add_compiled_files(project, run, target_path / "compiled")
+    return run
 
 
 def _add_compiled_files(project: Project, run: Invocation | None, folder: Path) -> None:

@@ -92,17 +92,20 @@ _MANIFEST = TypeAdapter(_Manifest)
 _sorted_json = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
 
-def read_manifest(path: Path) -> Project:
+def read_manifest(path: Path, *, fingerprints: bool = True) -> Project:
     raw = read_json(path, _MANIFEST, needs="nodes", made_by="dbt build")
     metadata = raw.get("metadata", {})
     adapter = metadata.get("adapter_type") or ""
-    macro_digest = _macro_digests(raw.get("macros") or {}, adapter)
-    nodes = {
-        unique_id: _node(unique_id, entry, macro_digest)
+    entries = {
+        unique_id: entry
         for section in ("sources", "nodes", "unit_tests", "exposures")
         for unique_id, entry in (raw.get(section) or {}).items()
         if (entry.get("config") or {}).get("enabled") is not False
     }
+    nodes = {unique_id: _node(unique_id, entry) for unique_id, entry in entries.items()}
+    macro_digest = _macro_digests(raw.get("macros") or {}, adapter)
+    for node in nodes.values() if fingerprints else ():
+        node.fingerprint = _fingerprint(node, entries[node.id], macro_digest)
     return Project(
         name=metadata.get("project_name") or _root_package(nodes, metadata.get("project_id")),
         adapter=adapter,
@@ -112,7 +115,7 @@ def read_manifest(path: Path) -> Project:
     )
 
 
-def _node(unique_id: str, raw: _Node, macro_digest: Callable[[str], str]) -> Node:
+def _node(unique_id: str, raw: _Node) -> Node:
     kind = raw.get("resource_type") or unique_id.partition(".")[0]
     name = raw.get("name") or unique_id
     full_config: dict[str, Any] = dict(raw.get("config") or {})
@@ -120,8 +123,6 @@ def _node(unique_id: str, raw: _Node, macro_digest: Callable[[str], str]) -> Nod
     if "severity" in config:
         config["severity"] = str(config["severity"]).lower()
     depends_on = raw.get("depends_on") or {}
-    raw_code = raw.get("raw_code") or raw.get("raw_sql") or ""
-    test = _test(raw) if kind == "test" else None
     meta = {**(raw.get("source_meta") or {}), **(raw.get("meta") or {}), **(full_config.get("meta") or {})}
     if owner := raw.get("owner"):
         meta.setdefault("owner", owner.get("name") or owner.get("email"))
@@ -147,7 +148,7 @@ def _node(unique_id: str, raw: _Node, macro_digest: Callable[[str], str]) -> Nod
         meta=meta,
         config=config,
         description=raw.get("description") or "",
-        raw_code=raw_code,
+        raw_code=raw.get("raw_code") or raw.get("raw_sql") or "",
         sql=raw.get("compiled_code") or raw.get("compiled_sql"),
         documented=tuple(raw.get("columns") or ()),
         has_freshness=kind == "source"
@@ -155,18 +156,20 @@ def _node(unique_id: str, raw: _Node, macro_digest: Callable[[str], str]) -> Nod
             isinstance(rule, dict) and rule.get("count") is not None
             for rule in (raw.get("freshness") or full_config.get("freshness") or {}).values()
         ),
-        test=test,
+        test=_test(raw) if kind == "test" else None,
     )
     if node.is_data and not node.is_ephemeral:
         # Old manifests give seeds no relation_name.
         parts = (node.database, node.schema, node.identifier)
         node.relation = raw.get("relation_name") or ".".join(filter(None, parts))
-    macros = sorted(map(macro_digest, set(depends_on.get("macros") or ())))
-    inputs = [test and test.arguments, raw.get("given"), raw.get("expect")]
-    node.fingerprint = _digest(
-        _sorted_json([raw_code.replace("\r\n", "\n"), list(filter(None, macros)), config, inputs])
-    )
     return node
+
+
+def _fingerprint(node: Node, raw: _Node, macro_digest: Callable[[str], str]) -> str:
+    macros = sorted(map(macro_digest, set((raw.get("depends_on") or {}).get("macros") or ())))
+    inputs = [node.test and node.test.arguments, raw.get("given"), raw.get("expect")]
+    code = node.raw_code.replace("\r\n", "\n")
+    return _digest(_sorted_json([code, list(filter(None, macros)), node.config, inputs]))
 
 
 def _test(raw: _Node) -> TestSpec:

@@ -146,8 +146,8 @@ class Project:
         """The model, seed, snapshot or source that a person means by a name, label or unique id."""
         if name in self.nodes:
             return self.nodes[name]
-        data = [node for node in self.nodes.values() if node.is_data]
         wanted = name.lower()
+        data = self._called.get(wanted, [])
         found = (
             [node for node in data if node.label.lower() == wanted]
             or [node for node in data if node.name.lower() == wanted and node.latest]
@@ -158,9 +158,18 @@ class Project:
             return found[0]
         if found:
             raise MacError(f"{name} could be {' or '.join(node.id for node in found)}. Use one of these ids.")
-        close = get_close_matches(wanted, [node.label for node in data], n=1)
+        close = get_close_matches(wanted, [node.label for node in self.nodes.values() if node.is_data], n=1)
         mend = f"Did you mean {close[0]}?" if close else "`mac-agent lineage` lists the names."
         raise MacError(f"{self.name} has no model, seed, snapshot or source named {name}. {mend}")
+
+    @cached_property
+    def _called(self) -> dict[str, list[Node]]:
+        called: dict[str, list[Node]] = {}
+        for node in self.nodes.values():
+            names = (node.label, node.name, node.identifier or "") if node.is_data else ()
+            for name in set(map(str.lower, names)):
+                called.setdefault(name, []).append(node)
+        return called
 
 
 def _reach(graph: "nx.DiGraph[str]", nodes: Iterable[str]) -> set[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import lru_cache, reduce
+from functools import lru_cache
 
 import sqlglot
 from sqlglot import exp
@@ -37,15 +37,21 @@ def column(name: str, table: str | None = None) -> exp.Column:
 def relation(node: Node, dialect: str) -> exp.Table | exp.Subquery:
     """What to select from. For a DuckDB source, dbt's relation can be a file, a function or a subquery."""
     with suppress(SqlglotError):
-        select = sqlglot.parse_one(f"from {node.relation}", dialect=dialect)
-        if source := select.args.get("from_"):
-            return source.this.pop()
+        return sqlglot.parse_one(f"from {node.relation}", dialect=dialect, into=exp.From).this.pop()
     return exp.table_(node.identifier or node.name, node.schema, node.database, quoted=True)
 
 
 def union_all(queries: Sequence[exp.Query]) -> exp.Query:
     """The queries become part of it."""
-    return reduce(lambda left, right: exp.Union(this=left, expression=right, distinct=False), queries)
+    whole, *rest = queries
+    for each in rest:
+        whole = exp.Union(this=whole, expression=each, distinct=False)
+    return whole
+
+
+def select_from(rows: exp.Query, alias: str, *expressions: exp.Expr) -> exp.Select:
+    """For a large tree, which a template would copy. It and the expressions become part of the result."""
+    return exp.Select(expressions=list(expressions), from_=exp.From(this=rows.subquery(alias, copy=False)))
 
 
 # Bounded, since some templates are put together for one use.

@@ -57,6 +57,7 @@ class History:
         self._read = lambda: store.reading(project.name, target)
         self._spoiled = [(span, project.downstream([span.origin])) for span in spoiled]
         self._later: dict[datetime, set[str]] = {}
+        self._passed: dict[datetime, set[str]] = {}
         self._past: dict[tuple[str, datetime], Past] = {}
 
     def of(self, node: str, good_until: datetime) -> Past:
@@ -83,6 +84,13 @@ class History:
             with self._read() as ledger:
                 self._later[at] = ledger.built_after(at)
         return self._later[at]
+
+    def passed_at(self, at: datetime) -> set[str]:
+        """What the run of that time built or passed, and nothing has run since."""
+        if at not in self._passed:
+            with self._read() as ledger:
+                self._passed[at] = ledger.passed_at(at)
+        return self._passed[at]
 
     def tests_ever_run(self, package: str) -> set[str]:
         with self._read() as ledger:

@@ -11,7 +11,7 @@ from ...tools.store.ledger import Code, Ledger
 def remember_code(ledger: Ledger, project: Project, run: Invocation) -> None:
     ran = {result.node for result in run.results.values() if result.outcome is not Outcome.SKIPPED}
     nodes = [project.nodes[node] for node in project.upstream(ran) if project.nodes[node].kind != "source"]
-    known = ledger.code([node.id for node in nodes], until=run.at)
+    known = ledger.code_marks([node.id for node in nodes], until=run.at)
     changed: list[Code] = []
     for node in nodes:
         was = known.get(node.id)

@@ -47,8 +47,9 @@ class Investigator:
         if not moved and (verdict := self._same_as_before(case, court)):
             return verdict
         suspects = sorted(self.suspects(case), key=lambda suspect: -prior(case, suspect))
+        proven = {each.winner.suspect for each in self._proven if each.winner and each.winner.cleared}
         trials = [
-            court.try_suspect(each) if rank < MAX_TRIALS else Trial(each)
+            court.try_suspect(each, is_proven=each in proven) if rank < MAX_TRIALS else Trial(each)
             for rank, each in enumerate(suspects)
         ]
         if not any(trial.cleared and trial.suspect.strength >= STRONG for trial in trials):
@@ -191,7 +192,7 @@ class Investigator:
 
     def _same_as_before(self, case: Case, court: Court) -> Verdict | None:
         """One fault fails many tests. If an undo that is already proven clears this one too, look no further."""
-        upstream = {node.id for node in case.ancestors}
+        upstream = self.scene.project.upstream([case.check.id])
         for verdict in self._proven:
             winner = verdict.winner
             if (
@@ -200,9 +201,11 @@ class Investigator:
                 and winner.suspect.node in upstream
                 and winner.precision is Precision.EXACT
             ):
-                trial = court.try_suspect(replace(winner.suspect, undos=(winner.undo,)))
+                trial = court.try_suspect(replace(winner.suspect, undos=(winner.undo,)), is_proven=True)
                 if trial.cleared:
-                    return Verdict(case, verdict.cause, replace(trial, suspect=winner.suspect))
+                    return Verdict(
+                        case, verdict.cause, replace(trial, suspect=winner.suspect), is_borrowed=True
+                    )
         return None
 
     def _stale(self, case: Case) -> Verdict:
@@ -217,7 +220,7 @@ class Investigator:
         """The probes see the warehouse as it is now, which may not be what dbt saw."""
         question, now = case.question, court.as_stored
         later = self.scene.history.built_after(question.at)
-        rebuilt = [node.label for node in case.ancestors if node.id in later]
+        rebuilt = [node.label for node in case.ancestors if node.id in later] if later else []
         if rebuilt:
             return [f"{rebuilt[0]} was rebuilt after this failure, so the probes saw newer data."]
         if now and not case.crashed and (now.passes or case.failure.size not in (None, now.failures)):

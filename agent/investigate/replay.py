@@ -1,13 +1,13 @@
 """Evaluates a check over the lineage with one node changed, as a single read-only query."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from sqlglot import exp
 
 from ...lineage.incremental import from_scratch
 from ...lineage.project import Node
 from ...lineage.queries import Queries, Unreadable
-from ...lineage.templates import query, relation
+from ...lineage.templates import query, relation, select_from
 
 
 class Replay:
@@ -15,6 +15,7 @@ class Replay:
         self._queries = queries
         self._project = queries.project
         self._recipes: dict[str, exp.Query | None] = {}
+        self._reached: dict[frozenset[str], frozenset[str]] = {}
 
     def over(self, asked: exp.Query, replaced: Mapping[str, exp.Query]) -> exp.Query:
         """`asked`, with the replaced nodes and every model between them and it computed afresh."""
@@ -39,14 +40,17 @@ class Replay:
         body = link(asked, None)
         if not ctes:
             return body
-        whole = query("select * from _body as checked", body=body)
+        whole = select_from(body, "checked", exp.Star())
         for name, cte in ctes.items():
             whole.with_(name, as_=cte, copy=False)
         return whole
 
-    def reached(self, replaced: Mapping[str, exp.Query]) -> set[str]:
+    def reached(self, replaced: Iterable[str]) -> frozenset[str]:
         """The nodes that a change reaches in a replay. A snapshot or a Python model keeps what it has stored."""
-        reached, waiting = set(replaced), list(replaced)
+        key = frozenset(replaced)
+        if key in self._reached:
+            return self._reached[key]
+        reached, waiting = set(key), list(key)
         while waiting:
             for child in self._project.children(waiting.pop()):
                 node = self._project.nodes[child]
@@ -58,7 +62,7 @@ class Replay:
                 ):
                     reached.add(child)
                     waiting.append(child)
-        return reached
+        return self._reached.setdefault(key, frozenset(reached))
 
     def recipe(self, node_id: str) -> exp.Query | None:
         """The query that would build the model from nothing."""

@@ -6,6 +6,7 @@ from typing import Literal
 
 from sqlglot import exp
 
+from ...lineage.conditions import conjuncts
 from ...lineage.queries import EPHEMERAL_PREFIX
 from ...lineage.templates import query
 
@@ -109,7 +110,7 @@ def _terms(clause: exp.Expr | None) -> list[exp.Expr]:
         return []
     if not isinstance(clause, exp.Where | exp.Having | exp.Qualify):
         return [clause]
-    return list(clause.this.flatten()) if isinstance(clause.this, exp.And) else [clause.this]
+    return conjuncts(clause.this)
 
 
 def _links_tables(term: exp.Expr) -> bool:

@@ -7,12 +7,12 @@ from functools import cached_property
 from itertools import combinations
 from typing import Any
 
-import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
+from ...lineage.parsing import parse_statements
 from ...lineage.queries import Unreadable
-from ...lineage.templates import query
+from ...lineage.templates import query, select_from, sql
 from ...tools.warehouse.base import QueryFailed, TimedOut, WarehouseError
 from ..history.lenses import Lens, any_number
 from .scene import Case
@@ -64,7 +64,8 @@ class Court:
         """The check as it stands now, or None if it cannot be run here."""
         return self.judge({})
 
-    def try_suspect(self, suspect: Suspect) -> Trial:
+    def try_suspect(self, suspect: Suspect, *, is_proven: bool = False) -> Trial:
+        """`is_proven`: its undo has cleared another check, which recomputing alone did not."""
         baseline = self.as_stored
         trial, tried = Trial(suspect), list[Undo]()
         for undo in suspect.undos if baseline and not baseline.passes else ():
@@ -72,7 +73,7 @@ class Court:
             after = self.judge({undo.node: undo.query}) if self._reaches(undo) else None
             if after is None:
                 continue
-            if after.passes and not self._control_fails(undo):
+            if after.passes and not (is_proven and self._is_fresh(undo)) and not self._control_fails(undo):
                 # Recomputing clears it by itself, so this undo shows nothing.
                 return Trial(suspect) if not trial.cleared else trial
             tried.append(undo)
@@ -160,15 +161,10 @@ class Court:
         limit = config.get("error_if" if self._case.failure.status == "fail" else "warn_if", "!= 0")
         if config.get("limit"):
             rows = query("select * from _rows as limited limit _n", rows=rows, n=int(config["limit"]))
-        failures, fails = (
-            sqlglot.parse_one(text, dialect=self._scene.project.dialect) for text in (calc, f"{calc} {limit}")
-        )
-        return query(
-            "select _failures as failures, case when _fails then 1 else 0 end as fails from _rows as failing",
-            failures=failures,
-            fails=fails,
-            rows=rows,
-        )
+        dialect = self._scene.project.dialect
+        failures, fails = (parse_statements(text, dialect)[0] for text in (calc, f"{calc} {limit}"))
+        verdict = sql("case when _fails then 1 else 0 end", fails=fails)
+        return select_from(rows, "failing", failures.as_("failures"), verdict.as_("fails"))
 
     @cached_property
     def _asked(self) -> exp.Query | None:
@@ -182,12 +178,25 @@ class Court:
         check, project = self._case.check, self._scene.project
         if undo.node == check.id:
             return True
-        reached = self._scene.replay.reached({undo.node: undo.query})
+        reached = self._scene.replay.reached([undo.node])
         if by_every_path:
             between = project.downstream([undo.node]) & {node.id for node in self._case.ancestors}
             return between <= reached
-        return any(
-            parent in reached for parent in (*check.depends_on, *self._scene.lineage.step(check.id).reads)
+        return not reached.isdisjoint(project.parents(check.id)) or not reached.isdisjoint(
+            self._scene.lineage.step(check.id).reads
+        )
+
+    def _is_fresh(self, undo: Undo) -> bool:
+        """Whether this run built from nothing all that a replay recomputes, so that dbt has run the control."""
+        built = self._scene.history.passed_at(self._case.question.at)
+        project = self._scene.project
+        between = self._scene.replay.reached([undo.node]) & project.upstream([self._case.check.id])
+        return all(
+            node.is_ephemeral
+            or (
+                node.id in built and node.materialized in ("table", "view") and "post-hook" not in node.config
+            )
+            for node in map(project.nodes.__getitem__, between - {undo.node})
         )
 
     def _control_fails(self, undo: Undo) -> bool:

@@ -40,6 +40,8 @@ class Verdict:
     # Models whose code was compared and found the same.
     unedited: Sequence[str] = ()
     blind_spots: Sequence[str] = ()
+    # The cause was found for another failure, and only tried on this one.
+    is_borrowed: bool = False
 
 
 def prior(case: Case, suspect: Suspect) -> float:

@@ -28,7 +28,8 @@ def by_cause(verdicts: Sequence[Verdict], project: Project) -> list[list[Verdict
 def _standing(verdict: Verdict) -> tuple[bool, bool, float]:
     # dbt's own word that a source is stale beats a guess from its row count.
     is_freshness = verdict.case.failure.what == "freshness"
-    points = 0 if not verdict.winner else 1 if is_freshness else score(verdict.case, verdict.winner)
+    winner = None if verdict.is_borrowed else verdict.winner
+    points = 0 if not winner else 1 if is_freshness else score(verdict.case, winner)
     return verdict.cause.confidence is Confidence.CONFIRMED, is_freshness, points
 
 

@@ -131,28 +131,30 @@ class _Recorder:
         self.recorded.failed |= {failure.check for failure in failures}
 
     def _update_states(self, news: Invocation, gone: set[str], is_late: bool) -> None:
+        states, nodes = self._states, self._project.nodes
         changed: list[NodeState] = []
-        at = news.at
-        used = self._project.upstream(
-            node for node, result in news.results.items() if result.outcome is Outcome.PASSED
-        )
-        for node in self._project.nodes.values():
-            now = was = self._states.get(node.id)
-            if not is_late:
-                guards = self._guards(node)
-                now = replace(was or NodeState(node.id, node.label, guards), label=node.label, guards=guards)
-            if now is None:
-                continue
-            outcome = news.results[node.id].outcome if node.id in news.results else Outcome.SKIPPED
-            # An ephemeral model has no result of its own, and runs inside whatever reads it.
-            if outcome is Outcome.PASSED or (node.is_ephemeral and node.id in used and not now.ran_at):
-                now = replace(now, ran_at=at, passed_at=at)
-            elif outcome.is_failure:
-                now = replace(now, ran_at=at)
-            if now != was:
-                self._states[node.id] = now
-                changed.append(now)
+        for node in () if is_late else nodes.values():
+            was, label, guards = states.get(node.id), node.label, self._guards(node)
+            if not was or (was.label, was.guards) != (label, guards):
+                changed.append(replace(was or NodeState(node.id, label, guards), label=label, guards=guards))
+        states |= {state.node: state for state in changed}
+        passed = {node for node, result in news.results.items() if result.outcome is Outcome.PASSED}
+        failed = _failed(news)
+        # An ephemeral model has no result of its own, and runs inside whatever reads it.
+        unrun = {
+            node
+            for node in nodes.keys() & states.keys()
+            if nodes[node].is_ephemeral and not states[node].ran_at
+        }
+        passed |= unrun and unrun & self._project.upstream(passed)
+        for node in (passed | failed) & states.keys():
+            was = states[node]
+            states[node] = NodeState(
+                node, was.label, was.guards, news.at, news.at if node in passed else was.passed_at
+            )
         self._ledger.save(changed)
+        self._ledger.mark_passed(passed, news.at)
+        self._ledger.mark_failed(failed, news.at)
         self._ledger.forget_nodes(gone)
 
     def _guards(self, node: Node) -> list[str]:

@@ -438,3 +438,18 @@ def test_hosted_catalogs_are_addressed_and_matched_by_their_own_rules(dialect, r
         [(*stored, "b", "TEXT", 2), (*stored, "a", "INT", 1), ("SHOP", "other", "c", "INT", 1)]
     )
     assert list(found["orders"].items()) == [("a", "INT"), ("b", "TEXT")]
+
+
+def test_dropping_duckdbs_cache_frees_its_blocks_and_keeps_the_users_memory_limit(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    build("store.duckdb", "create table big as select random() as x from range(4000000)")
+    state = sql("select current_setting('memory_limit'), sum(memory_usage_bytes) from duckdb_memory()")
+
+    with connect(tmp_path, {**LOCAL, "settings": {"memory_limit": "512MiB"}}) as warehouse:
+        warehouse.query(sql("select sum(x) from big"))
+        [(_, before)] = warehouse.query(state)
+        warehouse.drop_cache()
+        [(limit, after)] = warehouse.query(state)
+
+    assert limit == "512.0 MiB"
+    assert after < before / 2

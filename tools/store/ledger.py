@@ -1,17 +1,17 @@
 """The state of one project and target, within one transaction."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 from importlib import import_module
-from itertools import islice
+from itertools import islice, starmap
 from typing import Any, Self, TypeVar
 
 import sqlalchemy as sa
 
 from . import schema
 
-Record = TypeVar("Record")
+Record = TypeVar("Record", "Run", "NodeState", "Build", "Code", "CodeMark")
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,16 @@ class Code:
     config: dict[str, Any]
 
 
-PerNode = TypeVar("PerNode", Build, Code)
+@dataclass(frozen=True)
+class CodeMark:
+    """Enough of a `Code` to tell whether it has changed."""
+
+    node: str
+    fingerprint: str
+    digest: str
+
+
+PerNode = TypeVar("PerNode", Build, Code, CodeMark)
 
 
 @dataclass(frozen=True)
@@ -82,7 +91,7 @@ class Ledger:
         return next(self._read(schema.runs, Run, schema.runs.c.invocation == invocation), None)
 
     def last_run(self, *conditions: sa.ColumnElement[bool]) -> Run | None:
-        query = self._select(schema.runs, *conditions).order_by(schema.runs.c.at.desc()).limit(1)
+        query = self._select(schema.runs, Run, *conditions).order_by(schema.runs.c.at.desc()).limit(1)
         return next(self._records(query, Run), None)
 
     def last_build_run(self, before: datetime | None = None) -> Run | None:
@@ -98,6 +107,19 @@ class Ledger:
     def nodes(self) -> dict[str, NodeState]:
         return {state.node: state for state in self._read(schema.nodes, NodeState)}
 
+    def passed_at(self, at: datetime) -> set[str]:
+        nodes = schema.nodes.c
+        query = sa.select(nodes.node).where(
+            nodes.ledger == self.id, nodes.passed_at == at, nodes.ran_at == at
+        )
+        return set(self.connection.scalars(query))
+
+    def mark_passed(self, nodes: Collection[str], at: datetime) -> None:
+        self._set_nodes(nodes, ran_at=at, passed_at=at)
+
+    def mark_failed(self, nodes: Collection[str], at: datetime) -> None:
+        self._set_nodes(nodes, ran_at=at)
+
     def forget_nodes(self, nodes: Collection[str]) -> None:
         for some in _chunks(nodes):
             self.connection.execute(
@@ -110,7 +132,7 @@ class Ledger:
         """The newest `limit` in the span, oldest first."""
         at = schema.builds.c.at
         span = (at > after if after else sa.true(), at <= until if until else sa.true())
-        query = self._select(schema.builds, schema.builds.c.node == node, *span)
+        query = self._select(schema.builds, Build, schema.builds.c.node == node, *span)
         return list(self._records(query.order_by(schema.builds.c.slot.desc()).limit(limit), Build))[::-1]
 
     def built_after(self, at: datetime) -> set[str]:
@@ -124,6 +146,9 @@ class Ledger:
     def code(self, nodes: Collection[str], until: datetime | None = None) -> dict[str, Code]:
         """What each node last ran, as of `until`."""
         return self._newest(schema.code, Code, nodes, schema.code.c.at <= until if until else sa.true())
+
+    def code_marks(self, nodes: Collection[str], until: datetime) -> dict[str, CodeMark]:
+        return self._newest(schema.code, CodeMark, nodes, schema.code.c.at <= until)
 
     def nodes_with_code(self, prefix: str) -> set[str]:
         """Every node that has ever run, those since removed from the project included."""
@@ -162,6 +187,11 @@ class Ledger:
             )
         )
 
+    def _set_nodes(self, nodes: Collection[str], **values: datetime) -> None:
+        these = schema.nodes.update().where(schema.nodes.c.ledger == self.id).values(values)
+        for some in _chunks(nodes):
+            self.connection.execute(these.where(schema.nodes.c.node.in_(some)))
+
     def _incidents(self, condition: sa.ColumnElement[bool], limit: int | None = None) -> list[str]:
         """Newest first."""
         incidents = schema.incidents.c
@@ -188,17 +218,19 @@ class Ledger:
             found |= {row.node: row for row in rows}
         return found
 
-    def _select(self, table: sa.Table, *conditions: sa.ColumnElement[bool]) -> sa.Select[Any]:
-        columns = [column for column in table.c if column.name != "ledger"]
+    def _select(
+        self, table: sa.Table, record: type[Record], *conditions: sa.ColumnElement[bool]
+    ) -> sa.Select[Any]:
+        columns = [table.c[field.name] for field in fields(record)]
         return sa.select(*columns).where(table.c.ledger == self.id, *conditions)
 
     def _read(
         self, table: sa.Table, record: type[Record], *conditions: sa.ColumnElement[bool]
     ) -> Iterator[Record]:
-        return self._records(self._select(table, *conditions), record)
+        return self._records(self._select(table, record, *conditions), record)
 
     def _records(self, query: sa.Select[Any], record: type[Record]) -> Iterator[Record]:
-        return (record(**row) for row in self.connection.execute(query).mappings().all())
+        return starmap(record, self.connection.execute(query).all())
 
 
 def upsert(connection: sa.Connection, table: sa.Table, rows: Sequence[dict[str, Any]]) -> None:

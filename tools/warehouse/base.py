@@ -105,9 +105,7 @@ class Warehouse:
         # DuckDB lists a view's columns as they were when it was made, and dbt never remakes a source.
         sources = {node.id: tables[node.id] for node in nodes if node.kind == "source" and node.id in found}
         if self._adapter == "duckdb" and sources:
-            for listing in statements.duckdb_descriptions(sources):
-                with suppress(QueryFailed):
-                    found |= listing.read(self.query(listing.query))
+            found |= self._described_views(sources)
         for node in unlisted:
             with suppress(QueryFailed):
                 everything = exp.select("*").from_(tables[node])
@@ -212,6 +210,16 @@ class Warehouse:
                 for node in listing.tables:
                     del unlisted[node]
         return found, list(unlisted)
+
+    def _described_views(self, tables: dict[str, Source]) -> dict[str, dict[str, str]]:
+        found: dict[str, dict[str, str]] = {}
+        with suppress(QueryFailed):
+            names = {name for (name,) in self.query(statements.duckdb_views())}
+            tables = {node: table for node, table in tables.items() if table.name.lower() in names}
+        for listing in statements.duckdb_descriptions(tables):
+            with suppress(QueryFailed):
+                found |= listing.read(self.query(listing.query))
+        return found
 
     def _smaller_batches(self, tables: dict[str, Source], error: QueryFailed) -> list[list[str]]:
         nodes = list(tables)

@@ -1,7 +1,7 @@
 """A local DuckDB file, opened read-only and without dbt."""
 
+import math
 import re
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -95,17 +95,16 @@ class DuckSession:
     def run(self, sql: str, seconds: float) -> Result:
         assert self._connection
         connection = self._connection
-        timer = threading.Timer(seconds, connection.interrupt)
         try:
-            connection.execute("begin transaction read only")
-            timer.start()
+            connection.execute(
+                f"set max_execution_time = {math.ceil(seconds * 1000)}; begin transaction read only"
+            )
             cursor = connection.execute(sql)
             return Result([(name, str(kind)) for name, kind, *_ in cursor.description], cursor.fetchall())
         except Exception as error:
             # Turning a value into Python's can fail with any error, not just DuckDB's own.
             raise Refused(str(error)) from None
         finally:
-            timer.cancel()
             try:
                 connection.rollback()
             except Exception:

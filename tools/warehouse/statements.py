@@ -98,11 +98,14 @@ class ColumnListing:
 
 def column_listings(tables: dict[str, Source], adapter: str, dialect: str) -> Iterator[ColumnListing]:
     """A query for each catalog that lists some of the tables. A file or a function is in none."""
-    groups: dict[exp.Query, dict[str, exp.Table]] = {}
+    groups: dict[tuple[exp.Expr | None, ...], dict[str, exp.Table]] = {}
     for node, table in tables.items():
         if isinstance(table, exp.Table) and isinstance(table.this, exp.Identifier) and table.db:
-            groups.setdefault(_catalog_for(table, adapter), {})[node] = table
-    for catalog, group in groups.items():
+            # BigQuery has a catalog for each dataset, and Postgres one for the connection.
+            parts = {"bigquery": ("catalog", "db"), "postgres": ()}.get(adapter, ("catalog",))
+            groups.setdefault(tuple(map(table.args.get, parts)), {})[node] = table
+    for group in groups.values():
+        catalog = _catalog_for(next(iter(group.values())), adapter)
         wanted = [
             exp.Lower(this=exp.column(column)).isin(
                 *(exp.Lower(this=exp.convert(name)) for name in sorted(set(names)))
@@ -113,6 +116,10 @@ def column_listings(tables: dict[str, Source], adapter: str, dialect: str) -> It
             )
         ]
         yield ColumnListing(catalog.where(*wanted), group, dialect)
+
+
+def duckdb_views() -> exp.Query:
+    return exp.select("lower(view_name)").from_("duckdb_views()", dialect="duckdb").where("not internal")
 
 
 def duckdb_descriptions(tables: dict[str, Source]) -> Iterator[ColumnListing]:
