@@ -67,7 +67,9 @@ def _failure(node: Node, result: Result, skipped: set[str], placement: Placement
     subjects = placement.subjects(node)
     warned = result.outcome is Outcome.WARNED
     # A hook has no place in the graph, and stops everything.
-    reach = skipped if node.kind == "operation" else project.downstream(subjects)
+    reach = skipped
+    if node.kind != "operation" and (node.kind != "test" or (skipped and not warned)):
+        reach = project.downstream(subjects)
     impact = (
         [] if warned or node.kind == "source" else project.in_order(reach & skipped & project.nodes.keys())
     )

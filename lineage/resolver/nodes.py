@@ -6,6 +6,7 @@ from typing import NamedTuple
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
+from ..parsing import parse_statements
 from ..project import Node
 from ..queries import Unreadable
 from ..steps import Column, Output, Step, Wildcard
@@ -102,10 +103,8 @@ def _snapshot(node: Node, query: exp.Query, context: Context) -> exp.Query:
     def setting(name: str) -> list[exp.Expr]:
         given = node.config.get(name) or []
         try:
-            return [
-                exp.maybe_parse(text, dialect=context.dialect)
-                for text in ([given] if isinstance(given, str) else given)
-            ]
+            texts = [given] if isinstance(given, str) else given
+            return [each for text in texts for each in parse_statements(text, context.dialect)]
         except SqlglotError:
             raise Unreadable(f"the {name} of {node.label} does not parse") from None
 

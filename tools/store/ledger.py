@@ -121,7 +121,7 @@ class Ledger:
         self._set_nodes(nodes, ran_at=at)
 
     def forget_nodes(self, nodes: Collection[str]) -> None:
-        for some in _chunks(nodes):
+        for some in chunks(nodes):
             self.connection.execute(
                 schema.nodes.delete().where(schema.nodes.c.ledger == self.id, schema.nodes.c.node.in_(some))
             )
@@ -189,7 +189,7 @@ class Ledger:
 
     def _set_nodes(self, nodes: Collection[str], **values: datetime) -> None:
         these = schema.nodes.update().where(schema.nodes.c.ledger == self.id).values(values)
-        for some in _chunks(nodes):
+        for some in chunks(nodes):
             self.connection.execute(these.where(schema.nodes.c.node.in_(some)))
 
     def _incidents(self, condition: sa.ColumnElement[bool], limit: int | None = None) -> list[str]:
@@ -208,7 +208,7 @@ class Ledger:
         condition: sa.ColumnElement[bool],
     ) -> dict[str, PerNode]:
         found: dict[str, PerNode] = {}
-        for some in _chunks(nodes):
+        for some in chunks(nodes):
             newest = (
                 sa.select(table.c.node, sa.func.max(table.c.at))
                 .where(table.c.ledger == self.id, table.c.node.in_(some), condition)
@@ -245,7 +245,7 @@ def _insert(connection: sa.Connection, table: sa.Table) -> Any:
     return import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table)
 
 
-def _chunks(names: Iterable[str]) -> Iterator[list[str]]:
+def chunks(names: Iterable[str]) -> Iterator[list[str]]:
     """Lists short enough for either database's limit on parameters."""
     names = iter(names)
     while some := list(islice(names, 10_000)):

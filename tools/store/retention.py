@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from .ledger import Ledger
+from .ledger import Ledger, chunks
 from .schema import builds, code, incidents, jobs, outbox, runs
 
 
@@ -87,7 +87,9 @@ def _change_unkept(
     ours = columns.ledger == ledger.id
     rows = ledger.connection.execute(sa.select(columns.node, order, columns.at).where(ours, condition)).all()
     for rule in keep:
-        oldest = _oldest_kept(ledger, order, list({node for node, _, _ in rows}), rule)
+        oldest: dict[str, datetime | None] = {}
+        for some in chunks({node for node, _, _ in rows}):
+            oldest |= _oldest_kept(ledger, order, some, rule)
         rows = [
             (node, place, at)
             for node, place, at in rows
@@ -103,8 +105,6 @@ def _oldest_kept(
     ledger: Ledger, order: sa.Column[datetime], nodes: Sequence[str], rule: Newest
 ) -> dict[str, datetime | None]:
     """None for a node with fewer rows than the rule keeps. A few index steps a node, however long its history."""
-    if not nodes:
-        return {}
     columns = order.table.c
     named = sa.values(sa.column("node", sa.Text)).data([(node,) for node in nodes]).cte("named")
     nth = sa.select(order).where(columns.ledger == ledger.id, columns.node == named.c.node)
