@@ -13,7 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
-from ..agent.triage.findings import Kind
+from ..agent.findings import Kind
 from ..errors import MacError
 from ..lineage.cache import digest
 from ..lineage.manifest import read_manifest

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from ..agent.triage.findings import Cause, Finding
+from ..agent.findings import Cause, Finding
 from ..agent.triage.writing import Writer
 from ..settings import ClaudeSettings, Environment
 from ..tools.claude import Claude, NoAnswer

@@ -6,7 +6,7 @@ from math import sqrt
 
 from pydantic import computed_field
 
-from ..agent.triage.findings import Cause, Confidence, Kind
+from ..agent.findings import Cause, Confidence, Kind
 from .baselines import BASELINES
 from .results import Frozen, Outcome, Truth
 

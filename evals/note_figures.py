@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from itertools import permutations
 
+from ..agent.findings import Kind
 from ..agent.triage.figures import Number, figures
-from ..agent.triage.findings import Kind
 from ..agent.triage.grounding import mentions
 from .diagnosis import Score
 from .samples import Sample

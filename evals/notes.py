@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
+from ..agent.causes import next_step
+from ..agent.findings import Claim, Evidence, Kind
 from ..agent.notes.layout import BRIEF, lay_out
 from ..agent.notes.text import lines, render_text
-from ..agent.triage.causes import next_step
-from ..agent.triage.findings import Claim, Evidence, Kind
 from ..agent.triage.grounding import mentions, ungrounded
 from .diagnosis import Rate, Score
 from .note_figures import true_figures, true_size

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from ..agent.triage.findings import Kind, Report
+from ..agent.findings import Kind, Report
 from ..tools.claude import Usage
 from .recording import Exchange
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from ..agent.triage.findings import Claim, Finding, Report
+from ..agent.findings import Claim, Finding, Report
 from .results import Outcome, RowCount, Truth
 
 

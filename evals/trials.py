@@ -7,7 +7,7 @@ from pathlib import Path
 
 import duckdb
 
-from ..agent.triage.findings import Report
+from ..agent.findings import Report
 from ..agent.triage.run import triage
 from ..errors import MacError
 from ..settings import Environment

@@ -57,7 +57,9 @@ def test_every_command_names_a_damaged_artifact_and_changes_nothing(failed, name
     (failed.folder / "dbt_project.yml").unlink()
     before = snapshot(failed.folder)
 
-    for command in READERS[2:] if name == "catalog" else READERS:
+    # The catalog is not worth a page, and lineage has no use for freshness.
+    spared = {"catalog": ("triage", "publish"), "sources": ("lineage",)}.get(name, ())
+    for command in [each for each in READERS if each[0] not in spared]:
         done = run_cli(*command, "--target-path", failed.target_path)
         assert (done.exit_code, done.out) == (2, "") and str(path) in done.err, command
     assert snapshot(failed.folder) == before

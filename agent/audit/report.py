@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
-from ..investigate.suspects import counted
 from ..quoting import code_span, one_line
+from ..wording import counted
 from .counts import SpotChecks
 from .rules import RULES, SPOT_CHECK
 from .run import Audit, Result

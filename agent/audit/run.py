@@ -7,7 +7,7 @@ from ...errors import MacError
 from ...lineage.project import Node, Project
 from ...tools.workspace import Workspace
 from ..compiled import Progress, open_project, own_models, silent
-from ..investigate.suspects import counted
+from ..wording import counted
 from .counts import SpotChecks, spot_checks
 from .rules import RULES, SPOT_CHECK, Each, Rule
 from .scene import Scene

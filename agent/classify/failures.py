@@ -7,8 +7,8 @@ from ...lineage.results import Invocation, Outcome, Result
 from ...matrix.terms import Basis, Layer, Scope
 from ...matrix.tiers import ERRORED_TEST, NO_RESULTS, STALE_SOURCE, tier_of_build
 from ...tools.redact import redact
-from ..triage.causes import DEAD_RUN
-from ..triage.findings import Failure
+from ..causes import DEAD_RUN
+from ..findings import Failure
 from .placement import Placement
 
 _DAY = 86_400

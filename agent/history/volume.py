@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from statistics import median
 
+from ..wording import rows_of
 from .past import Past, Reading
 
 _LIKE_DAYS_NEEDED = 2
@@ -80,10 +81,6 @@ def deviation(
         steady = noise and len(usual) >= 3 and abs(value - centre) > 1.5 * (max(usual) - min(usual))
         return (side, 0.4) if steady else (0, 0)
     return side, 0.35 if distance < 3.5 else 0.65 if distance < 5 else 0.85
-
-
-def rows_of(count: int) -> str:
-    return f"{count:,} row" if count == 1 else f"{count:,} rows"
 
 
 def _grew(was: Reading, now: Reading, zone: tzinfo) -> bool:

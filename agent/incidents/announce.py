@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from ...matrix.terms import Tier
 from ...settings import Environment, Settings
 from ...tools.store.ledger import Ledger
-from ..triage.findings import Report
+from ..findings import Report
 from .model import Decision, Incident
 
 PAGER, SLACK = "pager", "slack"

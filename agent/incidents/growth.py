@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ..triage.findings import Failure
+from ..findings import Failure
 from .model import Incident
 
 # A failure this many times its investigated size is news again.

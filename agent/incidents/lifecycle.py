@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 
 from ...lineage.project import Project
 from ...tools.store.ledger import Ledger
+from ..causes import same_cause
 from ..classify.failures import by_broken_node
-from ..triage.causes import same_cause
-from ..triage.findings import Failure, Finding, Kind
+from ..findings import Failure, Finding, Kind
 from ..triage.impact import unexplained, with_impact
 from .announce import Announcer
 from .growth import is_due, outgrown

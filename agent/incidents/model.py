@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from ...matrix.terms import Tier
 from ...tools.store.ledger import Ledger
-from ..triage.findings import Failure, Finding
+from ..findings import Failure, Finding
 
 Verdict = Literal["accepted", "rejected"]
 

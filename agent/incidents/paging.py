@@ -8,7 +8,7 @@ from ...matrix.terms import Tier
 from ...tools.pager import Event
 from ...tools.store.ledger import Ledger
 from ..classify.failures import by_broken_node
-from ..triage.findings import Failure
+from ..findings import Failure
 from ..triage.impact import in_words
 from .announce import PAGER, Announcer
 from .model import Incident, open_incidents

@@ -7,8 +7,8 @@ from datetime import datetime
 
 from ...lineage.project import Node
 from ...lineage.queries import Unreadable
+from ..findings import Cause, Confidence, Kind
 from ..history.profiling import is_entry
-from ..triage.findings import Cause, Confidence, Kind
 from .detectors.amounts import amount_suspects, edit_suspects
 from .detectors.clocks import clock_suspects
 from .detectors.duplicates import duplicate_suspects

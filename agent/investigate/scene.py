@@ -8,8 +8,8 @@ from functools import cached_property
 from ...lineage.columns import Column, ColumnLineage
 from ...lineage.project import Node, Project
 from ...lineage.queries import Queries, Unreadable
+from ..findings import Failure
 from ..history.past import History
-from ..triage.findings import Failure
 from .probes import Probes
 from .replay import Replay
 

@@ -6,7 +6,7 @@ from enum import IntEnum
 
 from sqlglot import exp
 
-from ..triage.findings import Kind
+from ..findings import Kind
 
 
 class Precision(IntEnum):
@@ -54,14 +54,3 @@ class Suspect:
     is_symptom: bool = False
     # Its SQL changed though its code did not.
     is_recompiled: bool = False
-
-
-def number(value: float) -> str:
-    """A figure as a person would write it."""
-    if abs(value) >= 1000 or value == round(value):
-        return f"{value:,.0f}"
-    return f"{value:,.2f}".rstrip("0").rstrip(".") if abs(value) >= 0.1 else f"{value:.2g}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -15,9 +15,10 @@ from ...lineage.queries import Unreadable
 from ...lineage.templates import query, select_from, sql
 from ...tools.warehouse.base import QueryFailed, TimedOut, WarehouseError
 from ..history.lenses import Lens, any_number
+from ..wording import number
 from .scene import Case
 from .slices import Overlap, overlap
-from .suspects import Precision, Suspect, Undo, number
+from .suspects import Precision, Suspect, Undo
 
 _MAX_GAP_COLUMNS = 12
 # A small whole number can match a gap by chance.

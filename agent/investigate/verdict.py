@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..triage.findings import Cause, Confidence, Kind
+from ..findings import Cause, Confidence, Kind
 from .scene import Case
 from .suspects import Precision, Suspect
 from .trial import Trial

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ...matrix.terms import Tier
-from ..triage.findings import Confidence, Count, Failure, Finding, Report, RowCounts
+from ..findings import Confidence, Count, Failure, Finding, Report, RowCounts
 
 _CONFIDENCE = {
     Confidence.CONFIRMED: "cause confirmed",

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...matrix.terms import Tier
 from ...tools.slack import Message
-from ..triage.findings import Count, Report, RowCounts
+from ..findings import Count, Report, RowCounts
 from .layout import BRIEF, TIGHT, Layout, Section, lay_out, lay_out_evidence
 from .text import as_text
 

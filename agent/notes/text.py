@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from ..triage.findings import Report
+from ..findings import Report
 from .layout import BRIEF, FULL, Layout, lay_out
 
 Role = Literal["headline", "verdict", "remark", "body", "sql", "footer"]

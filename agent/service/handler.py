@@ -15,6 +15,7 @@ from ...tools.queue import Entry, Queue
 from ...tools.redact import without_secrets
 from ...tools.store.database import Store
 from ...tools.store.jobs import Job, Jobs
+from ...tools.warehouse.connect import open_warehouse
 from ...tools.workspace import Workspace
 from ..incidents.announce import Announcer
 from ..incidents.model import open_incidents
@@ -111,7 +112,10 @@ class Handler:
             raise MacError("A later run was recorded and never published. Run `publish` on it again.")
         claude = Claude(workspace.env, workspace.settings.claude)
         try:
-            inquire(workspace, self.store, snapshot.project, job.target, claude, until=job.horizon)
+            with open_warehouse(workspace, job.target) as warehouse:
+                inquire(
+                    workspace, self.store, warehouse, snapshot.project, job.target, claude, until=job.horizon
+                )
         finally:
             self.observer.claude(claude.usage)
         self.observer.note((datetime.now(UTC) - job.published_at).total_seconds())
@@ -123,7 +127,8 @@ class Handler:
             run = ledger.last_build_run()
         if run and run.at <= job.as_of:
             log.warning("A publisher fell silent, so its run is measured here.", extra=_about(job))
-            measure_run(workspace, self.store, snapshot.project, job.target, run, news=None)
+            with open_warehouse(workspace, job.target) as warehouse:
+                measure_run(workspace, self.store, warehouse, snapshot.project, job.target, run, news=None)
 
     @contextmanager
     def _heartbeat(self, entry: Entry, job: Job) -> Iterator[None]:

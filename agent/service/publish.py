@@ -11,6 +11,7 @@ from ...lineage.project import Project
 from ...tools.store.database import Store
 from ...tools.store.jobs import Jobs, defer_job, save_job, withdraw_job
 from ...tools.store.ledger import Ledger, Run
+from ...tools.warehouse.connect import open_warehouse
 from ...tools.workspace import Workspace
 from ..incidents.announce import PAGER
 from ..incidents.delivery import Courier
@@ -26,8 +27,8 @@ def publish(workspace: Workspace, *, dry_run: bool = False, exit_code: int | Non
     reservation = _Reservation(workspace)
     reserve = None if dry_run else reservation.make
     with take_in(workspace, dry_run=dry_run, exit_code=exit_code, with_record=reserve) as intake:
-        with reservation.kept(intake):
-            intake.measure()
+        with reservation.kept(intake), open_warehouse(workspace, intake.target) as warehouse:
+            intake.measure(warehouse)
         if dry_run:
             return intake.summary([])
         # Checked only now: a Stop pages whatever is wrong with the queue.

@@ -15,7 +15,7 @@ from ...tools.workspace import Workspace
 
 # The rest of `meta` belongs to other tools, and may hold their keys.
 _META = ("mac", "owner", "subscribers", "channel", "alerts_config")
-# Statements that no investigation reads, and where a load's credentials are written.
+# A load's credentials are written in these, and an investigation asks only whether there are any.
 _STATEMENTS = ("pre-hook", "post-hook", "sql_header")
 
 
@@ -68,5 +68,5 @@ def _stripped(node: Node) -> Node:
         raw_code="",
         description="",
         meta={key: value for key, value in node.meta.items() if key in _META},
-        config={key: value for key, value in node.config.items() if key not in _STATEMENTS},
+        config={key: key in _STATEMENTS or value for key, value in node.config.items()},
     )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ...lineage.drawing import printable
+from ..wording import rows_of
 from .follow import Stop
 
 _SHOWN_COLUMNS = 8
@@ -17,7 +18,7 @@ def as_text(stops: Sequence[Stop]) -> str:
 
 
 def _lines(stop: Stop) -> Iterator[str]:
-    rows = "could not look" if stop.rows is None else f"{stop.rows:,} {'row' if stop.rows == 1 else 'rows'}"
+    rows = "could not look" if stop.rows is None else rows_of(stop.rows)
     fate = stop.fate.upper() if stop.fate in _LOUD else stop.fate if stop.fate == "collapsed" else ""
     verdict = ", ".join(filter(None, (rows, fate))) + (f": {stop.why}" if stop.why else "")
     yield f"{stop.label}.{stop.column} ({stop.layer}): {verdict}"

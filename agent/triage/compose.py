@@ -7,14 +7,14 @@ from sqlglot import exp
 
 from ...lineage.project import Project
 from ...lineage.queries import Unreadable
+from ..causes import COLUMN_KINDS, next_step
+from ..findings import Cause, Claim, Confidence, Count, Evidence, Finding, Kind, Note, RowCounts
 from ..history.past import SHOWN_BUILDS
 from ..investigate.investigator import Investigator
 from ..investigate.scene import Case, Scene
-from ..investigate.suspects import counted
 from ..investigate.trial import Trial
 from ..investigate.verdict import STRONG, Verdict
-from .causes import COLUMN_KINDS, next_step
-from .findings import Cause, Claim, Confidence, Count, Evidence, Finding, Kind, Note, RowCounts
+from ..wording import counted
 from .impact import in_words, with_impact
 
 _FAILURES_CITED = 20

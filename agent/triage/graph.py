@@ -10,11 +10,11 @@ from langsmith import tracing_context
 
 from ...matrix.terms import Tier
 from ...tools.claude import Claude, NoAnswer
+from ..findings import Cause, Finding
 from ..investigate.investigator import Investigator
 from ..investigate.scene import Case, Question
 from ..investigate.verdict import Verdict
 from .compose import Book, compose, redirected
-from .findings import Cause, Finding
 from .group import by_cause
 from .impact import unexplained
 from .toolbox import Toolbox

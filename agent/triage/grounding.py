@@ -7,8 +7,8 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 
+from ..findings import Claim, Evidence
 from .figures import figures
-from .findings import Claim, Evidence
 
 _LINK_OR_MENTION = re.compile(r"\b[a-z]+://\S*|\bwww\.\S+|\bmailto:\S*|\]\(\S*|<[@!#]\S*|@\w+", re.IGNORECASE)
 _TOKEN = re.compile(r"\w+(?:\.\w+)*")

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from ...lineage.project import Project
+from ..causes import same_cause
 from ..classify.failures import by_broken_node
+from ..findings import Confidence, Kind
 from ..investigate.verdict import STRONG, Verdict, score
-from .causes import same_cause
-from .findings import Confidence, Kind
 
 
 def by_cause(verdicts: Sequence[Verdict], project: Project) -> list[list[Verdict]]:

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from ...lineage.project import Project
-from .causes import next_step
-from .findings import Affected, Cause, Claim, Failure, Finding, Note
+from ..causes import next_step
+from ..findings import Affected, Cause, Claim, Failure, Finding, Note
+from ..wording import counted
 
 
 def unexplained(failures: Sequence[Failure], project: Project) -> Finding:
@@ -53,7 +54,7 @@ def in_words(failure: Failure, project: Project) -> str:
     if failure.status == "error":
         return f"{failure.label} could not run{detail}"
     gap = f" and a gap of {failure.gap:,.10g}" if failure.gap else ""
-    size = f" with {failure.size:,} failing {'row' if failure.size == 1 else 'rows'}" if failure.size else ""
+    size = f" with {counted(failure.size, 'failing row')}" if failure.size else ""
     return (
         f"{failure.label} {'warned' if failure.status == 'warn' else 'failed'}{on and f' on {on}'}{size}{gap}"
     )

@@ -8,9 +8,9 @@ from ...lineage.project import Project
 from ...lineage.queries import Queries
 from ...tools.claude import Claude
 from ...tools.store.database import Store
-from ...tools.warehouse.base import WarehouseError
-from ...tools.warehouse.connect import open_warehouse
+from ...tools.warehouse.base import Warehouse, WarehouseError
 from ...tools.workspace import Workspace
+from ..findings import Kind
 from ..history.past import History, Spoiled
 from ..history.profiling import is_entry, learn_columns
 from ..history.reads import learn_reads
@@ -23,13 +23,13 @@ from ..investigate.investigator import Investigator
 from ..investigate.probes import Probes
 from ..investigate.replay import Replay
 from ..investigate.scene import Question, Scene
-from .findings import Kind
 from .graph import explain
 
 
 def inquire(
     workspace: Workspace,
     store: Store,
+    warehouse: Warehouse,
     project: Project,
     target: str,
     claude: Claude,
@@ -57,27 +57,26 @@ def inquire(
         ]
     # The failure nearest the sources first: its cause is the cheapest to prove, and may clear the rest.
     watches.sort(key=lambda watch: (project.depth.get(watch.failure.check, 0), watch.failure.check))
-    with open_warehouse(workspace, target) as warehouse:
-        probes = Probes(warehouse, project.dialect)
-        try:
-            learn_columns(
-                [node for each in upstream if is_entry(node := project.nodes[each], project)], warehouse
-            )
-        except WarehouseError as error:
-            probes.lost = str(error)
-        queries = Queries(project)
-        scene = Scene(
-            project,
-            queries,
-            ColumnLineage(project, queries),
-            Replay(queries),
-            probes,
-            History(store, project, target, spoiled),
-            ZoneInfo(workspace.settings.timezone),
-            workspace.settings.show_values,
+    probes = Probes(warehouse, project.dialect)
+    try:
+        learn_columns(
+            [node for each in upstream if is_entry(node := project.nodes[each], project)], warehouse
         )
-        questions = [Question(watch.failure, watch.at, watch.good_until) for watch in watches]
-        findings = explain(questions, Investigator(scene), claude)
+    except WarehouseError as error:
+        probes.lost = str(error)
+    queries = Queries(project)
+    scene = Scene(
+        project,
+        queries,
+        ColumnLineage(project, queries),
+        Replay(queries),
+        probes,
+        History(store, project, target, spoiled),
+        ZoneInfo(workspace.settings.timezone),
+        workspace.settings.show_values,
+    )
+    questions = [Question(watch.failure, watch.at, watch.good_until) for watch in watches]
+    findings = explain(questions, Investigator(scene), claude)
     with store.writing(project.name, target) as ledger:
         announcer = Announcer(workspace.settings, workspace.env)
         # For a publisher that has no pager of its own.

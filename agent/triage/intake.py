@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from ...lineage.project import Project
 from ...tools.store.database import Store
 from ...tools.store.ledger import Ledger, Run
+from ...tools.warehouse.base import Warehouse
 from ...tools.workspace import Workspace
 from ..classify.failures import run_check
 from ..history.past import SHOWN_BUILDS
@@ -31,12 +32,12 @@ class Intake:
     _were_open: list[Incident]
     _unseen: list[str] = field(default_factory=list)
 
-    def measure(self) -> bool:
+    def measure(self, warehouse: Warehouse) -> bool:
         """Returns whether some incident then waits for an investigation."""
         workspace, run, news = self._workspace, self._recorded.run, self._recorded.news
         # A dbt that died has left an earlier run's results, and may have changed any table since.
         if run and (news or run_check(self.project) not in self._recorded.failed):
-            self._unseen = measure_run(workspace, self.store, self.project, self.target, run, news)
+            self._unseen = measure_run(workspace, self.store, warehouse, self.project, self.target, run, news)
         with self.store.writing(self.project.name, self.target) as ledger:
             prune_daily(ledger, workspace.settings)
             return any_due(ledger)

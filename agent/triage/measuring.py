@@ -7,6 +7,7 @@ from ...lineage.results import Invocation, Outcome, Result
 from ...matrix.terms import Scope
 from ...tools.store.database import Store
 from ...tools.store.ledger import Ledger, Run
+from ...tools.warehouse.base import Warehouse
 from ...tools.workspace import Workspace
 from ..incidents.announce import Announcer
 from ..incidents.lifecycle import gauge
@@ -14,7 +15,13 @@ from ..incidents.model import any_due, open_incidents
 
 
 def measure_run(
-    workspace: Workspace, store: Store, project: Project, target: str, run: Run, news: Invocation | None
+    workspace: Workspace,
+    store: Store,
+    warehouse: Warehouse,
+    project: Project,
+    target: str,
+    run: Run,
+    news: Invocation | None,
 ) -> list[str]:
     """Returns what could not be seen. With no `news`, it does only what an earlier process left undone."""
     with store.reading(project.name, target) as ledger:
@@ -26,14 +33,12 @@ def measure_run(
     if not (totals or news):
         return []
     # Imported here so that the pages do not wait for it.
-    from ...tools.warehouse.connect import open_warehouse
     from ..history.gaps import measure_gap
     from ..history.measure import measure
 
     settings = workspace.settings
-    with open_warehouse(workspace, target) as warehouse:
-        gaps = {test.id: gap for test in totals if (gap := measure_gap(test, project.dialect, warehouse))}
-        unseen = measure(project, target, news, run, warehouse, store, settings.warehouse) if news else []
+    gaps = {test.id: gap for test in totals if (gap := measure_gap(test, project.dialect, warehouse))}
+    unseen = measure(project, target, news, run, warehouse, store, settings.warehouse) if news else []
     if gaps:
         with store.writing(project.name, target) as ledger:
             gauge(ledger, gaps, Announcer(settings, workspace.env))

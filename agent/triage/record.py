@@ -10,10 +10,10 @@ from ...matrix.terms import Tier
 from ...tools.store.ledger import Ledger, NodeState, Run
 from ..classify.failures import dead_run, failures_of, run_check
 from ..classify.placement import Placement
+from ..findings import Failure
 from ..history.remember import remember_code
 from ..incidents.announce import Announcer
 from ..incidents.lifecycle import Observation, observe
-from .findings import Failure
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from ...tools.warehouse.connect import open_warehouse
 from ...tools.workspace import Workspace
 from ..incidents.delivery import Courier
 from .intake import take_in
@@ -20,13 +21,16 @@ def triage(
 ) -> Triaged:
     """A caller that brings its own `claude` can read the usage afterwards."""
     with take_in(workspace, dry_run=dry_run, exit_code=exit_code) as intake:
-        if intake.measure():
-            # LangGraph takes longer to import than a green run takes in all.
-            from ...tools.claude import Claude
-            from .inquiry import inquire
+        with open_warehouse(workspace, intake.target) as warehouse:
+            if intake.measure(warehouse):
+                # LangGraph takes longer to import than a green run takes in all.
+                from ...tools.claude import Claude
+                from .inquiry import inquire
 
-            # A dry run sends nothing, to Claude either.
-            env = workspace.env.model_copy(update={"anthropic_api_key": None}) if dry_run else workspace.env
-            claude = claude or Claude(env, workspace.settings.claude)
-            inquire(workspace, intake.store, intake.project, intake.target, claude)
+                # A dry run sends nothing, to Claude either.
+                env = (
+                    workspace.env.model_copy(update={"anthropic_api_key": None}) if dry_run else workspace.env
+                )
+                claude = claude or Claude(env, workspace.settings.claude)
+                inquire(workspace, intake.store, warehouse.renewed(), intake.project, intake.target, claude)
         return intake.summary([] if dry_run else Courier(intake.store, workspace.env).drain())

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...tools.store.ledger import Run
+from ..findings import Report
 from ..notes.text import render_text
-from .findings import Report
 
 
 @dataclass

@@ -12,6 +12,7 @@ from ...lineage.queries import Unreadable
 from ...lineage.templates import column, query, sql
 from ...tools.claude import Tool, ToolRefused
 from ...tools.warehouse.base import WarehouseError
+from ..findings import Kind
 from ..history.lenses import Lens
 from ..history.past import SHOWN_BUILDS
 from ..history.profiling import learn_columns
@@ -21,10 +22,10 @@ from ..investigate.detectors.keys import Link
 from ..investigate.investigator import Investigator
 from ..investigate.scene import Case
 from ..investigate.shift import Shift
-from ..investigate.suspects import Precision, Suspect, Undo, number
+from ..investigate.suspects import Precision, Suspect, Undo
 from ..investigate.trial import Court
+from ..wording import number
 from .compose import Book
-from .findings import Kind
 
 _Answer = tuple[str, exp.Query | None]
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from ...prompts import load_prompt
 from ...tools.claude import Claude, Tool
-from .findings import Cause, Claim, Confidence, Evidence, Finding, Kind, Note
+from ..findings import Cause, Claim, Confidence, Evidence, Finding, Kind, Note
 from .grounding import mentions, ungrounded
 
 _HEADLINE_LENGTH = 150

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from mac_agent.agent.triage.findings import Claim, Evidence
+from mac_agent.agent.findings import Claim, Evidence
 from mac_agent.agent.triage.grounding import ungrounded
 
 NAMES = {"orders", "customers", "payments", "raw_payments", "stg_orders", "status", "amount", "date", "count"}

@@ -5,9 +5,9 @@ from datetime import timedelta
 import pytest
 from rich.console import Console
 
+from mac_agent.agent.findings import Affected, Claim, Evidence
 from mac_agent.agent.notes.slack import render_evidence, render_slack
 from mac_agent.agent.notes.text import render_text
-from mac_agent.agent.triage.findings import Affected, Claim, Evidence
 from mac_agent.cli.notes import print_report
 from mac_agent.settings import Environment
 from mac_agent.tools.slack import Slack

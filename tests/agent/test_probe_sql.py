@@ -9,13 +9,13 @@ import pytest
 import sqlglot
 from sqlglot import ErrorLevel, exp
 
+from mac_agent.agent.findings import Claim, Evidence
 from mac_agent.agent.history.lenses import Lens
 from mac_agent.agent.history.profile import ColumnProfile, Profile
 from mac_agent.agent.history.scans import MAX_LONG_ROWS, take_profiles
 from mac_agent.agent.history.survey import Survey
 from mac_agent.agent.investigate.investigator import Investigator
 from mac_agent.agent.investigate.probes import Probes
-from mac_agent.agent.triage.findings import Claim, Evidence
 from mac_agent.agent.triage.grounding import ungrounded
 from mac_agent.lineage.project import Node
 from mac_agent.tools.warehouse.base import QueryFailed

@@ -3,8 +3,8 @@ import json
 import pytest
 from pydantic import BaseModel
 
+from mac_agent.agent.findings import Cause, Evidence
 from mac_agent.agent.notes.slack import render_slack
-from mac_agent.agent.triage.findings import Cause, Evidence
 from mac_agent.agent.triage.writing import Draft, Writer
 from mac_agent.settings import ClaudeSettings, Environment
 from mac_agent.tools.claude import Claude, Tool

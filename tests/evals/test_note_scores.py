@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from mac_agent.agent.triage.findings import Cause, Claim, Evidence
+from mac_agent.agent.findings import Cause, Claim, Evidence
 from mac_agent.evals.notes import SCORERS, score_samples
 from mac_agent.evals.results import RowCount
 from mac_agent.evals.samples import samples_of

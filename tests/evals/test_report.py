@@ -1,6 +1,6 @@
 from html.parser import HTMLParser
 
-from mac_agent.agent.triage.findings import Cause
+from mac_agent.agent.findings import Cause
 from mac_agent.evals.diagnosis import score_diagnosis
 from mac_agent.evals.report import suite_report
 from mac_agent.evals.results import Invalid, Results

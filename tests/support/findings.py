@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from mac_agent.agent.triage.findings import (
+from mac_agent.agent.findings import (
     Affected,
     Cause,
     Claim,

@@ -90,6 +90,10 @@ class Warehouse:
         self._seconds = 0.0
         self._turn = threading.RLock()
 
+    def renewed(self) -> "Warehouse":
+        """A fresh budget on the same connection, which stays this one's to close."""
+        return Warehouse(self._adapter, self._session, self._budget)
+
     def query(self, tree: exp.Query, *, copy: bool = True) -> list[tuple[Any, ...]]:
         """Without `copy`, writing the SQL may change the tree."""
         return [tuple(map(_plain, row)) for row in self._run(tree, copy=copy).rows]

@@ -7,12 +7,12 @@ from dataclasses import replace
 from sqlglot import exp
 
 from ....lineage.templates import query, sql
+from ...findings import Kind
 from ...history.lenses import Lens
 from ...history.profile import ColumnProfile
-from ...history.volume import rows_of
-from ...triage.findings import Kind
+from ...wording import number, rows_of
 from ..shift import Shift
-from ..suspects import Precision, Suspect, Undo, number
+from ..suspects import Precision, Suspect, Undo
 
 # Cents, thousands, minutes, hours and percentages.
 _UNITS = (10, 100, 1000, 10_000, 1_000_000, 60, 3600, 24, 12)

@@ -7,12 +7,13 @@ from statistics import median
 from sqlglot import exp
 
 from ....lineage.templates import query, sql
+from ...findings import Kind
 from ...history.lenses import Lens
 from ...history.profile import YEAR_SECONDS, ColumnProfile
-from ...history.volume import deviation, rows_of
-from ...triage.findings import Kind
+from ...history.volume import deviation
+from ...wording import counted, rows_of
 from ..shift import Shift
-from ..suspects import Precision, Suspect, Undo, counted
+from ..suspects import Precision, Suspect, Undo
 
 _MAX_SIBLINGS = 4
 _HOUR = 3600

@@ -6,11 +6,11 @@ from sqlglot import exp
 
 from ....lineage.columns import Column
 from ....lineage.templates import column, query, sql
-from ...history.volume import rows_of
-from ...triage.findings import Kind
+from ...findings import Kind
+from ...wording import counted, rows_of
 from ..scene import Case
 from ..shift import Shift
-from ..suspects import Precision, Suspect, Undo, counted
+from ..suspects import Precision, Suspect, Undo
 
 _MAX_KEYS = 6
 

@@ -11,8 +11,8 @@ from ....lineage.project import Node
 from ....lineage.queries import Unreadable
 from ....lineage.templates import query
 from ....tools.store.ledger import Code
+from ...findings import Kind
 from ...history.remember import family
-from ...triage.findings import Kind
 from ..scene import Case, Scene
 from ..sql_diff import Difference, compare_sql
 from ..suspects import Precision, Suspect, Undo

@@ -8,11 +8,11 @@ from ....lineage.columns import Column
 from ....lineage.project import Node
 from ....lineage.queries import Unreadable
 from ....lineage.templates import column, query, relation, sql
-from ...history.volume import rows_of
-from ...triage.findings import Kind
+from ...findings import Kind
+from ...wording import counted, rows_of
 from ..scene import Case
 from ..shift import Shift
-from ..suspects import Precision, Suspect, Undo, counted
+from ..suspects import Precision, Suspect, Undo
 
 _KIND_OF_TEST = {"not_null": Kind.NULL_SPIKE, "accepted_values": Kind.NEW_VALUE}
 

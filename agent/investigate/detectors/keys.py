@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from sqlglot import exp
 
 from ....lineage.templates import column, query, sql
-from ...history.volume import rows_of
-from ...triage.findings import Kind
+from ...findings import Kind
+from ...wording import counted, rows_of
 from ..scene import Case
 from ..shift import Shift
-from ..suspects import Precision, Suspect, Undo, counted
+from ..suspects import Precision, Suspect, Undo
 
 _SHORT = (Kind.MISSING_ROWS, Kind.STALE_SOURCE)
 _REKEYED = (Kind.ORPHAN_KEYS, Kind.NULL_SPIKE, Kind.NEW_VALUE)

@@ -6,10 +6,10 @@ from dataclasses import replace
 from sqlglot import exp
 
 from ....lineage.templates import column, query
-from ...history.volume import rows_of
-from ...triage.findings import Kind
+from ...findings import Kind
+from ...wording import counted, rows_of
 from ..shift import Shift
-from ..suspects import Precision, Suspect, Undo, counted
+from ..suspects import Precision, Suspect, Undo
 
 
 def volume_suspects(shift: Shift) -> Iterator[Suspect]:

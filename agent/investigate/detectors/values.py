@@ -8,12 +8,12 @@ from sqlglot import exp
 from ....lineage.columns import Column
 from ....lineage.templates import query, sql
 from ....tools.warehouse.base import WarehouseError
+from ...findings import Kind
 from ...history.lenses import Lens
 from ...history.profile import MARK_BITS, ColumnProfile
-from ...history.volume import rows_of
-from ...triage.findings import Kind
+from ...wording import counted, rows_of
 from ..shift import Shift
-from ..suspects import Suspect, counted
+from ..suspects import Suspect
 
 # Past this many values the Bloom filters are too full to show a new one.
 _MAX_CATEGORIES = 40

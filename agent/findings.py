@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from ...matrix.terms import Basis, Layer, Scope, Tier
+from ..matrix.terms import Basis, Layer, Scope, Tier
 
 
 class Kind(StrEnum):
