@@ -23,8 +23,9 @@ def print_outcome(outcome: Outcome) -> None:
     console.print(grid(subject.model.label, outcome.tests_by_cell, subject.matrix.cells()))
     console.print(_proof_table(outcome))
     for draft in proof.drafts:
-        if draft.status is Status.FINDING:
-            _section(console, f"Finding {draft.check.id}: {draft.check.rule}", _counterexample(draft))
+        if draft.counterexample:
+            title = "Finding" if draft.status is Status.FINDING else "In doubt"
+            _section(console, f"{title} {draft.check.id}: {draft.check.rule}", _counterexample(draft))
     _section(console, "Bugs that this suite would miss", proof.mutants.survivors)
     _section(
         console,

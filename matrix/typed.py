@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from enum import StrEnum
 from typing import Annotated, Any, Self
@@ -41,10 +41,24 @@ class Period(StrEnum):
 
     def starts_on(self, day: date) -> bool:
         """Weeks start on Monday."""
-        months = {Period.MONTH: 1, Period.QUARTER: 3, Period.YEAR: 12}.get(self)
-        if months:
-            return day.day == 1 and (day.month - 1) % months == 0
+        size, unit = self.length
+        if unit == "month":
+            return day.day == 1 and (day.month - 1) % size == 0
         return self is Period.DAY or day.weekday() == 0
+
+    def after(self, start: date, count: int = 1) -> date:
+        """The start of the period that is `count` later than the one that begins at `start`."""
+        size, unit = self.length
+        if unit == "day":
+            return start + timedelta(days=size * count)
+        years, month = divmod(start.month - 1 + size * count, 12)
+        return date(start.year + years, month + 1, 1)
+
+    @property
+    def length(self) -> tuple[int, str]:
+        """In days or in months."""
+        size = {Period.WEEK: 7, Period.QUARTER: 3, Period.YEAR: 12}.get(self, 1)
+        return size, "day" if self in (Period.DAY, Period.WEEK) else "month"
 
 
 @dataclass(frozen=True)

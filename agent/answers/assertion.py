@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 from sqlglot.lineage import lineage
 from sqlglot.optimizer.qualify import qualify
 
 from ...errors import MacError
+from ...lineage.parsing import check_levels, parse_statements
 from ...matrix.yamlfile import suggest
 from ..drafting.stamp import read_text
 from .config import Config, Curve
@@ -143,9 +143,9 @@ def _outputs(path: Path) -> dict[str, list[exp.Expr]]:
     """The expressions behind each column. dbt cannot compile the model yet: the seeds that it reads are to come."""
     text = _JINJA.sub("jinja", _SILENT_JINJA.sub("", _RELATION.sub(r"\1", read_text(path))))
     try:
-        query = qualify(
-            sqlglot.parse_one(text, dialect="duckdb"), dialect="duckdb", validate_qualify_columns=False
-        )
+        (tree,) = parse_statements(text, "duckdb")
+        check_levels(tree)
+        query = qualify(tree, dialect="duckdb", validate_qualify_columns=False)
         names = (
             [name for name in query.named_selects if name.isidentifier()]
             if isinstance(query, exp.Query)
@@ -155,5 +155,5 @@ def _outputs(path: Path) -> dict[str, list[exp.Expr]]:
             name: [step.expression for step in lineage(name, query, {}, dialect="duckdb").walk()]
             for name in names
         }
-    except SqlglotError:
+    except (SqlglotError, ValueError, RecursionError):
         return {}

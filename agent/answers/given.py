@@ -14,6 +14,7 @@ from ...errors import MacError
 from ...lineage.steps import Column
 from ...matrix.checks import KnownAnswer
 from ...matrix.yamlfile import suggest
+from ..drafting.generic import read_generic
 from ..drafting.suite import Subject
 from .periods import days_in
 from .sums import CENT, Bounds, rows_for, split
@@ -119,21 +120,12 @@ def _filler(
 def _declared(subject: Subject) -> dict[Column, Any]:
     """The first value that each `accepted_values` test allows."""
     found = {}
-    for node in subject.project.nodes.values():
-        test = node.test
-        if (
-            test
-            and test.generic == "accepted_values"
-            and test.column
-            and test.attached in subject.model.depends_on
-        ):
-            values = test.arguments.get("values")
-            if (
-                isinstance(values, list)
-                and values
-                and (column := subject.lineage.column(test.attached, test.column))
-            ):
-                found[column] = values[0]
+    for parent in subject.model.depends_on:
+        for test in map(subject.project.nodes.__getitem__, sorted(subject.project.children(parent))):
+            said = read_generic(test)
+            column = said and said.columns and subject.lineage.column(parent, said.columns[0])
+            if said and said.values and column:
+                found[column] = said.values[0]
     return found
 
 

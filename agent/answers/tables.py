@@ -10,8 +10,9 @@ from random import Random
 from typing import Any
 
 from ...errors import MacError
+from ...matrix.typed import Period
 from .config import MAX_CELLS, MAX_ROWS, Column, Config, Curve
-from .periods import after, days_in
+from .periods import days_in
 from .sums import CENT, Bounds, rows_for, split
 
 DEFAULT_ROWS = 100
@@ -42,7 +43,7 @@ def generate(config: Config) -> dict[str, Columns]:
             amount for month in months for amount in split(month.total, month.rows, bounds, random)
         ]
         made[f"{curve.table}.{curve.time_column}"] = [
-            day for month in months for day in days_in(month.start, "month", month.rows, random)
+            day for month in months for day in days_in(month.start, Period.MONTH, month.rows, random)
         ]
         keys[curve.key] = {
             "period_start": [month.start for month in months],
@@ -67,7 +68,7 @@ def _plan(config: Config, index: int) -> list[_Month]:
     typical = curve.avg_transaction_value or Decimal(whole or 1) / rows
     months = []
     for number, total in totals.items():
-        start = after(curve.start_date.replace(day=1), "month", number - 1)
+        start = Period.MONTH.after(curve.start_date.replace(day=1), number - 1)
         try:
             count = rows_for(total, bounds, round(abs(total) / typical))
         except MacError as error:

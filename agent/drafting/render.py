@@ -5,16 +5,15 @@ import re
 import textwrap
 import uuid
 from io import StringIO
-from pathlib import PurePosixPath
 
 from ruamel.yaml import YAML
 from sqlglot import ErrorLevel, exp
 
 from ...lineage.project import Node
+from ...matrix.checks import Check
 from ...matrix.terms import Tier
 from ...matrix.typed import MAX_TEXT
-from ..compiled import folders
-from .forms.reading import Reader
+from .naming import name_of, path_of
 from .suite import Draft, Subject
 
 MAX_FIGURE_ROWS = 20
@@ -37,42 +36,40 @@ _ASK = """\
 
 def render(draft: Draft, subject: Subject) -> dict[str, str]:
     """Texts by their path from the project's folder."""
-    folder = folder_of(subject)
     files: dict[str, str] = {}
     described = []
-    rule = draft.check.rule or (draft.check.ask.question if draft.check.ask else "")
+    rule = _rule(draft.check)
     for test in draft.tests:
         files |= test.support
         if test.query is not None:
-            comment = "".join(f"-- {line}\n" for line in textwrap.wrap(" ".join(rule.split()), 100))
-            parts = (config(draft, subject), "\n\n", as_text(comment), _question(draft, test.query, subject))
-            files[str(folder / f"{test.name}.sql")] = f"{''.join(parts)}{with_refs(test.query, subject)}\n"
+            text = heading(draft.check, subject) + _question(draft, test.query, subject)
+            files[path_of(f"{test.name}.sql", subject)] = f"{text}{with_refs(test.query, subject)}\n"
         described.append({"name": test.name, "description": as_text(rule)})
     if described and rule:
         # dbt reads this from 1.9 on, and before that reads no YAML in a test path.
-        text = StringIO()
+        written = StringIO()
         writer = YAML()
         writer.width = MAX_TEXT
         writer.indent(sequence=4, offset=2)
         # dbt reads YAML 1.1, in which a bare `no` is not text.
         writer.version = (1, 1)
-        writer.dump({"version": 2, "data_tests": described}, text)
-        name = Reader(draft.check, subject).name()
-        files[str(folder / f"{name}.yml")] = text.getvalue().partition("---\n")[2]
+        writer.dump({"version": 2, "data_tests": described}, written)
+        files[path_of(f"{name_of(draft.check, subject)}.yml", subject)] = written.getvalue().partition(
+            "---\n"
+        )[2]
     return files
 
 
-def folder_of(subject: Subject) -> PurePosixPath:
-    return PurePosixPath(folders(subject.project_dir, "test-paths")[0], "mac", subject.model.label)
-
-
-def config(draft: Draft, subject: Subject) -> str:
-    check = draft.check
-    mac = {"tier": draft.tier, "scope": check.scope, "basis": check.basis}
+def heading(check: Check, subject: Subject) -> str:
+    """A test's config, and its rule as a comment."""
+    tier = subject.tier_of(check)
+    mac = {"tier": tier, "scope": check.scope, "basis": check.basis}
     mac |= {"check": check.id, "model": subject.model.label}
     meta = ", ".join(f"'{key}': {_quoted(value)}" for key, value in mac.items())
-    severity = "error" if draft.tier is Tier.STOP else "warn"
-    return f"{{{{ config(\n    severity='{severity}',\n    meta={{'mac': {{{meta}}}}}\n) }}}}"
+    severity = "error" if tier is Tier.STOP else "warn"
+    config = f"{{{{ config(\n    severity='{severity}',\n    meta={{'mac': {{{meta}}}}}\n) }}}}"
+    comment = "".join(f"-- {line}\n" for line in textwrap.wrap(" ".join(_rule(check).split()), 100))
+    return f"{config}\n\n{as_text(comment)}"
 
 
 def with_refs(query: exp.Query, subject: Subject) -> str:
@@ -104,6 +101,10 @@ def reference(node: Node, subject: Subject) -> str:
 def as_text(text: str) -> str:
     """Jinja that renders as exactly this text. A raw block would end at the text's own `endraw`."""
     return re.sub(r"\{(?=[{%#])", "{{ '{' }}", text)
+
+
+def _rule(check: Check) -> str:
+    return check.rule or (check.ask.question if check.ask else "")
 
 
 def _question(draft: Draft, query: exp.Query, subject: Subject) -> str:

@@ -13,7 +13,9 @@ from ...lineage.project import Node, Project
 from ...lineage.queries import Queries
 from ...matrix.checks import Check, Matrix
 from ...matrix.terms import Tier
+from ...matrix.tiers import tier_of_test
 from ...settings import Settings
+from ..classify.placement import Placement
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -43,6 +45,10 @@ class Subject:
     queries: Queries
     lineage: ColumnLineage
     settings: Settings = field(default_factory=Settings)
+
+    def tier_of(self, check: Check) -> Tier:
+        layer = self.matrix.layer or Placement(self.project, self.settings).layer(self.model.id)
+        return tier_of_test(check.tier, check.basis, layer).tier
 
 
 @dataclass(frozen=True)
@@ -77,7 +83,7 @@ class Draft:
     status: Status | None = None
     # The fault that proved it, or why it is not proven.
     reason: str = ""
-    # For a finding: generated rows, by the label of their relation.
+    # Where the model was seen to break it: generated rows, by the label of their relation.
     counterexample: Mapping[str, Rows] = field(default_factory=dict)
 
 

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import partial
 from random import Random
 
 import duckdb
@@ -10,13 +11,8 @@ import sqlglot
 
 from mac_agent.agent.drafting.fixtures import NoFixtures, Unfaithful, make_fixtures
 from mac_agent.agent.drafting.forms import compile_matrix
-from mac_agent.agent.drafting.suite import Subject
 from mac_agent.errors import MacError
-from mac_agent.lineage.columns import ColumnLineage
-from mac_agent.lineage.project import Node, TestSpec
-from mac_agent.lineage.queries import Queries
-from mac_agent.matrix.checks import Matrix
-from support.lineage import project_of
+from support.sql_subject import subject_of_sql
 
 SOURCES = {
     "deals": "id stage amount opened_on closed_on",
@@ -38,26 +34,7 @@ MODELS = {
 
 @pytest.fixture
 def subject_of(tmp_path):
-    def make(*checks, models=MODELS, sources=SOURCES, tests=(), adapter="duckdb", grain=(), types=None):
-        project = project_of(models, sources, adapter)
-        for name, columns in (types or {}).items():
-            project.nodes[name].columns |= columns
-        for number, (node, generic, column, arguments) in enumerate(tests):
-            spec = TestSpec(generic, None, arguments, column, node)
-            reads = (arguments.get("to", node), node)
-            project.nodes[f"t{number}"] = Node(
-                f"t{number}", "test", f"t{number}", depends_on=reads, test=spec
-            )
-        cell = {"scope": "row", "basis": "absolute"}
-        checks = [{"id": f"C{number}", **cell, **check} for number, check in enumerate(checks)]
-        matrix = Matrix.model_validate({"model": "gold", "grain": grain, "checks": checks})
-        queries = Queries(project)
-        lineage = ColumnLineage(project, queries)
-        return Subject(
-            matrix, tmp_path / "gold.yaml", tmp_path, project, project.nodes["gold"], queries, lineage
-        )
-
-    return make
+    return partial(subject_of_sql, tmp_path, models=MODELS, sources=SOURCES)
 
 
 def fixtures_of(subject):
@@ -135,8 +112,8 @@ def test_unstated_business_rules_are_met_without_losing_a_branch(subject_of):
         assert not failing(fixtures, subject)
         assert one(fixtures, "select count(*) from gold where is_won") > 2
         assert one(fixtures, "select count(*) from gold where paid is null")
-        example = next(rows for name, rows in fixtures.raw_failures.items() if "worth" in name)
-        assert len(example["deals"]) == 1
+        with fixtures.uncleaned() as raw:
+            assert failing(raw, subject) >= {"C0", "C1"}
 
 
 def test_a_bug_in_one_branch_is_not_cleaned_away(subject_of):
@@ -242,6 +219,54 @@ def test_a_snowflake_model_runs_with_its_upper_case_and_quoted_names(subject_of)
         assert set(ask(fixtures, "select big from gold where due is not null")) == {(0,), (1,)}
         with pytest.raises(Unfaithful, match="letter case"):
             fixtures.to_duckdb(sqlglot.parse_one('select "netAmt", netamt from db.main.events', "snowflake"))
+
+
+@pytest.mark.parametrize(
+    ("adapter", "declared", "kind", "amount", "tag"),
+    [
+        ("duckdb", "JSON", "body ->> 'kind'", "body -> 'order' ->> 'total'", "body ->> '$.tags[1]'"),
+        ("duckdb", "VARCHAR", *(f"json_extract_string(body, '$.{at}')" for at in ("kind", "a.b", "c[0].d"))),
+        ("postgres", "jsonb", "body ->> 'kind'", "body -> 'order' ->> 'Total'", "body -> 'tags' ->> 0"),
+        ("snowflake", "VARIANT", "body:kind::string", "body:cart.total", "body:tags[0]::string"),
+        ("bigquery", "STRING", *(f"json_value(body, '$.{at}')" for at in ("kind", "a.b", "c"))),
+    ],
+)
+def test_json_has_values_at_the_paths_that_are_read(subject_of, adapter, declared, kind, amount, tag):
+    models = {
+        "stg": f"select id, {kind} as kind, cast({amount} as decimal(9, 2)) as amount, {tag} as tag "
+        "from db.main.events",
+        "gold": "select id, tag, amount, case when kind = 'buy' then amount end as bought from db.main.stg",
+    }
+    fold = str.upper if adapter == "snowflake" else str
+    types = {"events": {fold("id"): "int", fold("body"): declared}}
+    subject = subject_of(
+        {"not_null": ["amount"]}, models=models, sources={"events": ""}, types=types, adapter=adapter
+    )
+    with fixtures_of(subject) as fixtures:
+        assert not failing(fixtures, subject)
+        assert one(fixtures, "select count(distinct tag) > 1 and count(distinct amount) > 5 from gold")
+        assert 0 < one(fixtures, "select count(bought) / count(*) from gold") < 1
+
+
+def test_a_key_inside_json_finds_its_match(subject_of):
+    sql = "select d.stage from db.main.events as e join db.main.deals as d on cast(e.body ->> 'deal' as int) = d.id"
+    with fixtures_of(subject_of(models={"gold": sql}, sources=SOURCES | {"events": "id body"})) as fixtures:
+        assert one(fixtures, "select count(*) from gold") > 5
+
+
+def test_a_test_of_a_parent_that_is_past_the_limits_is_passed_over(subject_of):
+    tests = [("stg_deals", "expression_is_true", None, {"expression": "(" * 5_000 + "true" + ")" * 5_000})]
+    with fixtures_of(subject_of(tests=tests)) as fixtures:
+        assert not fixtures.promises
+
+
+def test_a_reference_may_be_named_by_ref_and_its_column_by_a_name_that_is_not_sql(subject_of):
+    compare = {"value": "amount", "to": "ref('report')", "to_value": "Net Amount", "by": ["deal_id"]}
+    models = MODELS | {"report": 'select account as deal_id, debit as "Net Amount" from db.main.ledger'}
+    subject = subject_of({"compare": compare}, models=models)
+    with fixtures_of(subject) as fixtures:
+        assert fixtures.derived == {"report"}
+        assert not failing(fixtures, subject)
 
 
 def test_a_model_that_does_not_transpile_says_why(subject_of):

@@ -8,7 +8,9 @@ import pytest
 import sqlglot
 
 from mac_agent.agent.drafting.fixtures import make_fixtures
-from mac_agent.agent.drafting.forms import compile_matrix, frozen, known_answer
+from mac_agent.agent.drafting.forms import compile_matrix
+from mac_agent.agent.drafting.proof.bench import Bench
+from mac_agent.agent.drafting.proof.periodic import judge_periodic
 from mac_agent.agent.drafting.render import render
 from mac_agent.agent.drafting.suite import Status
 from mac_agent.errors import MacError
@@ -93,7 +95,7 @@ def proof(subject, check):
     with make_fixtures(subject, [draft]) as fixtures:
         rows = f"select * from {fixtures.table(subject.model.id).sql('duckdb')} order by all"
         before = fixtures.connection.execute(rows).fetchall()
-        proven = (frozen if draft.check.frozen else known_answer).prove(draft, subject, fixtures)
+        proven = judge_periodic(draft, Bench(subject, fixtures))
         assert fixtures.connection.execute(rows).fetchall() == before
     return proven
 

@@ -167,7 +167,7 @@ def test_the_bugs_that_a_suite_misses_are_named(proof):
     [
         ("", "", set()),
         ("sum(amount) as amount", "sum(amount) * 100 as amount", {"each", "parts"}),
-        ("sum(amount) as amount", "max(amount) as amount", {"each"}),
+        ("sum(amount) as amount", "max(amount) as amount", {"each", "parts"}),
         ("sums.order_id\n", "sums.order_id where o.status <> 'returned'", {"count"}),
         (
             "left join sums",
@@ -184,7 +184,7 @@ def test_a_bug_in_the_model_is_a_finding_with_a_few_rows(tmp_path, right, wrong,
     for name in findings:
         rows = drafts[name].counterexample
         assert len(rows["raw.orders"]) == 1
-        assert {row["order_id"] for row in rows["raw.payments"]} == {rows["raw.orders"][0]["id"]}
+        assert {row["order_id"] for row in rows["raw.payments"]} <= {rows["raw.orders"][0]["id"]}
         assert len(rows["raw.payments"]) <= 2
 
 

@@ -1,18 +1,14 @@
 """Compiles a matrix's structured checks to queries that return the offending rows."""
 
 from collections.abc import Iterator
-from importlib import import_module
 
 from ....errors import MacError
 from ....matrix.checks import Check
 from ....matrix.file import Blocked
-from ....matrix.terms import Basis, Scope, Tier
-from ....matrix.tiers import tier_of_test
+from ....matrix.terms import Basis, Scope
 from ....matrix.yamlfile import MAX_PROBLEMS_SHOWN
-from ....tools.workspace import Workspace
-from ...classify.placement import Placement
 from ..suite import Draft, Status, Subject
-from . import columns, compare, expect, free, swing
+from . import columns, compare, expect, free, frozen, known_answer, swing
 from .reading import Reader
 from .records import recorded, require_record
 
@@ -24,6 +20,8 @@ _COMPILERS = {
     "expect": expect.compile,
     "compare": compare.compile,
     "swing": swing.compile,
+    "frozen": frozen.compile,
+    "known_answer": known_answer.compile,
     "ask": free.ask,
     "sql": free.sql,
 }
@@ -48,24 +46,10 @@ def compile_matrix(subject: Subject) -> list[Draft]:
 
 
 def compile_check(check: Check, subject: Subject) -> Draft:
-    reader = Reader(check, subject)
-    if check.form is None:
-        tests = ()
-    elif check.form in _COMPILERS:
-        tests = _COMPILERS[check.form](reader)
-    else:
-        tests = import_module(f".{check.form}", __package__).compile(check, subject)
-    draft = Draft(check, tier_of(check, subject), tests, status=Status.MANUAL if check.ask else None)
+    tests = _COMPILERS[check.form](Reader(check, subject)) if check.form else ()
+    draft = Draft(check, subject.tier_of(check), tests, status=Status.MANUAL if check.ask else None)
     require_record(draft, subject)
     return draft
-
-
-def tier_of(check: Check, subject: Subject) -> Tier:
-    layer = subject.matrix.layer
-    if not layer:
-        settings = Workspace.locate(subject.project_dir).settings
-        layer = Placement(subject.project, settings).layer(subject.model.id)
-    return tier_of_test(check.tier, check.basis, layer).tier
 
 
 def _implied(subject: Subject) -> Iterator[Check]:

@@ -5,14 +5,6 @@ from sqlglot import exp
 from ....lineage.templates import sql
 from ....matrix.typed import Period
 
-_STEPS = {
-    Period.DAY: (1, "day"),
-    Period.WEEK: (7, "day"),
-    Period.MONTH: (1, "month"),
-    Period.QUARTER: (3, "month"),
-    Period.YEAR: (12, "month"),
-}
-
 
 def start_of(moment: exp.Expr, period: Period, dialect: str) -> exp.Expr:
     day = moment if isinstance(moment, exp.CurrentDate) else exp.cast(moment, "date")
@@ -24,7 +16,7 @@ def start_of(moment: exp.Expr, period: Period, dialect: str) -> exp.Expr:
 
 
 def shifted(day: exp.Expr, periods: int, period: Period, dialect: str) -> exp.Expr:
-    size, unit = _STEPS[period]
+    size, unit = period.length
     count = size * periods
     match dialect:
         case "bigquery":

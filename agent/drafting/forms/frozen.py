@@ -3,21 +3,20 @@
 A snapshot, since `--full-refresh` leaves it alone and triage knows it for a yardstick.
 """
 
-from dataclasses import replace
 from typing import cast
 
 from sqlglot import exp
 
-from ....matrix.checks import Check, Frozen
+from ....matrix.checks import Frozen
 from ....matrix.typed import Period
-from ..fixtures import Fixtures
-from ..render import with_refs
+from ..naming import path_of
+from ..render import heading, with_refs
 from ..stamp import digest
-from ..suite import Draft, Status, Subject, Test
+from ..suite import Test
 from .calendar import shifted, start_of
 from .gaps import common_kind, gap, too_far
 from .kinds import kind_of
-from .periodic import heading, own_file, totals, tried
+from .periodic import totals
 from .reading import Reader, with_first
 
 # The last settings undo any that the project gives all its snapshots: a period that vanishes must be kept.
@@ -68,61 +67,37 @@ where (actual is null and expected is not null) or (actual is not null and expec
 """
 
 
-def compile(check: Check, subject: Subject) -> tuple[Test, ...]:
-    reader, form = Reader(check, subject), check.frozen
+def compile(reader: Reader) -> tuple[Test, ...]:
+    check, subject, form = reader.check, reader.subject, reader.check.frozen
     assert form
-    settled = _settled(reader, form)
+    periods = settled(reader, form)
     # Totals that were worked out another way are no yardstick, so a new definition gets a new memory.
     definition = digest(subject.model.label, check.id, form.value, form.date, form.period, check.when)[:8]
     memory, day = f"frozen_{reader.name()[:30].rstrip('_')}_{definition}", f"day_{definition}"
 
     period = start_of(exp.Literal.string(day), form.period, reader.dialect)
     restated = reader.sql(_RESTATEMENT, period=period, unsettled=_first_unsettled_day(reader, form))
-    restatement = cast(exp.Query, with_first(restated, settled=settled))
+    restatement = cast(exp.Query, with_first(restated, settled=periods))
     snapshot = _SNAPSHOT.format(
         name=memory,
-        settled=with_refs(settled, subject),
+        settled=with_refs(periods, subject),
         restatement=with_refs(restatement, subject).replace(day, _RESTATED_DAY),
     )
     remembered = exp.select("period_start", "total").from_(memory).where("dbt_valid_to is null")
-    changes = with_refs(_changes(reader, form, remembered), subject).replace(
+    query = with_refs(changes(reader, form, remembered), subject).replace(
         memory, f"{{{{ ref('{memory}') }}}}"
     )
     name = reader.name(f"frozen_by_{form.period}")
     files = {
-        own_file(reader, "snapshot-paths", memory): snapshot,
-        own_file(
-            reader, "test-paths", name
-        ): f"{heading(reader)}{_HOW_TO_ACCEPT.format(name=memory)}{changes}\n",
+        path_of(f"{memory}.sql", subject, "snapshot-paths"): snapshot,
+        path_of(
+            f"{name}.sql", subject
+        ): f"{heading(check, subject)}{_HOW_TO_ACCEPT.format(name=memory)}{query}\n",
     }
     return (Test(name, None, files),)
 
 
-def prove(draft: Draft, subject: Subject, fixtures: Fixtures) -> Draft:
-    reader, form = Reader(draft.check, subject), draft.check.frozen
-    assert form
-    run = fixtures.connection.execute
-
-    def trial() -> Draft:
-        changes = fixtures.to_duckdb(_changes(reader, form, _settled(reader, form)))
-        remembered = changes.ctes[0]
-        run(f"create temp table mac_memory as {remembered.this.sql('duckdb')}")
-        remembered.set("this", exp.select("*").from_("mac_memory"))
-        if run(changes.sql("duckdb")).fetchall():
-            return replace(
-                draft, status=Status.UNPROVEN, reason="Its value differs from one run to the next."
-            )
-        run(f"delete from {fixtures.table(subject.model.id).sql('duckdb')}")
-        if not run(changes.sql("duckdb")).fetchall():
-            return replace(
-                draft, status=Status.UNPROVEN, reason="No settled period of the fixtures has a value."
-            )
-        return replace(draft, status=Status.PROVEN, reason="Fails when a settled period's rows are removed.")
-
-    return tried(draft, fixtures, trial)
-
-
-def _settled(reader: Reader, form: Frozen) -> exp.Select:
+def settled(reader: Reader, form: Frozen) -> exp.Select:
     return totals(reader, form, before=_first_unsettled_day(reader, form))
 
 
@@ -132,7 +107,7 @@ def _first_unsettled_day(reader: Reader, form: Frozen) -> exp.Expr:
     return start_of(day, form.period, reader.dialect)
 
 
-def _changes(reader: Reader, form: Frozen, remembered: exp.Query) -> exp.Query:
+def changes(reader: Reader, form: Frozen, remembered: exp.Query) -> exp.Query:
     current = totals(reader, form)
     kind = common_kind(kind_of(current.selects[1].unalias(), reader.subject.model, reader.subject))
     query = reader.sql(_CHANGES, gap=gap(reader, kind), too_far=too_far(reader, kind, None))

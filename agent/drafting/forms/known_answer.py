@@ -6,7 +6,6 @@ This test takes the model's code from dbt's graph each time it runs, and swaps t
 
 import json
 import re
-from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 from typing import Any, cast
@@ -16,13 +15,12 @@ from sqlglot import exp
 from ....errors import MacError
 from ....lineage.project import Node
 from ....lineage.steps import Column
-from ....lineage.templates import column
-from ....matrix.checks import Check, KnownAnswer
+from ....matrix.checks import KnownAnswer
 from ...answers.given import Given, Row, given_rows, type_of
-from ..fixtures import Fixtures
-from ..render import reference, with_refs
-from ..suite import Draft, Status, Subject, Test
-from .periodic import heading, own_file, totals, tried
+from ..naming import path_of
+from ..render import heading, reference, with_refs
+from ..suite import Subject, Test
+from .periodic import totals
 from .reading import Reader, with_first
 
 _MODEL = "mac_model"
@@ -86,85 +84,40 @@ having abs(sum(both_sides.actual) - sum(both_sides.expected)) >= 0.005
 """
 
 
-def compile(check: Check, subject: Subject) -> tuple[Test, ...]:
-    reader, form, model = Reader(check, subject), check.known_answer, subject.model
+def compile(reader: Reader) -> tuple[Test, ...]:
+    form, subject, model = reader.check.known_answer, reader.subject, reader.subject.model
     assert form
     if model.language != "sql" or model.kind != "model":
         raise reader.refusal(
             f"`known_answer` runs a model's SQL, and {model.label} has none.", "known_answer"
         )
-    gaps = _gaps(reader, form)
-    gaps.ctes[0].this.args["from_"].set("this", exp.table_(_MODEL, alias=model.name))
-    given = _given(reader, form).rows
+    query = gaps(reader, form)
+    query.ctes[0].this.args["from_"].set("this", exp.table_(_MODEL, alias=model.name))
+    parents = given(reader, form).rows
     parts = {
         "model": reference(model, subject),
         "id": json.dumps(model.id),
         "parents": json.dumps(model.depends_on),
         "given": "\n".join(
-            _parent(subject.project.nodes[node], rows, subject) for node, rows in given.items()
+            _parent(subject.project.nodes[node], rows, subject) for node, rows in parents.items()
         ),
-        "gaps": with_refs(gaps, subject).removeprefix("WITH "),
+        "gaps": with_refs(query, subject).removeprefix("WITH "),
     }
     text = re.sub(rf"<({'|'.join(parts)})>", lambda found: parts[found[1]], _TEST)
     name = reader.name("known_answer")
-    return (Test(name, None, {own_file(reader, "test-paths", name): heading(reader) + text}),)
+    return (Test(name, None, {path_of(f"{name}.sql", subject): heading(reader.check, subject) + text}),)
 
 
-def prove(draft: Draft, subject: Subject, fixtures: Fixtures) -> Draft:
-    reader, form = Reader(draft.check, subject), draft.check.known_answer
-    assert form
-    given, run = _given(reader, form), fixtures.connection.execute
-    model = fixtures.table(subject.model.id).sql("duckdb")
-
-    def trial() -> Draft:
-        for node, rows in given.rows.items():
-            _load(fixtures, node, rows)
-        run(f"create or replace table {model} as {fixtures.model_query.sql('duckdb')}")
-        gaps = fixtures.to_duckdb(_gaps(reader, form)).order_by("1").sql("duckdb")
-        if wrong := run(gaps).fetchall():
-            return _missed(draft, form, wrong, given, subject)
-        run(f"insert into {model} select * from {model}")
-        if run(gaps).fetchall():
-            return replace(draft, status=Status.PROVEN, reason="Fails when the model's rows are doubled.")
-        run(f"delete from {model}")
-        if run(gaps).fetchall():
-            return replace(draft, status=Status.PROVEN, reason="Fails when the model's rows are removed.")
-        return replace(
-            draft, status=Status.REJECTED, reason="Every answer is zero, which an empty model gives too."
-        )
-
-    return tried(draft, fixtures, trial)
-
-
-def _missed(
-    draft: Draft, form: KnownAnswer, wrong: list[tuple[Any, ...]], given: Given, subject: Subject
-) -> Draft:
-    period, expected, actual, _ = wrong[0]
-    reason = (
-        f"The model gives {actual:,.2f} for {period or 'no period'}, where the answer is {expected:,.2f}."
-    )
-    if given.guessed:
-        names = ", ".join(f"{subject.project.label(each.node)}.{each.name}" for each in given.guessed)
-        reason += f" If that is due to a made-up value, pin it with `set`: {names}."
-        # A filter that drops every made-up row is no bug, and the test would be red for good.
-        if len(wrong) == sum(map(bool, form.answers.values())) and not any(row[2] for row in wrong):
-            return replace(draft, status=Status.REJECTED, reason=reason)
-    table = subject.project.find(form.input.table)
-    return replace(
-        draft, status=Status.FINDING, reason=reason, counterexample={table.label: given.rows[table.id]}
-    )
-
-
-def _given(reader: Reader, form: KnownAnswer) -> Given:
+def given(reader: Reader, form: KnownAnswer) -> Given:
     try:
         return given_rows(form, reader.subject)
     except MacError as error:
         raise reader.refusal(str(error), "known_answer", "input") from None
 
 
-def _gaps(reader: Reader, form: KnownAnswer) -> exp.Query:
+def gaps(reader: Reader, form: KnownAnswer) -> exp.Query:
     first, *rest = (
-        exp.select(exp.cast(_literal(start), "date").as_("period_start"), _literal(total).as_("expected"))
+        exp.select(exp.cast(literal(start), "date").as_("period_start"), literal(total).as_("expected"))
         for start, total in sorted(form.answers.items())
     )
     answers = exp.union(first, *rest, distinct=False) if rest else first
@@ -174,7 +127,7 @@ def _gaps(reader: Reader, form: KnownAnswer) -> exp.Query:
 def _parent(node: Node, rows: list[Row], subject: Subject) -> str:
     """A Jinja mapping. Each cell is a SQL literal, and a column that never varies is given once."""
     dialect = subject.project.dialect
-    cells = {name.lower(): [_literal(row[name]).sql(dialect) for row in rows] for name in (rows or [{}])[0]}
+    cells = {name.lower(): [literal(row[name]).sql(dialect) for row in rows] for name in (rows or [{}])[0]}
     same = {name: values[0] for name, values in cells.items() if len(set(values)) == 1}
     varied = {name: values for name, values in cells.items() if name not in same}
     # The warehouse knows no ephemeral model, so its columns are written down here.
@@ -201,18 +154,7 @@ def _jinja(value: object) -> str:
     return re.sub(r"\{(?=[{%#])", r"\\u007b", json.dumps(value, ensure_ascii=False))
 
 
-def _literal(value: Any) -> exp.Expr:
+def literal(value: Any) -> exp.Expr:
     if isinstance(value, Decimal):
         return exp.Literal.number(f"{value:f}")
     return exp.convert(value.isoformat() if isinstance(value, date) else value)
-
-
-def _load(fixtures: Fixtures, node: str, rows: list[Row]) -> None:
-    table, run = fixtures.table(node).sql("duckdb"), fixtures.connection.execute
-    held = {name.lower() for name, *_ in run(f"describe {table}").fetchall()}
-    run(f"delete from {table}")
-    if names := [name for name in (rows or [{}])[0] if name.lower() in held]:
-        values = exp.values([tuple(_literal(row[name]) for name in names) for row in rows])
-        run(
-            f"insert into {table} ({', '.join(column(name).sql('duckdb') for name in names)}) {values.sql('duckdb')}"
-        )

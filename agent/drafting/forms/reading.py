@@ -1,7 +1,5 @@
 """Reads the names and the SQL of one check. Each error says where in the matrix it is."""
 
-import hashlib
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,12 +11,10 @@ from ....lineage import templates
 from ....lineage.project import Node
 from ....matrix.checks import Check
 from ....matrix.file import place
+from ..naming import name_of
 from ..suite import Subject, Test
 from .binding import bind, find_relation, held_name, identifier, table_for
 from .parsing import aggregates, has_window, parse, row_columns
-
-# Postgres cuts a longer name short, and with store_failures a test's name is a table's.
-MAX_NAME = 63
 
 
 @dataclass(frozen=True)
@@ -67,7 +63,8 @@ class Reader:
     def expression(self, text: str, *keys: str | int, of: Node | None = None) -> exp.Expr:
         node = of or self.subject.model
         # A column called `order` or `Net Amount` is meant as that column, though it is not valid SQL.
-        if text in self.subject.lineage.step(node.id).outputs and not text.isdigit():
+        outputs = self.subject.lineage.step(node.id).outputs
+        if (text in outputs or (" " in text and text.lower() in outputs)) and not text.isdigit():
             return self.column(text, *keys, of=node)
         tree = self.parsed(text, *keys)
         if isinstance(tree, exp.Select | exp.SetOperation):
@@ -112,15 +109,7 @@ class Reader:
         return Test(self.name(says), query)
 
     def name(self, says: str = "") -> str:
-        """The model, the check and what it checks. Rewording the rule does not rename the test."""
-        parts = [part for part in (self.subject.model.label, self.check.id, says) if part]
-        name = "__".join(re.sub(r"[^a-z0-9_]+", "_", part.lower()).strip("_") for part in parts)
-        name = name if name[0].isalpha() else f"mac_{name}"
-        exact = "__".join((parts[0], self.check.id.lower(), *parts[2:]))
-        if name == exact and len(name) <= MAX_NAME:
-            return name
-        # Whatever was lost on the way could be all that tells two tests apart.
-        return f"{name[: MAX_NAME - 7].rstrip('_')}_{hashlib.sha256(exact.encode()).hexdigest()[:6]}"
+        return name_of(self.check, self.subject, says)
 
     def refusal(self, problem: str, *keys: str | int) -> MacError:
         return MacError(f"{self.place(*keys)}: {problem}")

@@ -8,13 +8,14 @@ import duckdb
 from sqlglot import exp
 
 from ....lineage.project import Node
-from ....lineage.templates import Part, sql
+from ....lineage.templates import Part, column, sql
 from ....matrix.checks import Check
 from ..fixtures import Fixtures
 from ..fixtures.builder import named_rows
-from ..fixtures.transpile import Transpiler
+from ..fixtures.expressions import Expressions
+from ..forms.known_answer import literal
 from ..forms.reading import Reader
-from ..suite import Subject
+from ..suite import Rows, Subject
 
 DUCKDB = "duckdb"
 
@@ -31,7 +32,8 @@ class Bench:
     def __init__(self, subject: Subject, fixtures: Fixtures) -> None:
         self.subject = subject
         self.fixtures = fixtures
-        self.transpiler = Transpiler(subject.queries)
+        self.transpiler = fixtures.transpiler
+        self.expression = Expressions(subject, fixtures.transpiler)
         self.model = fixtures.table(subject.model.id)
         self._types: dict[str, dict[str, exp.DataType]] = {}
 
@@ -44,6 +46,14 @@ class Bench:
     def rows(self, select: str) -> list[dict[str, Any]]:
         return named_rows(self.fixtures.connection, select)
 
+    def load(self, node: str, rows: Rows) -> None:
+        """Replaces a table's rows."""
+        table = self.fixtures.table(node)
+        self.run("delete from _t", t=table)
+        if names := list(rows[0]) if rows else []:
+            values = exp.values([tuple(literal(row[name]) for name in names) for row in rows])
+            self.fetch(exp.insert(values, table, columns=[column(name).this for name in names]).sql(DUCKDB))
+
     def fails(self, test: str) -> bool:
         # As dbt wraps it. The line break ends a closing comment.
         return self.fetch(f"select count(*) from (\n{test}\n)") != [(0,)]
@@ -53,6 +63,13 @@ class Bench:
             return not self.fails(test)
         except duckdb.Error:
             return False
+
+    def runs(self, test: str) -> bool:
+        try:
+            self.fails(test)
+        except duckdb.Error:
+            return False
+        return True
 
     @contextmanager
     def trial(self) -> Iterator[None]:
@@ -67,8 +84,8 @@ class Bench:
         name = table.sql(DUCKDB)
         if name not in self._types:
             self._types[name] = {
-                column: exp.DataType.build(kind, dialect=DUCKDB, udt=True)
-                for column, kind, *_ in self.fetch(f"describe {name}")
+                held: exp.DataType.build(kind, dialect=DUCKDB, udt=True)
+                for held, kind, *_ in self.fetch(f"describe {name}")
             }
         return self._types[name]
 
@@ -80,20 +97,3 @@ class Bench:
 
     def relation(self, name: str, check: Check) -> Node:
         return Reader(check, self.subject).relation(name)
-
-    def expression(self, text: str | None, check: Check, of: Node | None = None) -> exp.Expr:
-        """One of a check's expressions, as DuckDB runs it on the fixtures. No condition at all is true."""
-        if text is None:
-            return exp.true()
-        reader = Reader(check, self.subject)
-        whole = reader.select(of or self.subject.model, [reader.expression(text, of=of)])
-        return unqualified(self.fixtures.to_duckdb(whole).selects[0].unalias().copy())
-
-
-def unqualified(expression: exp.Expr) -> exp.Expr:
-    """For use on a table by any alias. A subquery's columns keep their tables."""
-    return expression.transform(
-        lambda node: (
-            exp.Column(this=node.this) if isinstance(node, exp.Column) and not node.parent_select else node
-        )
-    )

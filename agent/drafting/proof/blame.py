@@ -1,51 +1,89 @@
 """Is a failure the model's fault, or that of generated data which breaks a rule that nobody stated?
 
-The model is blamed only where its own SQL connects the two things that disagree, and they still disagree
-on tame rows: no nulls, no unmatched keys, no invented categories, no repeats that might be ruled out.
+There are three answers. The model is at fault on rows that its SQL or its parents' tests say can occur: a
+finding. It is at fault only on rows that nothing speaks of: unproven, with the rows. Or it merely passes on
+what is wrong with its input, which is what the test is there to catch.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
 
-from sqlglot import exp
-
-from ....lineage.columns import Column
-from ....lineage.templates import column, sql
-from ....matrix.checks import Check, Compare
-from ....matrix.terms import Scope
-from ..fixtures import make_fixtures
-from ..forms.parsing import aggregates
-from ..suite import Rows
+from ....matrix.checks import Check
+from ..suite import Draft, Status
 from .bench import Bench, Compiled
-from .parents import Parents
-from .witness import Witness, smallest_failure
+from .parents import Parents, Unwanted
+from .rules import broken_rule
+from .stress import Stress
+from .taming import Case, nulls, strangers
+from .ties import broken_tie, fan_out
+from .witness import Verdict
 
 _ROWS_SHOWN = 5
+_BROKEN = "The model breaks it on these rows."
+_IN_DOUBT = (
+    "The model breaks it when {}, which no test of the parents rules out. "
+    "If that cannot happen, add the test. If it can, mend the model."
+)
 
 
 class Blame:
-    def __init__(self, bench: Bench, stack: ExitStack) -> None:
-        self._bench, self._stack = bench, stack
+    def __init__(self, bench: Bench, suite: Sequence[tuple[Check, Compiled]], stack: ExitStack) -> None:
+        self._bench, self._suite, self._stack = bench, suite, stack
 
-    def counterexample(self, check: Check, test: Compiled, *, failing: bool) -> Mapping[str, Rows] | None:
-        """A few rows on which the model breaks the check, if the model is to blame."""
-        bench = self._bench
-        if failing and self._parents.vouch_for(check, test):
-            return {bench.subject.model.label: bench.rows(f"from (\n{test.sql}\n) limit {_ROWS_SHOWN}")}
-        hidden = test.name in bench.fixtures.raw_failures
-        if not (failing or hidden) or not (case := _case(check, self._parents)):
+    def blamed(self, draft: Draft, tests: Sequence[Compiled], failing: Sequence[Compiled]) -> Draft | None:
+        """The draft with its status and a few rows, if the model was seen to break it."""
+        subject = self._bench.subject
+        for test in failing:
+            if self._parents.vouch_for(draft.check, test):
+                rows = {subject.model.label: self._bench.rows(f"from (\n{test.sql}\n) limit {_ROWS_SHOWN}")}
+                return replace(draft, status=Status.FINDING, reason=_BROKEN, counterexample=rows)
+        best: Verdict | None = None
+        for verdict in (
+            each for test in tests for each in self._verdicts(draft.check, test, test in failing)
+        ):
+            best = best if best and verdict.doubt else verdict
+            if not best.doubt:
+                break
+        if not best:
             return None
-        witness = case(test, self._parents) if failing else None
-        # Cleaning redraws and drops the rows on which a test fails, and those may be a real bug's.
-        witness = witness or case(test, self._uncleaned)
-        if not witness:
-            return None
-        shown = {
-            bench.subject.project.label(node): [*rows.values()] for node, rows in witness.parents.items()
-        }
-        return shown | {bench.subject.model.label: witness.output}
+        shown = {subject.project.label(node): [*rows.values()] for node, rows in best.witness.parents.items()}
+        return replace(
+            draft,
+            status=Status.UNPROVEN if best.doubt else Status.FINDING,
+            reason=_IN_DOUBT.format(best.doubt) if best.doubt else _BROKEN,
+            counterexample=shown | {subject.model.label: best.witness.output},
+        )
+
+    def _verdicts(self, check: Check, test: Compiled, failing: bool) -> Iterator[Verdict]:
+        if not self._parents.is_traced:
+            return
+        hidden = test.name in self._bench.fixtures.raw_failures
+        if (failing or hidden) and (case := self._case(check, test)):
+            # Cleaning redraws and drops the rows on which a test fails, and those may be a real bug's.
+            places = [*([self._uncleaned] if hidden else []), *([self._parents] if failing else [])]
+            if verdict := _looked_for(case, places):
+                yield verdict
+        if verdict := self._stress.verdict(test, failing=failing):
+            yield verdict
+
+    def _case(self, check: Check, test: Compiled) -> Case | None:
+        """None where no rows could show it, since the model's SQL does not decide the check."""
+        if check.unique:
+            return fan_out(check, test, self._parents)
+        if check.compare:
+            return broken_tie(check, check.compare, test, self._parents)
+        return broken_rule(check, test, self._parents, self._stated)
+
+    @cached_property
+    def _stated(self) -> dict[str, Unwanted]:
+        rules = {test.name: self._parents.as_rule_of_a_parent(check, test) for check, test in self._suite}
+        return {name: rule for name, rule in rules.items() if rule}
+
+    @cached_property
+    def _stress(self) -> Stress:
+        return Stress(self._parents, self._suite)
 
     @cached_property
     def _parents(self) -> Parents:
@@ -53,160 +91,17 @@ class Blame:
 
     @cached_property
     def _uncleaned(self) -> Parents:
-        subject = self._bench.subject
-        return Parents(Bench(subject, self._stack.enter_context(make_fixtures(subject, ()))))
+        fixtures = self._stack.enter_context(self._bench.fixtures.uncleaned())
+        return Parents(Bench(self._bench.subject, fixtures))
 
 
-# Looks for rows that show the model to be at fault.
-_Case = Callable[[Compiled, Parents], Witness | None]
-
-
-def _case(check: Check, parents: Parents) -> _Case | None:
-    """None where no rows could show it, since the model's SQL does not decide the check."""
-    if not parents.is_traced:
+def _looked_for(case: Case, places: Sequence[Parents]) -> Verdict | None:
+    """Among tame rows first, and then with the categories that nothing names."""
+    nameless = strangers(case.used, places[0])
+    for parents in places:
+        if verdict := case.look(parents, [*nulls(case.used, parents), *nameless.values()]):
+            return verdict
+    if not nameless or not (verdict := case.look(places[0], nulls(case.used, places[0]))):
         return None
-    if check.unique:
-        return _fan_out(check, parents)
-    if check.compare:
-        return _broken_tie(check, check.compare, parents)
-    return _broken_identity(check, parents) if check.expect else None
-
-
-def _fan_out(check: Check, parents: Parents) -> _Case | None:
-    """One row of a parent comes out twice."""
-    keys = [parents.behind(name, check) for name in check.unique or ()]
-    if any(len(parents.classes(key)) != 1 for key in keys):
-        return None
-
-    def case(test: Compiled, parents: Parents) -> Witness | None:
-        if not (witness := _tamed(test, parents, set().union(*keys))):
-            return None
-        carried = any(all(each.node in witness.repeated for each in key) for key in keys)
-        return None if carried or not all(map(parents.is_many, witness.repeated)) else witness
-
-    return case
-
-
-def _broken_tie(check: Check, form: Compare, parents: Parents) -> _Case | None:
-    bench = parents.bench
-    other = bench.relation(form.to, check)
-    if other.id not in parents.nodes:
-        return None
-
-    def theirs(text: str | None) -> set[Column]:
-        found = bench.columns(bench.fixtures.table(other.id), bench.expression(text, check, other))
-        return {Column(other.id, name.lower()) for name in found}
-
-    by = [(parents.behind(mine, check), theirs(its)) for mine, its in zip(form.by, form.to_by, strict=True)]
-    if any(parents.classes(mine) != parents.classes(its) for mine, its in by):
-        return None
-    tie = _Tie(
-        made=parents.behind(form.value, check),
-        given=theirs(form.to_value),
-        when=parents.behind(check.when, check),
-        to_when=theirs(form.to_when),
-    )
-    if not tie.follows_from_the_model(check.scope, parents):
-        return None
-    left_out = {}
-    if tie.to_when and tie.to_when <= parents.filters | tie.made:
-        # Rows that both sides leave out would only leave a key unmatched.
-        left_out[other.id] = sql(
-            "not coalesce(_kept, false)", kept=bench.expression(form.to_when, check, other)
-        )
-    used = tie.made | tie.given | tie.when | tie.to_when | {each for mine, its in by for each in mine | its}
-    is_summed = aggregates(bench.expression(form.to_value, check, other)) and parents.computes(
-        form.value, check
-    )
-
-    def case(test: Compiled, parents: Parents) -> Witness | None:
-        if not (witness := _tamed(test, parents, used, left_out)):
-            return None
-        repeated, output = witness.repeated, witness.output
-        if any(each.node != other.id for each in parents.unlisted_filters) and (repeated or not output):
-            # Such as `is_current` on a lookup, of which each key may be sure to have exactly one.
-            return None
-        if other.id in repeated and not (is_summed and (check.scope is Scope.AGGREGATE or len(output) <= 1)):
-            return None
-        return witness if all(map(parents.is_many, repeated - {other.id})) else None
-
-    return case
-
-
-@dataclass(frozen=True)
-class _Tie:
-    """The parents' columns behind each part of a `compare`."""
-
-    made: set[Column]
-    given: set[Column]
-    when: set[Column]
-    to_when: set[Column]
-
-    def follows_from_the_model(self, scope: Scope, parents: Parents) -> bool:
-        """False if some rule between two columns of the data could make the sides agree."""
-        made, given, when, to_when = map(parents.classes, (self.made, self.given, self.when, self.to_when))
-        extra = made - given - parents.classes(parents.keys)
-        amounts = set(filter(parents.is_amount, extra))
-        choosers = extra - amounts
-        # A value with several paths is tied only where `when` picks the path.
-        if not given <= made or (amounts and not (choosers and choosers <= when)):
-            return False
-        if when - to_when and (scope is Scope.AGGREGATE or to_when - when):
-            return False
-        deciders = choosers | parents.classes(parents.filters)
-        return not ((when ^ to_when) - deciders and deciders - when - to_when)
-
-
-def _broken_identity(check: Check, parents: Parents) -> _Case | None:
-    """`total = cash + card`, where the model works out both sides from the same amount."""
-    equation = parents.bench.expression(check.expect, check).unnest()
-    if check.when or not isinstance(equation, exp.EQ):
-        return None
-    left, right = (parents.sources(side) for side in (equation.left, equation.right))
-    amounts = set(filter(parents.is_amount, left))
-    if len(amounts) != 1 or amounts != set(filter(parents.is_amount, right)):
-        return None
-    # Its categories must be listed by a test, or each might be one that never occurs.
-    if not (left | right) - amounts <= parents.listed or parents.unlisted_filters:
-        return None
-
-    def case(test: Compiled, parents: Parents) -> Witness | None:
-        witness = _tamed(test, parents, left | right)
-        return witness if witness and not witness.repeated else None
-
-    return case
-
-
-def _tamed(
-    test: Compiled, parents: Parents, used: Iterable[Column], left_out: Mapping[str, exp.Expr] | None = None
-) -> Witness | None:
-    model = parents.bench.fixtures.model_query
-    unwanted = {node: [(left_out or {}).get(node, exp.false())] for node in parents.nodes}
-    for each in {*used, *parents.filters, *parents.keys}:
-        if not _is_meant_to_be_null(each.name, model):
-            unwanted[each.node].append(column(each.name).is_(exp.null()))
-        if each not in parents.listed | parents.filters and (named := _named_values(each.name, model)):
-            unwanted[each.node].append(exp.not_(column(each.name).isin(*named)))
-    return smallest_failure(test.sql, {node: exp.or_(*rows) for node, rows in unwanted.items()}, parents)
-
-
-def _is_meant_to_be_null(name: str, model: exp.Query) -> bool:
-    """As `deleted_at` is, in a model that keeps the rows where it is null."""
-    return any(
-        isinstance(test.expression, exp.Null)
-        and test.this.name.lower() == name
-        and not (test.args.get("negate") or isinstance(test.parent, exp.Not))
-        for clause in model.find_all(exp.Where)
-        for test in clause.find_all(exp.Is)
-    )
-
-
-def _named_values(name: str, model: exp.Query) -> list[exp.Expr]:
-    """The texts that the model compares a column with."""
-    sides: list[exp.Expr] = []
-    for use in (each for each in model.find_all(exp.Column) if each.name.lower() == name):
-        if isinstance(use.parent, exp.EQ | exp.In):
-            sides += use.parent.iter_expressions()
-        elif isinstance(use.parent, exp.Case) and use.arg_key == "this":
-            sides += (branch.this for branch in use.parent.args["ifs"])
-    return [side for side in sides if side.is_string]
+    names = " or ".join(map(places[0].name, nameless))
+    return replace(verdict, doubt=f"{names} holds a value that the model does not name")

@@ -11,8 +11,9 @@ from sqlglot.optimizer.simplify import simplify
 
 from ....lineage.templates import Part, column, query, sql
 from ....matrix.checks import Check, Compare, Swing
+from ..fixtures.expressions import unqualified
 from ..forms.calendar import shifted, start_of
-from .bench import DUCKDB, Bench, unqualified
+from .bench import DUCKDB, Bench
 
 _STRANGER = "mac_unlisted"
 _CENT = Decimal("0.01")

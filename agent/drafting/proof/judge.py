@@ -6,11 +6,9 @@ from dataclasses import replace
 from itertools import islice
 
 import duckdb
-from sqlglot import exp
 
 from ....lineage.results import Outcome, Result
-from ....lineage.templates import column
-from ..suite import Draft, Examples, Rows, Status
+from ..suite import Draft, Examples, Status
 from .bench import DUCKDB, Bench, Compiled
 from .blame import Blame
 from .faults import faults
@@ -39,10 +37,8 @@ def judge(draft: Draft, tests: Sequence[Compiled], bench: Bench, blame: Blame) -
         return replace(draft, status=Status.MANUAL, reason=draft.check.ask.question)
     if draft.examples and (problem := _contradiction(draft.examples, tests, bench)):
         return replace(draft, status=Status.REJECTED, reason=problem)
-    for test in tests:
-        if rows := blame.counterexample(draft.check, test, failing=test in failing):
-            reason = "The model breaks it on these rows."
-            return replace(draft, status=Status.FINDING, reason=reason, counterexample=rows)
+    if blamed := blame.blamed(draft, tests, failing):
+        return blamed
     if draft.examples and not failing:
         return replace(draft, status=Status.PROVEN, reason="Fails on the rows that it must fail on.")
     if failing:
@@ -112,16 +108,9 @@ def _contradiction(examples: Examples, tests: Sequence[Compiled], bench: Bench) 
         try:
             with bench.trial():
                 for label, rows in tables.items():
-                    _load(bench.transpiler.table(bench.subject.project.find(label).id), rows, bench)
+                    bench.load(bench.subject.project.find(label).id, rows)
                 if any(bench.fails(test.sql) for test in tests) != must_fail:
                     return LETS_THROUGH if must_fail else "It fails on its own `passing` rows."
         except duckdb.Error as error:
             return f"It does not run on its own `{name}` rows. {str(error).splitlines()[0]}"
     return None
-
-
-def _load(table: exp.Table, rows: Rows, bench: Bench) -> None:
-    bench.run("delete from _t", t=table)
-    for row in rows:
-        names = [column(name).this for name in row]
-        bench.fetch(exp.insert(exp.values([tuple(row.values())]), table, columns=names).sql(DUCKDB))

@@ -1,19 +1,22 @@
 """What the model does with its parents' columns, and what their own tests say of them."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import cached_property
 
-import duckdb
 import networkx as nx
 from sqlglot import exp
 
 from ....lineage.columns import Column
+from ....lineage.templates import column, sql
 from ....matrix.checks import Check
 from ....matrix.terms import Scope
+from ..fixtures.expressions import unqualified
 from ..fixtures.overrides import find_overrides
 from ..fixtures.promises import promises_of
 from .bench import DUCKDB, Bench, Compiled
+
+# A parent, and a condition on its rows.
+Unwanted = tuple[str, exp.Expr]
 
 
 class Parents:
@@ -25,9 +28,9 @@ class Parents:
         step = bench.subject.lineage.step(bench.subject.model.id)
         self._outputs = {name.lower(): output for name, output in step.outputs.items()}
         self._promises = promises_of(self.nodes, bench.subject, bench.transpiler)
-        self._pairs = [(_lower(one), _lower(other)) for join in step.joins for one, other in join.pairs]
+        self.pairs = [(_lower(one), _lower(other)) for join in step.joins for one, other in join.pairs]
         self._joins = step.joins
-        self._joined = nx.Graph(self._pairs)
+        self._joined = nx.Graph(self.pairs)
         self.is_traced = (
             not (step.gap or step.filter_gap or any(output.gap for output in step.outputs.values()))
             and set(self.nodes) == step.reads <= bench.fixtures.inputs
@@ -39,25 +42,75 @@ class Parents:
             Column(each.node, each.columns[0]) for each in self._promises if isinstance(each.rule, exp.In)
         }
         self.unlisted_filters = self.filters - self.listed
-        stated = [(Column(each.node, each.columns[0]), each.target) for each in self._promises if each.target]
-        self.links = [*stated, *self._pairs, *((other, one) for one, other in self._pairs)]
+        self.references = [
+            (Column(each.node, each.columns[0]), each.target) for each in self._promises if each.target
+        ]
 
     @cached_property
     def promised(self) -> list[str]:
         """The parents' own tests that can be run here."""
-        runnable = []
-        for each in self._promises:
-            with suppress(duckdb.Error):
-                self.bench.fails(text := each.broken.sql(DUCKDB))
-                runnable.append(text)
-        return runnable
+        return [text for each in self._promises if self.bench.runs(text := each.broken.sql(DUCKDB))]
+
+    def judged(self, check: Check, test: Compiled) -> list[str]:
+        """The model's columns that a test judges, as against those that pick or name its rows."""
+        bench = self.bench
+        form = check.accepted_values or check.references
+        texts = [check.expect, form and form.column, check.compare and check.compare.value]
+        if check.not_null:
+            listed = bench.columns(bench.model, *(bench.expression(name, check) for name in check.not_null))
+            # It has a test for each column, which shows that column after the grain.
+            return [
+                name for name in bench.columns(bench.model, test.tree.args["where"])[::-1] if name in listed
+            ][:1]
+        parts = [bench.expression(text, check) for text in texts if text]
+        return bench.columns(bench.model, *parts or [test.tree.args.get("where") or test.tree])
+
+    def name(self, column: Column) -> str:
+        return f"{self.bench.subject.project.label(column.node)}.{column.name}"
+
+    def is_copied(self, name: str) -> bool:
+        return self._outputs[name.lower()].copied
+
+    def made_from(self, names: Iterable[str]) -> set[Column]:
+        return {_lower(each) for name in names for each in self._outputs[name.lower()].sources}
+
+    def as_rule_of_a_parent(self, check: Check, test: Compiled) -> Unwanted | None:
+        """The rows of a parent that a test forbids, where the model only passes on the columns that it reads."""
+        where = test.tree.args.get("where")
+        if check.expect:
+            rule = self.bench.expression(check.expect, check)
+            broken = exp.and_(
+                self.bench.expression(check.when, check), sql("not coalesce(_x, false)", x=rule)
+            )
+        elif where and (check.not_null or check.accepted_values):
+            broken = unqualified(where.this)
+        else:
+            return None
+        names = self.bench.columns(self.bench.model, broken)
+        origins = {name.lower(): self.made_from([name]) for name in names if self.is_copied(name)}
+        nodes = {each.node for origin in origins.values() for each in origin}
+        if len(nodes) != 1 or len(origins) < len(names) or broken.find(exp.AggFunc, exp.Window, exp.Query):
+            return None
+        for use in list(broken.find_all(exp.Column)):
+            use.replace(column(min(origins.get(use.name.lower()) or [Column("", use.name)]).name))
+        return nodes.pop(), broken
+
+    def needed_for(self, nodes: set[str], judged: Iterable[str]) -> set[str]:
+        """The parents in which a row must have a match for these to be read, and these columns to be filled."""
+        tracer, model = self.bench.fixtures.tracer, self.bench.subject.model.id
+        if any(tracer.counts(place) for name in judged for place in tracer.output(model, name)):
+            return set(self.nodes)
+        joined = nx.DiGraph((one.node, other.node) for one, other in self.pairs)
+        for join in self._joins:
+            joined.add_edges_from((b.node, a.node) for a, b in join.pairs if join.kind != "left")
+        return nodes.union(*(nx.ancestors(joined, node) for node in nodes if node in joined))
 
     def vouch_for(self, check: Check, test: Compiled) -> bool:
         """Whether all that the test judges comes from the user's own rows."""
         model = self.bench.subject.model.id
-        if not {*self.bench.transpiler.reads(test.tree)} - {model} <= self._own:
+        if not {*self.bench.transpiler.reads(test.tree)} - {model} <= self.own:
             return False
-        if model in self._own:
+        if model in self.own:
             return True
         # Beside generated parents, only what is said of single rows, and that no unmatched key can empty.
         judged = [
@@ -77,12 +130,12 @@ class Parents:
             and check.scope is not Scope.AGGREGATE
             and bool(read)
             and len(nodes) == 1
-            and nodes <= self._own - optional
+            and nodes <= self.own - optional
             and all(join.kind in ("inner", "left") for join in self._joins)
         )
 
     @cached_property
-    def _own(self) -> set[str]:
+    def own(self) -> set[str]:
         """The nodes that are read from the user's CSV files, or built from nothing else."""
         fixtures, project = self.bench.fixtures, self.bench.subject.project
         own = set(find_overrides(self.bench.subject))
@@ -96,12 +149,11 @@ class Parents:
 
     def sources(self, expression: exp.Expr) -> set[Column]:
         """The parents' columns that an expression over the model is computed from."""
-        names = self.bench.columns(self.bench.model, expression)
-        return {_lower(each) for name in names for each in self._outputs[name.lower()].sources}
+        return self.made_from(self.bench.columns(self.bench.model, expression))
 
     def computes(self, text: str, check: Check) -> bool:
         names = self.bench.columns(self.bench.model, self.bench.expression(text, check))
-        return any(not self._outputs[name.lower()].copied for name in names)
+        return not all(map(self.is_copied, names))
 
     def classes(self, columns: Iterable[Column]) -> set[Column]:
         """One column stands for all that are joined to it."""
@@ -111,15 +163,16 @@ class Parents:
         }
 
     def is_amount(self, column: Column) -> bool:
+        return self.type_of(column).is_type(*exp.DataType.NUMERIC_TYPES)
+
+    def type_of(self, column: Column) -> exp.DataType:
         types = self.bench.types(self.bench.fixtures.table(column.node))
-        return any(
-            name.lower() == column.name and kind.is_type(*exp.DataType.NUMERIC_TYPES)
-            for name, kind in types.items()
-        )
+        found = (kind for name, kind in types.items() if name.lower() == column.name)
+        return next(found, exp.DataType.build("unknown"))
 
     def is_many(self, node: str) -> bool:
         """Whether the tests, or the user's own rows, say that several of its rows may meet one of another's."""
-        if node in self._own:
+        if node in self.own:
             return True
         if any(each.node == node for each in self.unlisted_filters):
             return False
@@ -129,11 +182,12 @@ class Parents:
             {Column(each.node, name) for name in each.columns} for each in self._promises if each.unique
         ]
         own = [key for key in unique if all(each.node == node for each in key)]
-        # It has a key of its own, and is joined on less than that, or by what refers to the other's key.
+        refers = any(child in joined for child, _ in self.references)
+        # It has a key of its own, and is joined on less than that, or by what refers to another table's key.
         return (
             bool(own)
             and not any(key <= joined for key in own)
-            and (any(joined < key for key in own) or any(key <= others for key in unique))
+            and (refers or any(joined < key for key in own) or any(key <= others for key in unique))
         )
 
 

@@ -11,18 +11,16 @@ from ....lineage.results import Outcome, Result
 from ....matrix.terms import Scope
 from ....tools.dbt import Dbt
 from ..fixtures import NoFixtures, Unfaithful, make_fixtures
-from ..forms import frozen, known_answer
 from ..suite import Draft, Mutants, Proof, Status, Subject
 from .bench import DUCKDB, Bench, Compiled
 from .blame import Blame
 from .judge import UNMET, judge, unrunnable
 from .mutants import hunt
+from .periodic import judge_periodic
 from .scratch import run_suite
 from .vacuous import cannot_fail
 
 _Runner = Callable[[list[Draft], Bench], dict[str, Result]]
-# They bring data or a memory of their own.
-_SELF_PROVING = {"known_answer": known_answer.prove, "frozen": frozen.prove}
 
 
 def prove(subject: Subject, drafts: Sequence[Draft]) -> Proof:
@@ -56,7 +54,6 @@ def _screened(draft: Draft, subject: Subject) -> Draft:
 def _on_fixtures(subject: Subject, drafts: Sequence[Draft], run: _Runner | None) -> Proof:
     with make_fixtures(subject, drafts) as fixtures, ExitStack() as stack:
         bench = Bench(subject, fixtures)
-        blame = Blame(bench, stack)
         done: list[Draft] = []
         ready: list[tuple[Draft, list[Compiled]]] = []
         for draft in drafts:
@@ -67,6 +64,7 @@ def _on_fixtures(subject: Subject, drafts: Sequence[Draft], run: _Runner | None)
         # Support files are text in the project's dialect, which only its own warehouse can run.
         for_dbt = [draft for draft, tests in ready if run and (tests or subject.project.dialect == DUCKDB)]
         results = run(for_dbt, bench) if run else {}
+        blame = Blame(bench, [(draft.check, test) for draft, tests in ready for test in tests], stack)
         suite: list[Compiled] = []
         for draft, tests in ready:
             if draft in for_dbt:
@@ -74,11 +72,11 @@ def _on_fixtures(subject: Subject, drafts: Sequence[Draft], run: _Runner | None)
                     done.append(refused)
                     continue
                 tests = [test._replace(sql=results[test.name].sql or test.sql) for test in tests]
-            is_own = draft.check.form in _SELF_PROVING
+            is_own = draft.check.frozen or draft.check.known_answer
             done.append(_by_itself(draft, results, bench) if is_own else judge(draft, tests, bench, blame))
             suite += () if done[-1].status is Status.REJECTED else tests
         mutants = hunt(suite, bench) if run else Mutants()
-        return Proof(tuple(done), mutants, (*fixtures.notes, *_notes(done, mutants)))
+        return Proof(tuple(done), mutants, (*fixtures.notes, *_notes(done, suite, mutants, bench)))
 
 
 def _transpiled(draft: Draft, bench: Bench) -> Iterator[Compiled]:
@@ -89,7 +87,7 @@ def _transpiled(draft: Draft, bench: Bench) -> Iterator[Compiled]:
 
 
 def _by_itself(draft: Draft, results: Mapping[str, Result], bench: Bench) -> Draft:
-    draft = _SELF_PROVING[draft.check.form or ""](draft, bench.subject, bench.fixtures)
+    draft = judge_periodic(draft, bench)
     ran = [results[test.name] for test in draft.tests if test.name in results]
     if draft.status is Status.PROVEN and any(result.outcome is not Outcome.PASSED for result in ran):
         return _unproven(draft, "It fails when dbt runs it on the fixtures.")
@@ -104,9 +102,23 @@ def _retried(subject: Subject, drafts: Sequence[Draft]) -> list[Draft]:
     return prove_quickly(subject, of_rows) if has_rival else []
 
 
-def _notes(drafts: Sequence[Draft], mutants: Mutants) -> Iterator[str]:
-    failing = [draft.check.id for draft in drafts if draft.reason == UNMET or draft.status is Status.FINDING]
-    if failing and mutants.survivors:
+def _notes(
+    drafts: Sequence[Draft], suite: Sequence[Compiled], mutants: Mutants, bench: Bench
+) -> Iterator[str]:
+    cleaned = [
+        draft.check.id
+        for draft in drafts
+        if draft.status is Status.PROVEN
+        and any(test.name in bench.fixtures.raw_failures for test in draft.tests)
+    ]
+    if cleaned:
+        yield (
+            "These ask more of the data than the parents' tests do, and were proven on rows made to meet them: "
+            f"{', '.join(cleaned)}."
+        )
+    red = {test.name for test in suite if mutants.survivors and not bench.passes(test.sql)}
+    failing = [draft.check.id for draft in drafts if any(test.name in red for test in draft.tests)]
+    if failing:
         yield f"These failed on the fixtures, and so could kill no mutant: {', '.join(failing)}."
 
 

@@ -1,69 +1,101 @@
 """The model's parents, cut down to the fewest rows on which a test still fails."""
 
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import duckdb
 from sqlglot import exp
 
+from ....lineage.columns import Column
 from ....lineage.templates import column, sql
 from .bench import DUCKDB, Bench
-from .parents import Parents
+from .parents import Parents, Unwanted
 
 # Each costs a build of the model.
 _MOST_ATTEMPTS = 120
+# By row id.
+_Rows = dict[int, dict[str, Any]]
 
 
-def smallest_failure(test: str, unwanted: dict[str, exp.Expr], parents: Parents) -> "Witness | None":
-    """`unwanted` picks rows to leave out of each parent. Those that remain keep their partners and their promises."""
+def smallest_failure(
+    test: str,
+    parents: Parents,
+    unwanted: Sequence[Unwanted] = (),
+    *,
+    needed: Collection[str],
+    plant: Callable[[], object] | None = None,
+) -> "Witness | None":
+    """The rows that remain keep their promises, and their partners in the `needed` parents.
+
+    `plant` changes the fixtures before each attempt.
+    """
     bench = parents.bench
-    tables = {node: bench.fixtures.table(node) for node in unwanted}
+    tables = {node: bench.fixtures.table(node) for node in parents.nodes}
+    joined = [*parents.pairs, *((other, one) for one, other in parents.pairs)]
     orphans = [
         sql(
-            "delete from _child as child where not exists "
+            "delete from _child as child where _among and not exists "
             "(select 1 from _parent as parent where cast(_key as text) = cast(_match as text))",
             child=tables[child.node],
             parent=tables[parent.node],
             key=column(child.name, "child"),
             match=column(parent.name, "parent"),
+            among=exp.true()
+            if parent.node in needed
+            else sql("_x is not null", x=column(child.name, "child")),
         ).sql(DUCKDB)
-        for child, parent in parents.links
+        for child, parent in dict.fromkeys(
+            [*parents.references, *(pair for pair in joined if all(each.node in needed for each in pair))]
+        )
     ]
 
-    def attempt(losing: dict[str, exp.Expr]) -> Witness | None:
+    def attempt(losing: Sequence[Unwanted], *, checked: bool = False) -> Witness | None:
         with suppress(duckdb.Error), bench.trial():
-            for node, rows in losing.items():
-                bench.run("delete from _t where _rows", t=tables[node], rows=rows)
+            if plant:
+                plant()
+            remove(losing, bench)
             while sum(bench.fetch(statement)[0][0] for statement in orphans):
                 pass
-            witness = Witness({node: _rows(table, bench) for node, table in tables.items()})
-            if not all(witness.parents.values()):
-                return None
             bench.fixtures.rebuild()
-            witness.output = list(_rows(bench.model, bench).values())
-            return witness if bench.fails(test) and not any(map(bench.fails, parents.promised)) else None
+            if not bench.fails(test):
+                return None
+            kept = {node: _rows(table, bench) for node, table in tables.items()}
+            if all(kept[node] for node in needed) and not (
+                checked and any(map(bench.fails, parents.promised))
+            ):
+                return Witness(kept, list(_rows(bench.model, bench).values()))
+        return None
 
-    witness, attempts = attempt(unwanted), 1
+    witness = whole = attempt(unwanted, checked=True)
+    attempts = 1
     for node in tables:
-        size = witness.count(node) // 2 if witness else 0
+        size = witness.count(node) // (2 if node in needed else 1) if witness else 0
         while witness and size and attempts < _MOST_ATTEMPTS:
             ids = list(witness.parents[node])
             for start in range(0, len(ids), size):
                 attempts += 1
-                if smaller := attempt(witness.without(node, ids[start : start + size])):
+                if smaller := attempt(witness.others(node, ids[start : start + size])):
                     witness = smaller
                     size = min(size, witness.count(node) // 2)
                     break
             else:
                 size //= 2
-    return witness
+    # Losing rows seldom breaks a parent's test, and running them all is the dear part.
+    return witness and (attempt(witness.others(), checked=True) or whole)
 
 
+def remove(unwanted: Sequence[Unwanted], bench: Bench) -> None:
+    for node in dict.fromkeys(node for node, _ in unwanted):
+        rows = exp.or_(*(rows for each, rows in unwanted if each == node))
+        bench.run("delete from _t where _rows", t=bench.fixtures.table(node), rows=rows)
+
+
+@dataclass(frozen=True)
 class Witness:
-    def __init__(self, parents: dict[str, dict[int, dict[str, Any]]]) -> None:
-        # By node and row id.
-        self.parents = parents
-        self.output: list[dict[str, Any]] = []
+    parents: dict[str, _Rows]
+    output: list[dict[str, Any]]
 
     @property
     def repeated(self) -> set[str]:
@@ -72,14 +104,25 @@ class Witness:
     def count(self, node: str) -> int:
         return len(self.parents[node])
 
-    def without(self, node: str, ids: list[int]) -> dict[str, exp.Expr]:
-        """For each parent, the rows to delete so that only these remain, less `ids` of one of them."""
-        return {
-            each: exp.not_(exp.column("rowid").isin(-1, *(set(rows) - set(ids if each == node else ()))))
+    def cells(self, each: Column) -> dict[int, Any]:
+        rows = self.parents[each.node].items()
+        return {at: value for at, row in rows for name, value in row.items() if name.lower() == each.name}
+
+    def others(self, node: str = "", ids: Sequence[int] = ()) -> list[Unwanted]:
+        """The rows to remove so that only these remain, less `ids` of one parent."""
+        return [
+            (each, exp.not_(exp.column("rowid").isin(-1, *(set(rows) - set(ids if each == node else ())))))
             for each, rows in self.parents.items()
-        }
+        ]
 
 
-def _rows(table: exp.Table, bench: Bench) -> dict[int, dict[str, Any]]:
+@dataclass(frozen=True)
+class Verdict:
+    witness: Witness
+    # What the failure needs and nothing says can happen, as a clause. With none, it is a finding.
+    doubt: str = ""
+
+
+def _rows(table: exp.Table, bench: Bench) -> _Rows:
     rows = bench.rows(f"select rowid as mac_row, * from {table.sql(DUCKDB)} order by 1")
     return {row.pop("mac_row"): row for row in rows}

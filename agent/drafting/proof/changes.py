@@ -1,0 +1,231 @@
+"""What becomes of a failing row when one of its inputs is given another value."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from enum import Enum, auto
+from itertools import product
+from math import isclose
+from typing import Any, NamedTuple
+
+import duckdb
+from sqlglot import exp
+
+from ....lineage.columns import Column
+from ....lineage.templates import column, query
+from ..fixtures.conditions import constant
+from .bench import DUCKDB, Compiled
+from .parents import Parents, Unwanted
+from .taming import named_values
+from .witness import Witness, remove
+
+_NUMBERS = (int, float, Decimal)
+_HUGE = 10**6
+_MOST_CONSTANTS = 8
+_MANY_ROWS = 200
+_NO_CHANGE = "select 1"
+
+
+class Reach(Enum):
+    # Enough to show in a rounded result, and seldom enough to change the branch.
+    NEAR = auto()
+    # Any other ordinary value: of another size, or one that stands in the row, the test or the model.
+    FAR = auto()
+    ZERO = auto()
+    NEGATIVE = auto()
+
+
+@dataclass(frozen=True)
+class Change:
+    column: Column
+    # 1 for a larger value, -1 for a smaller, 0 for one of no order.
+    direction: int
+    # The test now passes, and the rows still meet everything that is stated.
+    mends: bool
+    # Whether as many rows are judged as before.
+    in_sight: bool
+    # Whether each of the two watched values changed, and whether some comparison now goes the other way.
+    moves: tuple[bool, bool]
+    crosses: bool
+
+
+class _Result(NamedTuple):
+    passes: bool
+    watched: list[tuple[Any, ...]]
+
+
+class Experiment:
+    def __init__(
+        self,
+        witness: Witness,
+        test: Compiled,
+        watched: exp.Select,
+        parents: Parents,
+        forbidden: Sequence[Unwanted],
+    ) -> None:
+        """`watched` selects two values and then the sign of each comparison. It is run on the model."""
+        self._witness, self._test, self._parents, self._bench = witness, test, parents, parents.bench
+        self._watched = watched.from_(self._bench.model).sql(DUCKDB)
+        table = self._bench.fixtures.table
+        stated = (query("select 1 from _t where _x", t=table(node), x=rows) for node, rows in forbidden)
+        broken = (*parents.promised, *(each.sql(DUCKDB) for each in stated), "select 1 where false")
+        self._stated = " union all ".join(f"select 1 from ({each})" for each in broken)
+        self._results: dict[str, _Result | None] = {}
+
+    def changes(self, columns: Sequence[Column], *reaches: Reach) -> Iterator[Change]:
+        before = self._result(_NO_CHANGE)
+        for reach, each in ((reach, each) for reach in reaches for each in columns):
+            for row, old in self._witness.cells(each).items():
+                for new in dict.fromkeys(self._others(each, old, reach)):
+                    if before and new != old and (after := self._result(self._setting(each, row, new))):
+                        moves, crosses = _compared(before.watched, after.watched)
+                        direction = (1 if new > old else -1) if isinstance(old, (*_NUMBERS, date)) else 0
+                        mends = after.passes and not self._is_barred(each, row, new)
+                        in_sight = len(before.watched) == len(after.watched)
+                        yield Change(each, direction, mends, in_sight, moves, crosses)
+
+    def can_search(self, each: Column) -> bool:
+        """Free text has too many values for a few to stand for all."""
+        return not any(isinstance(old, str | list | dict) for old in self._witness.cells(each).values())
+
+    def is_rounding_noise(self) -> bool:
+        """Floats that were added in another order."""
+        before = self._result(_NO_CHANGE)
+        sides = [row[:2] for row in before.watched] if before else []
+        return any(float in (type(a), type(b)) for a, b in sides) and all(
+            a is not None and b is not None and isclose(a, b, rel_tol=1e-9, abs_tol=1e-9) for a, b in sides
+        )
+
+    def is_helped_by_more_rows(self, inputs: Sequence[Column]) -> bool:
+        """Whether a group could come right with further rows, of the same category or of another."""
+        before = self._result(_NO_CHANGE)
+        if not before or not self._bench.fixtures.model_query.find(exp.AggFunc):
+            return False
+        for statement in self._further_rows(inputs):
+            if (after := self._result(statement)) and len(before.watched) == len(after.watched):
+                moves, crosses = _compared(before.watched, after.watched)
+                if any(moves) and (after.passes or crosses):
+                    return True
+        return False
+
+    def is_within_bounds(self, each: Column) -> bool:
+        """Whether the tests bound the column on both sides, or the value is one of their bounds."""
+        for row, old in self._witness.cells(each).items():
+            if not isinstance(old, _NUMBERS):
+                return False
+            step = 1 if isinstance(old, int) else 0.01
+            near, far = ([float(old) - size, float(old) + size] for size in (step, _HUGE))
+            if any(self._is_barred(each, row, new) for new in near):
+                return True
+            return all(self._is_barred(each, row, new) for new in far)
+        return False
+
+    def shown(self, each: Column) -> str:
+        values = ("null" if old is None else str(old) for old in self._witness.cells(each).values())
+        return " or ".join(dict.fromkeys(values))
+
+    def _further_rows(self, inputs: Sequence[Column]) -> Iterator[str]:
+        for node in filter(self._witness.count, self._witness.parents):
+            others = [
+                exp.Star(replace=[exp.alias_(exp.convert(new), each.name, quoted=True)])
+                for each in inputs
+                if each.node == node
+                for old in self._witness.cells(each).values()
+                if isinstance(old, str | bool)
+                for new in self._others(each, old, Reach.FAR)
+            ]
+            table = self._bench.fixtures.table(node)
+            for star, copies in product([exp.Star(), *others], (1, _MANY_ROWS)):
+                row = exp.select(star).from_(table)
+                rows = query("select t.* from _row as t, range(_n)", row=row, n=copies)
+                yield exp.insert(rows, table).sql(DUCKDB)
+
+    def _others(self, each: Column, old: Any, reach: Reach) -> list[Any]:
+        if isinstance(old, _NUMBERS) and not isinstance(old, bool) and each not in self._parents.listed:
+            return self._numbers(each, old, reach)
+        if isinstance(old, date):
+            return self._dates(old, reach)
+        if reach is not Reach.FAR:
+            return []
+        table, name = self._bench.fixtures.table(each.node), column(each.name)
+        held = self._bench.run(
+            "select distinct _x from _t where _x is not null order by 1 limit 12", x=name, t=table
+        )
+        named = named_values(each.name, self._bench.fixtures.model_query)
+        return [*(value for (value,) in held if not isinstance(value, list | dict)), *map(constant, named)]
+
+    def _numbers(self, each: Column, old: Any, reach: Reach) -> list[float]:
+        size = float(old)
+        if reach is Reach.ZERO:
+            return [0]
+        if reach is Reach.NEGATIVE:
+            return [-size, -1, -_HUGE] if size > 0 else []
+        if reach is Reach.NEAR:
+            return [size + 1, size * 1.1, size * 0.9]
+        trees = (self._test.tree, self._bench.fixtures.model_query)
+        named = [float(n.to_py()) for tree in trees for n in tree.find_all(exp.Literal) if n.is_number]
+        edges = [edge + step for edge in list(dict.fromkeys(named))[:_MOST_CONSTANTS] for step in (0, 1)]
+        peers = [float(value) for value in self._peers() if type(value) in _NUMBERS]
+        sizes = [size * factor for factor in (0.001, 0.1, 10, 1000, _HUGE)]
+        # A whole number as small as a thousandth would be zero.
+        least = 1 if isinstance(old, int) else 0.01
+        return [new for new in (least, size - 1, *sizes, *peers, *edges) if new >= least or size <= 0]
+
+    def _dates(self, old: date, reach: Reach) -> list[date]:
+        steps = {Reach.NEAR: (1, -1, 40, -40), Reach.FAR: (4000, -4000)}.get(reach, ())
+        days = [old + timedelta(step) for step in steps]
+        if reach is Reach.FAR:
+            peers = [value for value in (*self._peers(), datetime.now(UTC)) if isinstance(value, date)]
+            days += [
+                old + timedelta(peer.toordinal() - old.toordinal() + n) for peer in peers for n in (0, 1, -1)
+            ]
+        return days
+
+    def _peers(self) -> list[Any]:
+        """The values that the test or the failing row holds, which an equation may be waiting for."""
+        tables = [*(rows.values() for rows in self._witness.parents.values()), self._witness.output]
+        named = {each.name.lower() for each in self._test.tree.find_all(exp.Column)}
+        return [
+            value for rows in tables for row in rows for name, value in row.items() if name.lower() in named
+        ]
+
+    def _setting(self, each: Column, row: int, new: Any) -> str:
+        value = column(each.name).eq(exp.convert(new if isinstance(new, (*_NUMBERS, str)) else str(new)))
+        where = exp.Where(this=exp.column("rowid").eq(row))
+        return exp.Update(this=self._bench.fixtures.table(each.node), expressions=[value], where=where).sql(
+            DUCKDB
+        )
+
+    def _is_barred(self, each: Column, row: int, new: Any) -> bool:
+        with suppress(duckdb.Error), self._bench.trial():
+            remove(self._witness.others(), self._bench)
+            self._bench.fetch(self._setting(each, row, new))
+            return self._bench.fails(self._stated)
+        return False
+
+    def _result(self, statement: str) -> _Result | None:
+        """None if the value does not fit, or the model errors on it."""
+        bench = self._bench
+        if statement not in self._results:
+            self._results[statement] = None
+            with suppress(duckdb.Error), bench.trial():
+                remove(self._witness.others(), bench)
+                bench.fetch(statement)
+                bench.fixtures.rebuild()
+                self._results[statement] = _Result(
+                    not bench.fails(self._test.sql), bench.fetch(self._watched)
+                )
+        return self._results[statement]
+
+
+def _compared(
+    before: Sequence[tuple[Any, ...]], after: Sequence[tuple[Any, ...]]
+) -> tuple[tuple[bool, bool], bool]:
+    """A row that has gone out of sight shows nothing."""
+    if len(before) != len(after):
+        return (False, False), False
+    pairs = list(zip(before, after, strict=True))
+    left, right = (any(repr(old[side]) != repr(new[side]) for old, new in pairs) for side in (0, 1))
+    return (left, right), any(a * b < 0 for old, new in pairs for a, b in zip(old[2:], new[2:], strict=True))

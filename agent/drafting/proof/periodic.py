@@ -1,0 +1,80 @@
+"""`frozen` and `known_answer` bring a memory or rows of their own, and so are proven in ways of their own."""
+
+from dataclasses import replace
+from typing import Any
+
+import duckdb
+from sqlglot import exp
+
+from ....matrix.checks import Frozen, KnownAnswer
+from ...answers.given import Given
+from ..fixtures import Unfaithful
+from ..forms import frozen, known_answer
+from ..forms.reading import Reader
+from ..suite import Draft, Status, Subject
+from .bench import DUCKDB, Bench
+
+
+def judge_periodic(draft: Draft, bench: Bench) -> Draft:
+    form = draft.check.frozen or draft.check.known_answer
+    assert form
+    try:
+        with bench.trial():
+            return _frozen(draft, form, bench) if isinstance(form, Frozen) else _answered(draft, form, bench)
+    except (Unfaithful, duckdb.Error) as error:
+        reason = f"It cannot be run on DuckDB: {str(error).splitlines()[0]}"
+        return replace(draft, status=Status.UNPROVEN, reason=reason)
+
+
+def _frozen(draft: Draft, form: Frozen, bench: Bench) -> Draft:
+    reader = Reader(draft.check, bench.subject)
+    changes = bench.fixtures.to_duckdb(frozen.changes(reader, form, frozen.settled(reader, form)))
+    remembered = changes.ctes[0]
+    bench.fetch(f"create temp table mac_memory as {remembered.this.sql(DUCKDB)}")
+    remembered.set("this", exp.select("*").from_("mac_memory"))
+    if bench.fails(changes.sql(DUCKDB)):
+        return replace(draft, status=Status.UNPROVEN, reason="Its value differs from one run to the next.")
+    bench.run("delete from _t", t=bench.model)
+    if not bench.fails(changes.sql(DUCKDB)):
+        return replace(draft, status=Status.UNPROVEN, reason="No settled period of the fixtures has a value.")
+    return replace(draft, status=Status.PROVEN, reason="Fails when a settled period's rows are removed.")
+
+
+def _answered(draft: Draft, form: KnownAnswer, bench: Bench) -> Draft:
+    reader, fixtures = Reader(draft.check, bench.subject), bench.fixtures
+    given = known_answer.given(reader, form)
+    for node, rows in given.rows.items():
+        held = {name.lower() for name in bench.types(fixtures.table(node))}
+        bench.load(node, [{name: row[name] for name in row if name.lower() in held} for row in rows])
+    fixtures.rebuild()
+    gaps = fixtures.to_duckdb(known_answer.gaps(reader, form)).order_by("1").sql(DUCKDB)
+    if wrong := bench.fetch(gaps):
+        return _missed(draft, form, wrong, given, bench.subject)
+    model = bench.model.sql(DUCKDB)
+    faults = {"doubled": f"insert into {model} select * from {model}", "removed": f"delete from {model}"}
+    for fault, statement in faults.items():
+        bench.fetch(statement)
+        if bench.fails(gaps):
+            return replace(draft, status=Status.PROVEN, reason=f"Fails when the model's rows are {fault}.")
+    return replace(
+        draft, status=Status.REJECTED, reason="Every answer is zero, which an empty model gives too."
+    )
+
+
+def _missed(
+    draft: Draft, form: KnownAnswer, wrong: list[tuple[Any, ...]], given: Given, subject: Subject
+) -> Draft:
+    period, expected, actual, _ = wrong[0]
+    reason = (
+        f"The model gives {actual:,.2f} for {period or 'no period'}, where the answer is {expected:,.2f}."
+    )
+    if given.guessed:
+        names = ", ".join(f"{subject.project.label(each.node)}.{each.name}" for each in given.guessed)
+        reason += f" If that is due to a made-up value, pin it with `set`: {names}."
+        # A filter that drops every made-up row is no bug, and the test would be red for good.
+        if len(wrong) == sum(map(bool, form.answers.values())) and not any(row[2] for row in wrong):
+            return replace(draft, status=Status.REJECTED, reason=reason)
+    table = subject.project.find(form.input.table)
+    return replace(
+        draft, status=Status.FINDING, reason=reason, counterexample={table.label: given.rows[table.id]}
+    )

@@ -1,0 +1,172 @@
+"""Bugs that touch only some rows are not cleaned away, and rules about the data are not taken for bugs."""
+
+import pytest
+
+from mac_agent.agent.drafting.forms import compile_matrix
+from mac_agent.agent.drafting.proof import prove_quickly
+from support.sql_subject import subject_of_sql
+
+SOURCES = {
+    "visits": "id patient_id kind channel fee_amount copay_amount quantity booked_on seen_on",
+    "patients": "id age",
+    "refunds": "id visit_id amount status",
+    "wards": "code name",
+}
+TESTS = [
+    *((table, "unique", "id", {}) for table in ("visits", "patients", "refunds")),
+    *(("visits", "not_null", name, {}) for name in ("kind", "fee_amount", "quantity", "patient_id")),
+    ("refunds", "not_null", "amount", {}),
+    ("visits", "accepted_values", "kind", {"values": ["routine", "urgent", "home"]}),
+    ("visits", "accepted_range", "fee_amount", {"min_value": 0}),
+    ("visits", "accepted_range", "quantity", {"min_value": 0}),
+    ("visits", "relationships", "patient_id", {"to": "patients", "field": "id"}),
+    ("refunds", "relationships", "visit_id", {"to": "visits", "field": "id"}),
+]
+REFUNDS = (
+    "left join (select visit_id, sum(amount) as back, count(*) as n, "
+    "max(case when status = 'sent' then amount end) as sent "
+    "from db.main.refunds where status <> 'void' group by 1) as r on r.visit_id = v.id"
+)
+PATIENTS = "join db.main.patients as p on p.id = v.patient_id"
+FILLED = {"not_null": ["x"]}
+ALL_THERE = {"scope": "aggregate", "compare": {"value": "count(*)", "to": "visits"}}
+
+
+def judged(folder, x, check, joins="", others=()):
+    sql = f"select v.id, v.kind, v.fee_amount, v.booked_on, {x} as x from db.main.visits as v {joins}"
+    subject = subject_of_sql(folder, check, *others, models={"gold": sql}, sources=SOURCES, tests=TESTS)
+    return prove_quickly(subject, compile_matrix(subject))[0]
+
+
+# The model's column and its joins, with what is right and what is wrong between <| and |>, and the check.
+BUGS = {
+    "no else": (
+        "case kind when 'routine' then 1 when 'urgent' then 2 <|when 'home' then 3||> end",
+        "",
+        FILLED,
+    ),
+    "misspelt": (
+        "case when kind = 'home' then <|'out'|'Out'|> else 'in' end",
+        "",
+        {"accepted_values": {"column": "x", "values": ["in", "out"]}},
+    ),
+    "gap": ("case when age < 65 then 1 when age <|>=|>|> 65 then 2 end", PATIENTS, FILLED),
+    "edge": ("fee_amount <|>=|>|> 100", "", {"expect": "x = (fee_amount >= 100)"}),
+    "sign": (
+        "case when kind = 'home' then <||-|>fee_amount * 2 else fee_amount end",
+        "",
+        {"expect": "x >= 0"},
+    ),
+    "rounding": (
+        "case when kind = 'urgent' then round(fee_amount * 1.5, <|2|1|>) else fee_amount end",
+        "",
+        {"when": "kind = 'urgent'", "expect": "x = round(fee_amount * 1.5, 2)"},
+    ),
+    "in free sql": (
+        "case when kind in ('routine', 'urgent'<|, 'home'||>) then fee_amount else 0 end",
+        "",
+        {"sql": "select id from gold where x <> fee_amount"},
+    ),
+    "wrong else": (
+        "case when channel = 'web' then -fee_amount else fee_amount<|| * 100|> end",
+        "",
+        {
+            "compare": {
+                "value": "x",
+                "to": "visits",
+                "to_value": "if(channel = 'web', -fee_amount, fee_amount)",
+                "by": ["id"],
+            }
+        },
+    ),
+    "no filter": (
+        "1",
+        "<|where kind <> 'home'||>",
+        {"accepted_values": {"column": "kind", "values": ["routine", "urgent"]}},
+    ),
+    "null from a join": ("fee_amount - <|coalesce(r.back, 0)|r.back|>", REFUNDS, FILLED),
+    "zero": (
+        "<|coalesce(fee_amount / nullif(quantity, 0), 0)|fee_amount / nullif(quantity, 0)|>",
+        "",
+        FILLED,
+    ),
+    "inner join": ("coalesce(r.n, 0)", REFUNDS.replace("left", "<|left||>"), ALL_THERE),
+    "filter after a left join": ("1", f"{REFUNDS} <||where r.back > 0|>", ALL_THERE),
+    "fan-out": (
+        "1",
+        f"<|{REFUNDS}|left join db.main.refunds as r on r.visit_id = v.id|>",
+        {"unique": ["id"]},
+    ),
+}
+
+
+def version(text, wrong):
+    before, _, rest = text.partition("<|")
+    both, _, after = rest.rpartition("|>")
+    return before + (both.split("|")[wrong] if both else "") + after
+
+
+@pytest.mark.parametrize("name", BUGS)
+def test_a_bug_on_some_rows_is_a_finding_and_its_mend_is_proven(tmp_path, name):
+    x, joins, check = BUGS[name]
+
+    right, wrong = (judged(tmp_path, version(x, at), check, version(joins, at)) for at in (0, 1))
+
+    assert (right.status, wrong.status) == ("proven", "finding"), (right.reason, wrong.reason)
+    assert len(wrong.counterexample["visits"]) == 1
+
+
+def test_the_rows_shown_are_those_of_the_missing_branch(tmp_path):
+    rows = judged(tmp_path, version(BUGS["no else"][0], 1), FILLED).counterexample
+
+    assert [(row["kind"], row["x"]) for row in rows["gold"]] == [("home", None)]
+
+
+@pytest.mark.parametrize(
+    ("x", "joins", "check", "doubt"),
+    [
+        ("fee_amount - copay_amount", "", FILLED, "visits.copay_amount is null"),
+        ("case channel when 'web' then 1 when 'desk' then 2 end", "", FILLED, "visits.channel holds a value"),
+        (
+            "1",
+            "left join db.main.wards as w on w.code = v.channel",
+            {"unique": ["id"]},
+            "two rows for one code",
+        ),
+        ("1", "join db.main.wards as w on w.code = v.channel", ALL_THERE, "wards"),
+    ],
+)
+def test_a_failure_on_rows_that_nothing_speaks_of_is_unproven_and_shown(tmp_path, x, joins, check, doubt):
+    draft = judged(tmp_path, x, check, joins)
+
+    assert draft.status == "unproven"
+    assert doubt in draft.reason
+    assert draft.counterexample["visits"]
+
+
+def test_what_another_check_states_of_the_data_settles_a_doubt(tmp_path):
+    x = "copay_amount, fee_amount - copay_amount"
+
+    assert judged(tmp_path, x, FILLED, others=[{"not_null": ["copay_amount"]}]).status == "proven"
+
+
+@pytest.mark.parametrize(
+    ("x", "joins", "check"),
+    [
+        ("copay_amount / 100", "", FILLED),
+        ("r.back", REFUNDS, FILLED),
+        ("r.sent", REFUNDS, {"when": "kind = 'home'", **FILLED}),
+        ("coalesce(r.n, 0)", REFUNDS, {"when": "kind = 'home'", "expect": "x >= 2"}),
+        ("fee_amount - coalesce(copay_amount, 0)", "", {"expect": "x >= 0"}),
+        ("fee_amount / (quantity + 1)", "", {"expect": "x between 40 and 60"}),
+        ("seen_on - booked_on", "", {"expect": "x between 0 and 30"}),
+        ("upper(channel)", "", {"expect": "length(x) = 3"}),
+        ("case when kind = 'home' then copay_amount else fee_amount end", "", {"expect": "x = fee_amount"}),
+        ("seen_on is not null", "", {"when": "kind = 'home'", "expect": "x"}),
+    ],
+)
+def test_a_rule_that_other_data_would_meet_is_never_laid_to_the_model(tmp_path, x, joins, check):
+    draft = judged(tmp_path, x, check, joins)
+
+    assert draft.status in ("proven", "unproven")
+    assert not draft.counterexample, draft.reason
