@@ -62,6 +62,11 @@ class Failure(_Frozen):
     # What dbt skipped because of it.
     skipped: tuple[str, ...] = ()
 
+    @property
+    def prominence(self) -> tuple[int, bool]:
+        """How much it matters to a reader: by tier, and for equals the one with a figure on it."""
+        return self.tier.rank, bool(self.gap)
+
 
 class Evidence(_Frozen):
     id: str

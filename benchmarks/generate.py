@@ -19,7 +19,7 @@ from .models import PROJECT, Field, Table, design
 Run = Literal["green", "one", "many"]
 Lineage = dict[tuple[str, str], frozenset[tuple[str, str]]]
 
-ROWS = 300
+ROWS_A_TABLE = 300
 _SETTINGS = f"""name: {PROJECT}
 version: "1.0"
 profile: {PROJECT}
@@ -70,6 +70,15 @@ class Generated:
             connection.execute("create schema raw; begin")
             for table in self.tables:
                 _build(connection, table)
+            connection.execute("commit")
+
+    def load(self, rows: int) -> None:
+        """Fills every source anew, as a night's load does."""
+        with duckdb.connect(self.database) as connection:
+            connection.execute("begin")
+            for table in self.tables:
+                if table.is_source:
+                    _build(connection, table, rows=rows)
             connection.execute("commit")
 
     def run(self, kind: Run) -> dict[str, int]:
@@ -149,21 +158,27 @@ def _properties(table: Table) -> dict[str, Any]:
     return {"models": [{"name": table.name, "columns": columns}]}
 
 
-def _build(connection: duckdb.DuckDBPyConnection, table: Table, blank: str | None = None) -> None:
+def _build(
+    connection: duckdb.DuckDBPyConnection, table: Table, blank: str | None = None, rows: int = ROWS_A_TABLE
+) -> None:
     if table.is_source:
         values = ", ".join(
             f"cast({_value(each, position, each.name == blank)} as {each.type}) as {each.name}"
             for position, each in enumerate(table.fields)
         )
         connection.execute(
-            f"create or replace table {table.relation} as select {values} from range({ROWS}) t(n)"
+            f"create or replace table {table.relation} as select {values} from range({rows}) t(n)"
         )
     elif not table.is_ephemeral:
         connection.execute(f"create or replace {table.materialized} {table.relation} as {table.compiled}")
 
 
 def _value(column: Field, position: int, blank: bool) -> str:
-    by_name = {"id": "n", "parent_id": f"n * n % {ROWS}", "status": "['open', 'won', 'lost'][n % 3 + 1]"}
+    by_name = {
+        "id": "n",
+        "parent_id": f"n * n % {ROWS_A_TABLE}",
+        "status": "['open', 'won', 'lost'][n % 3 + 1]",
+    }
     by_type = {
         "DOUBLE": f"n * {position} % 997 + 0.5",
         "BIGINT": f"n * {position} % 41",

@@ -18,7 +18,7 @@ from mac_agent.tools.warehouse.base import Warehouse
 from mac_agent.tools.workspace import Workspace
 
 from .bench import Bench
-from .generate import Generated, found_lineage
+from .generate import ROWS_A_TABLE, Generated, found_lineage
 from .timing import BIN, MAC_AGENT, Cost, Failed, middle, timed
 
 MAX_MEGABYTES = 500
@@ -86,10 +86,6 @@ def lineage(bench: Bench) -> Iterator[Row]:
 
 def large(bench: Bench) -> Iterator[Row]:
     peer, project = bench.colibri, bench.recorded(bench.models)
-    yield Row(
-        f"`triage`, green, every source profiled, {bench.models:,} models",
-        str(bench.first_triage[bench.models]),
-    )
     for kind in ("one", "many"):
         failures = project.run(kind)
         cost, incidents = bench.triage(project.folder, failing=True)
@@ -101,6 +97,16 @@ def large(bench: Bench) -> Iterator[Row]:
         yield row._replace(
             target=f"{row.target}, under {MAX_MEGABYTES} MB", met=row.met and cost.megabytes < MAX_MEGABYTES
         )
+    yield Row(
+        f"`triage`, green, the first run, {bench.models:,} models", str(bench.first_triage[bench.models])
+    )
+    project.run("green")
+    project.load(ROWS_A_TABLE + 10)
+    try:
+        cost, _ = bench.triage(project.folder, failing=False)
+    finally:
+        project.load(ROWS_A_TABLE)
+    yield Row(f"`triage`, green, every source has grown, {bench.models:,} models", str(cost))
 
 
 def imports(bench: Bench) -> Iterator[Row]:

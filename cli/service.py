@@ -1,5 +1,6 @@
 """`mac-agent publish`, `worker` and `dead-letters`."""
 
+import gc
 import json
 from typing import Annotated
 
@@ -44,6 +45,8 @@ def worker(
     from ..agent.service.worker import serve
     from ..tools.workspace import Workspace
 
+    # It runs for weeks, so it gives back memory sooner than a command that is soon over.
+    gc.set_threshold(100_000)
     serve(Workspace.locate(project_dir, profiles_dir, state=state), listen)
 
 

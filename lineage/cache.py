@@ -5,6 +5,7 @@ import os
 from contextlib import suppress
 from functools import cache, partial
 from importlib.metadata import version
+from itertools import islice, repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -19,6 +20,7 @@ from .steps import Column, Join, Output, Step, Wildcard
 # Faster than calling a named tuple's class, and a large project has 100,000 of them to rebuild.
 _new: Any = tuple.__new__
 _column = partial(_new, Column)
+_output = partial(_new, Output)
 
 
 class Saved(NamedTuple):
@@ -53,7 +55,7 @@ class StepCache:
                 self._made = True
             # Written aside and then moved, so that another process never reads half a file.
             try:
-                self._draft.write_bytes(to_json(saved))
+                self._draft.write_bytes(to_json((*saved[:-1], _packed(saved.step))))
                 self._draft.replace(self._path(node))
             except BaseException:
                 self._draft.unlink(missing_ok=True)
@@ -75,12 +77,28 @@ def resolver_version() -> str:
     return digest(version("sqlglot"), hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest())
 
 
+def _packed(step: Step) -> dict[str, Any]:
+    """Outputs go field by field, and each source once: a list for each would take twice as long to read."""
+    outputs = step.outputs.values()
+    places = {column: place for place, column in enumerate({each for out in outputs for each in out.sources})}
+    return {field: getattr(step, field) for field in Step.__slots__} | {
+        "outputs": list(step.outputs),
+        "nodes": [column.node for column in places],
+        "names": [column.name for column in places],
+        "sources": [places[each] for output in outputs for each in output.sources],
+        "counts": [len(output.sources) for output in outputs],
+        "copied": [output.copied for output in outputs],
+        "gaps": [output.gap for output in outputs],
+    }
+
+
 def _step(raw: dict[str, Any]) -> Step:
+    columns = list(map(_column, zip(raw["nodes"], raw["names"], strict=True)))
+    read = map(columns.__getitem__, raw["sources"])
+    sources = map(frozenset, map(islice, repeat(read), raw["counts"]))
+    outputs = map(_output, zip(sources, raw["copied"], raw["gaps"], strict=True))
     return Step(
-        outputs={
-            name: _new(Output, (_columns(sources), copied, gap))
-            for name, (sources, copied, gap) in raw["outputs"].items()
-        },
+        outputs=dict(zip(raw["outputs"], outputs, strict=True)),
         joins=tuple(
             Join(tuple((Column(*left), Column(*right)) for left, right in pairs), kind, semi)
             for pairs, kind, semi in raw["joins"]

@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -68,7 +68,9 @@ class ColumnLineage:
         trace = self._trace(node, column, before)
         return Trace(trace.columns, trace.reasons, tuple((read, made) for made, read in trace.edges))
 
-    def downstream(self, node: str, column: str, indirect: bool = False) -> Trace:
+    def downstream(
+        self, node: str, column: str, indirect: bool = False, within: Container[str] | None = None
+    ) -> Trace:
         """Every column computed from this one; with `indirect`, those whose rows it decides too."""
 
         def after(place: _Place) -> Iterator[_Place | _Gap]:
@@ -76,7 +78,7 @@ class ColumnLineage:
                 step = self.step(place)
                 yield from (
                     *(Column(place, name) for name in step.outputs),
-                    *self.readers(place),
+                    *self.readers(place, within),
                     _Gap(step.gap),
                 )
                 return
@@ -85,7 +87,7 @@ class ColumnLineage:
                 twin := self.column(builder.id, place.name)
             ):
                 place = twin
-            for reader in self.readers(place.node):
+            for reader in self.readers(place.node, within):
                 yield from self._made_from(place, reader)
                 if indirect:
                     step = self.step(reader)
@@ -132,13 +134,19 @@ class ColumnLineage:
             return Output(gap=f"{node.label} has no column {column.name}")
         return Output(value.sources, value.copied, value.gap)
 
-    def readers(self, node: str) -> list[str]:
-        """The models and snapshots whose SQL reads the node, whether or not they declare it."""
-        words = _WORD.findall((self.project.nodes[node].identifier or "").lower())
-        named = self._mentions.get(words[-1], ()) if words else ()
+    def readers(self, node: str, within: Container[str] | None = None) -> list[str]:
+        """The models and snapshots whose SQL reads the node, whether or not they declare it.
+
+        With `within`, only those of its children in the graph, which spares a search of all the SQL.
+        """
+        found = set(self.project.children(node))
+        if within is not None:
+            found = {each for each in found if each in within}
+        elif words := _WORD.findall((self.project.nodes[node].identifier or "").lower()):
+            found.update(self._mentions.get(words[-1], ()))
         return [
             each
-            for each in sorted({*self.project.children(node), *named})
+            for each in sorted(found)
             if self.project.nodes[each].is_data and node in self.step(each).reads
         ]
 

@@ -67,10 +67,9 @@ _SPELLINGS = {
 
 # The alias under which a table's whole row can be hashed.
 ROW = "mac_row"
-_ROW_HASHES = {
-    "duckdb": f"cast(hash({ROW}, typeof({ROW})) % 1000000007 as bigint)",
-    "postgres": f"hashtext(cast({ROW} as text))",
-}
+_ROW_HASHES = {"duckdb": f"hash({ROW}, typeof({ROW}))", "postgres": f"hashtext(cast({ROW} as text))"}
+# The sum of those hashes, once they are a column named `whole`.
+CHECKSUMS = {"duckdb": "sum(cast(whole % 1000000007 as bigint))", "postgres": "sum(whole)"}
 
 
 def row_hash(dialect: str) -> exp.Expr | None:
@@ -79,7 +78,7 @@ def row_hash(dialect: str) -> exp.Expr | None:
 
 def hashes_types(dialect: str) -> bool:
     """Whether the row hash covers the columns' names and types too."""
-    return "typeof" in _ROW_HASHES.get(dialect, "")
+    return dialect == "duckdb"
 
 
 def lenses_of(node: Node, dialect: str) -> dict[str, "Lens"]:

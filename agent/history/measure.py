@@ -1,10 +1,8 @@
 """Takes a run's row counts and profiles."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from ...lineage.passing import passes_rows_of
 from ...lineage.project import Node, Project
-from ...lineage.queries import Queries
 from ...lineage.results import Invocation, Outcome
 from ...settings import WarehouseSettings
 from ...tools.store.database import Store
@@ -14,6 +12,7 @@ from .lenses import can_profile
 from .profile import MAX_ROWS, Profile
 from .profiling import is_entry, profile_tables
 from .reads import learn_reads
+from .remember import SAME_ROWS
 
 
 def measure(
@@ -33,12 +32,17 @@ def measure(
     nodes = [node for node in read if node.relation]
     with store.reading(project.name, target) as ledger:
         before = ledger.last_builds([node.id for node in nodes], run.slot)
+        # Of a view that this run did not build, the warehouse may hold other SQL.
+        views = ledger.code(
+            [node.id for node in nodes if node.materialized == "view" and node.id in built], run.at
+        )
+    alike = {view: code.config[SAME_ROWS] for view, code in views.items() if SAME_ROWS in code.config}
     previous = {node: Profile.model_validate_json(was.profile) for node, was in before.items() if was.profile}
     counts: dict[str, int] = {}
     profiles: dict[str, Profile] = {}
     unseen: list[str] = []
     try:
-        counts = _row_counts(project, nodes, built, warehouse, views=scan)
+        counts = _row_counts(nodes, alike, warehouse, views=scan)
         if scan and can_profile(project.dialect):
             entries = [
                 node for node in nodes if counts.get(node.id, MAX_ROWS) < MAX_ROWS and is_entry(node, project)
@@ -80,23 +84,16 @@ def measure(
 
 
 def _row_counts(
-    project: Project, nodes: Sequence[Node], built: set[str], warehouse: Warehouse, *, views: bool
+    nodes: Sequence[Node], alike: Mapping[str, str], warehouse: Warehouse, *, views: bool
 ) -> dict[str, int]:
     """`nodes` has parents first. A view that only renames and casts takes its table's count, and no query."""
-    queries, known = Queries(project), {node.id for node in nodes}
-    alike = {
-        node.id: table.id
-        for node in nodes
-        # Of any other view, the warehouse may hold older SQL.
-        if node.materialized == "view" and node.id in built and not node.config.get("post-hook")
-        if (table := passes_rows_of(node, queries)) and table.id in known
-    }
+    known = {node.id for node in nodes}
     counts = warehouse.row_counts(
-        [node for node in nodes if node.id not in alike and (views or node.materialized != "view")]
+        [node for node in nodes if alike.get(node.id) not in known and (views or node.materialized != "view")]
     )
-    for view, table in alike.items():
-        if table in counts:
-            counts[view] = counts[table]
+    for node in nodes:
+        if (table := alike.get(node.id)) in counts:
+            counts[node.id] = counts[table]
     return counts
 
 

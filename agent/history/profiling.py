@@ -4,14 +4,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
-from sqlglot import exp
-
 from ...lineage.project import Node, Project
-from ...lineage.templates import query, relation, union_all
 from ...tools.warehouse.base import COUNTS_PER_QUERY, QueryFailed, Warehouse
-from .lenses import ROW, hashes_types, row_hash
+from .lenses import CHECKSUMS, hashes_types
 from .profile import Profile
-from .scans import batches, take_profiles
+from .scans import batches, take_checksums, take_profiles
 from .survey import Survey
 
 
@@ -24,11 +21,7 @@ def profile_tables(
 ) -> Iterator[tuple[Node, Profile | QueryFailed]]:
     """What is yielded stands if the warehouse is lost part of the way."""
     steady = [node for node in nodes if (was := previous.get(node.id)) and was.rows == counts[node.id]]
-    same = {
-        node.id
-        for node, checksum in _checksums(steady, dialect, warehouse)
-        if checksum == previous[node.id].checksum
-    }
+    same = _unchanged(steady, previous, warehouse, dialect)
     settled = same if hashes_types(dialect) else set()
     learn_columns([node for node in nodes if node.id not in settled], warehouse)
     surveys: list[Survey] = []
@@ -70,27 +63,13 @@ def learn_columns(nodes: Collection[Node], warehouse: Warehouse) -> None:
         node.columns = found.get(node.id, node.columns)
 
 
-def _checksums(nodes: Sequence[Node], dialect: str, warehouse: Warehouse) -> Iterator[tuple[Node, int]]:
-    """One cheap sum says whether a table of the same size needs profiling again."""
-    if not (whole := row_hash(dialect)):
-        return
-    for start in range(0, len(nodes), COUNTS_PER_QUERY):
-        batch = nodes[start : start + COUNTS_PER_QUERY]
-        hashes = union_all(
-            [
-                query(
-                    f"select _n as place, _h as h from _t as {ROW}",
-                    n=place,
-                    h=whole,
-                    t=relation(node, dialect),
-                )
-                for place, node in enumerate(batch)
-            ]
-        )
-        sums = exp.select("place", "sum(h) as checksum").from_(
-            hashes.subquery("hashes", copy=False), copy=False
-        )
+def _unchanged(
+    nodes: Sequence[Node], previous: Mapping[str, Profile], warehouse: Warehouse, dialect: str
+) -> set[str]:
+    found: dict[str, int] = {}
+    for start in range(0, len(nodes) if dialect in CHECKSUMS else 0, COUNTS_PER_QUERY):
         with suppress(QueryFailed):
-            rows = warehouse.query(sums.group_by("place", copy=False), copy=False)
-            yield from ((batch[place], checksum) for place, checksum in rows)
+            batch = nodes[start : start + COUNTS_PER_QUERY]
+            found |= take_checksums(batch, dialect, partial(warehouse.query, copy=False))
         warehouse.drop_cache()
+    return {node for node, checksum in found.items() if checksum == previous[node].checksum}

@@ -3,9 +3,14 @@
 import hashlib
 from typing import Any
 
+from ...lineage.passing import passes_rows_of
 from ...lineage.project import Node, Project
+from ...lineage.queries import Queries
 from ...lineage.results import Invocation, Outcome
 from ...tools.store.ledger import Code, Ledger
+
+# Worked out when the code is stored, and kept beside its config.
+FAMILY, SAME_ROWS = "family", "same_rows_as"
 
 
 def remember_code(ledger: Ledger, project: Project, run: Invocation) -> None:
@@ -13,6 +18,7 @@ def remember_code(ledger: Ledger, project: Project, run: Invocation) -> None:
     nodes = [project.nodes[node] for node in project.upstream(ran) if project.nodes[node].kind != "source"]
     known = ledger.code_marks([node.id for node in nodes], until=run.at)
     changed: list[Code] = []
+    queries = Queries(project)
     for node in nodes:
         was = known.get(node.id)
         digest = hashlib.sha256((node.sql or "").encode()).hexdigest()[:16]
@@ -22,7 +28,7 @@ def remember_code(ledger: Ledger, project: Project, run: Invocation) -> None:
         if was is None or (live and (edited or (node.sql and was.digest != digest))):
             # A unit test compiles to its fixture rows.
             sql = None if node.kind == "unit_test" else node.sql
-            changed.append(Code(node.id, run.at, node.fingerprint, digest, sql, _config(node)))
+            changed.append(Code(node.id, run.at, node.fingerprint, digest, sql, _config(node, queries)))
     ledger.save(changed)
 
 
@@ -39,5 +45,12 @@ def family(test: Node) -> str | None:
     return f"{test.test.generic} {test.test.arguments.get('model')} {test.test.column}"
 
 
-def _config(node: Node) -> dict[str, Any]:
-    return {**node.config, "family": family(node)} if family(node) else node.config
+def changed_settings(was: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    return sorted(key for key in {*was, *now} - {FAMILY, SAME_ROWS} if was.get(key) != now.get(key))
+
+
+def _config(node: Node, queries: Queries) -> dict[str, Any]:
+    is_plain_view = node.materialized == "view" and "post-hook" not in node.config
+    table = passes_rows_of(node, queries) if is_plain_view else None
+    found = {FAMILY: family(node), SAME_ROWS: table and table.id}
+    return node.config | {key: value for key, value in found.items() if value}

@@ -10,8 +10,9 @@ from typing import Any
 import sqlglot
 from sqlglot import exp
 
-from ...lineage.templates import query, relation, sql, union_all
-from .lenses import HASH_RANGE, ROW
+from ...lineage.project import Node
+from ...lineage.templates import relation, select_from, sql, union_all
+from .lenses import CHECKSUMS, HASH_RANGE, ROW, row_hash
 from .profile import Profile
 from .survey import STATS, SUMMABLE, TELLING, Survey
 
@@ -55,6 +56,18 @@ def take_profiles(batch: Sequence[Survey], run: Run) -> list[Profile]:
     return _long(batch, run) if _is_long(batch[0]) else [_wide(survey, run) for survey in batch]
 
 
+def take_checksums(nodes: Sequence[Node], dialect: str, run: Run) -> dict[str, int]:
+    """One cheap sum says whether a table needs profiling again. An empty table has none."""
+    whole = row_hash(dialect)
+    assert whole
+    hashes = [
+        _select(node, dialect, {"place": exp.Literal.number(place), "whole": whole.copy()})
+        for place, node in enumerate(nodes)
+    ]
+    sums = select_from(union_all(hashes), "hashes", *_aggregates(["place", CHECKSUMS[dialect]]))
+    return {nodes[place].id: checksum for place, checksum in run(sums.group_by("place", copy=False))}
+
+
 def _is_long(survey: Survey) -> bool:
     return survey.dialect == "duckdb" and survey.rows <= MAX_LONG_ROWS and bool(survey.lenses)
 
@@ -62,19 +75,24 @@ def _is_long(survey: Survey) -> bool:
 def _wide(survey: Survey, run: Run) -> Profile:
     # Each reading of a column is written once, in an inner select.
     readings: dict[str, exp.Expr | None] = {"is_old": survey.is_old(), "whole": survey.row_hash()}
-    asked = [("", "checksum", "sum(whole)")] if readings["whole"] else []
+    asked = [("", "checksum", CHECKSUMS[survey.dialect])] if readings["whole"] else []
     for place, (name, wanted) in enumerate(survey.wanted.items()):
         for letter, stats in wanted.items():
             readings[f"{letter}{place}"] = _summable(letter, survey.reading(name, letter))
             asked += [(name, stat, STATS[letter][stat].replace("#", str(place))) for stat in stats]
-    inner = _select(survey, {"one": exp.convert(1)} | {name: each for name, each in readings.items() if each})
+    inner = _select(
+        survey.node,
+        survey.dialect,
+        {"one": exp.convert(1)} | {name: each for name, each in readings.items() if each},
+        survey.where,
+    )
     rows = 0
     answers: dict[str, dict[str, Any]] = {"": {}}
     for start in range(0, len(asked) or 1, STATS_PER_SCAN):
         some = asked[start : start + STATS_PER_SCAN]
-        scan = _aggregates(["count(*)", *(template for *_, template in some)])
-        source = inner.subquery("readings", copy=len(asked) > STATS_PER_SCAN)
-        rows, *values = run(scan.from_(source, copy=False))[0]
+        stats = _aggregates(["count(*)", *(template for *_, template in some)])
+        source = inner.copy() if len(asked) > STATS_PER_SCAN else inner
+        rows, *values = run(select_from(source, "readings", *stats))[0]
         for (name, stat, _), value in zip(some, values, strict=True):
             answers.setdefault(name, {})[stat] = value
     return survey.profile(rows, answers[""].get("checksum"), answers)
@@ -100,10 +118,8 @@ def _long(surveys: Sequence[Survey], run: Run) -> list[Profile]:
     assert isinstance(readings, exp.Select)
     cells = union_all([_stacked(survey, number) for number, survey in enumerate(surveys)])
     next(readings.find_all(exp.Table)).replace(cells.subquery("cells", copy=False))
-    scan = _aggregates(["surveyed", "place", "count(*)", "sum(whole)", *stats])
-    scan.from_(readings.subquery("readings", copy=False), copy=False).group_by(
-        "surveyed", "place", copy=False
-    )
+    listed = _aggregates(["surveyed", "place", "count(*)", CHECKSUMS["duckdb"], *stats])
+    scan = select_from(readings, "readings", *listed).group_by("surveyed", "place", copy=False)
     # An empty table has no group.
     totals: list[tuple[int, int | None]] = [(0, None)] * len(surveys)
     answers: list[dict[str, dict[str, Any]]] = [{} for _ in surveys]
@@ -134,27 +150,32 @@ def _stacked(survey: Survey, number: int) -> exp.Select:
         "surveyed": exp.convert(number),
         "place": sql("unnest(range(_n))", "duckdb", n=len(wanted)),
         "is_old": survey.is_old() or exp.false(),
-        "whole": survey.row_hash() or exp.cast(exp.Null(), "bigint"),
+        "whole": survey.row_hash() or exp.cast(exp.Null(), "ubigint", dialect="duckdb"),
     }
     for letter, cells in lists.items():
         readings[letter] = exp.Explode(this=exp.Array(expressions=cells)) if cells else exp.Null()
-    return _select(survey, readings)
+    return _select(survey.node, survey.dialect, readings, survey.where)
 
 
-def _select(survey: Survey, readings: dict[str, exp.Expr]) -> exp.Select:
-    select = query(f"select 1 from _t as {ROW}", t=relation(survey.node, survey.dialect))
-    assert isinstance(select, exp.Select)
-    named = [exp.Alias(this=each, alias=exp.to_identifier(name)) for name, each in readings.items()]
-    select.set("expressions", named)
-    select.set("where", survey.where and exp.Where(this=survey.where.copy()))
-    return select
+def _select(
+    node: Node, dialect: str, readings: dict[str, exp.Expr], where: exp.Expr | None = None
+) -> exp.Select:
+    table = relation(node, dialect)
+    table.set("alias", exp.TableAlias(this=exp.Identifier(this=ROW)))
+    return exp.Select(
+        expressions=[
+            exp.Alias(this=each, alias=exp.Identifier(this=name)) for name, each in readings.items()
+        ],
+        from_=exp.From(this=table),
+        where=where and exp.Where(this=where.copy()),
+    )
 
 
-def _aggregates(templates: Sequence[str]) -> exp.Select:
+def _aggregates(templates: Sequence[str]) -> list[exp.Expr]:
     """Only this package's own text is parsed: every name of the user's is in the inner select."""
     # Named, since some adapters key a row by its column names.
     listed = ", ".join(f"{template} as s{n}" for n, template in enumerate(templates))
-    return sqlglot.parse_one(f"select {listed}", into=exp.Select)
+    return sqlglot.parse_one(f"select {listed}", into=exp.Select).expressions
 
 
 def _summable(letter: str, reading: exp.Expr) -> exp.Expr:

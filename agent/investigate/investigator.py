@@ -19,7 +19,7 @@ from .detectors.load import schema_suspects, volume_suspects
 from .detectors.values import new_value_suspects, null_suspects
 from .scene import Case, Question, Scene
 from .shift import Shift
-from .suspects import Precision, Suspect
+from .suspects import Suspect
 from .trial import Court, Trial
 from .verdict import STRONG, Verdict, decide, prior
 
@@ -33,7 +33,7 @@ class Investigator:
         self.scene = scene
         self._shifts: dict[tuple[str, datetime], Shift] = {}
         self._suspects: dict[tuple[object, ...], list[Suspect]] = {}
-        self._proven: list[Verdict] = []
+        self._proven: set[Suspect] = set()
 
     def investigate(self, question: Question) -> Verdict:
         case = Case(self.scene, question)
@@ -44,12 +44,9 @@ class Investigator:
             return self._stale(case)
         court = Court(case)
         moved = self._moved_since(case, court)
-        if not moved and (verdict := self._same_as_before(case, court)):
-            return verdict
         suspects = sorted(self.suspects(case), key=lambda suspect: -prior(case, suspect))
-        proven = {each.winner.suspect for each in self._proven if each.winner and each.winner.cleared}
         trials = [
-            court.try_suspect(each, is_proven=each in proven) if rank < MAX_TRIALS else Trial(each)
+            court.try_suspect(each, is_proven=each in self._proven) if rank < MAX_TRIALS else Trial(each)
             for rank, each in enumerate(suspects)
         ]
         if not any(trial.cleared and trial.suspect.strength >= STRONG for trial in trials):
@@ -69,8 +66,8 @@ class Investigator:
             unedited=[node for node in self._code_compared(case) if node not in suspected],
             blind_spots=[*moved, *self._blind_spots(case)],
         )
-        if cause.confidence is Confidence.CONFIRMED:
-            self._proven.append(verdict)
+        if cause.confidence is Confidence.CONFIRMED and winner and winner.cleared:
+            self._proven.add(winner.suspect)
         return verdict
 
     def suspects(self, case: Case) -> list[Suspect]:
@@ -190,24 +187,6 @@ class Investigator:
                 )
         return found
 
-    def _same_as_before(self, case: Case, court: Court) -> Verdict | None:
-        """One fault fails many tests. If an undo that is already proven clears this one too, look no further."""
-        upstream = self.scene.project.upstream([case.check.id])
-        for verdict in self._proven:
-            winner = verdict.winner
-            if (
-                winner
-                and winner.undo
-                and winner.suspect.node in upstream
-                and winner.precision is Precision.EXACT
-            ):
-                trial = court.try_suspect(replace(winner.suspect, undos=(winner.undo,)), is_proven=True)
-                if trial.cleared:
-                    return Verdict(
-                        case, verdict.cause, replace(trial, suspect=winner.suspect), is_borrowed=True
-                    )
-        return None
-
     def _stale(self, case: Case) -> Verdict:
         source = case.check
         if case.failure.status == "runtime error":
@@ -218,11 +197,9 @@ class Investigator:
 
     def _moved_since(self, case: Case, court: Court) -> list[str]:
         """The probes see the warehouse as it is now, which may not be what dbt saw."""
-        question, now = case.question, court.as_stored
-        later = self.scene.history.built_after(question.at)
-        rebuilt = [node.label for node in case.ancestors if node.id in later] if later else []
-        if rebuilt:
-            return [f"{rebuilt[0]} was rebuilt after this failure, so the probes saw newer data."]
+        now = court.as_stored
+        if rebuilt := case.rebuilt:
+            return [f"{rebuilt[0].label} was rebuilt after this failure, so the probes saw newer data."]
         if now and not case.crashed and (now.passes or case.failure.size not in (None, now.failures)):
             found = "passes" if now.passes else f"finds {now.failures:,} failures"
             return [f"The data has been rebuilt or changed since dbt ran: {case.check.label} now {found}."]

@@ -85,6 +85,12 @@ class Case:
             nodes |= project.upstream(undeclared)
         return [project.nodes[node] for node in project.in_order(nodes) if project.nodes[node].is_data]
 
+    @property
+    def rebuilt(self) -> list[Node]:
+        """The ancestors that a later run has built again."""
+        later = self.scene.history.built_after(self.question.at)
+        return [node for node in self.ancestors if node.id in later] if later else []
+
     def weight(self, node: str, column: str | None) -> float:
         """How directly a column, or with None a node's rows, bears on the check. 0 if it cannot."""
         direct, indirect, complete = self._reach

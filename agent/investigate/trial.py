@@ -57,7 +57,7 @@ class Trial:
 
 class Court:
     def __init__(self, case: Case) -> None:
-        self._case = case
+        self.case = case
         self._scene = case.scene
 
     @cached_property
@@ -74,7 +74,7 @@ class Court:
             after = self.judge({undo.node: undo.query}) if self._reaches(undo) else None
             if after is None:
                 continue
-            if after.passes and not (is_proven and self._is_fresh(undo)) and not self._control_fails(undo):
+            if after.passes and not (is_proven and self.is_fresh(undo)) and not self._control_fails(undo):
                 # Recomputing clears it by itself, so this undo shows nothing.
                 return Trial(suspect) if not trial.cleared else trial
             tried.append(undo)
@@ -96,20 +96,20 @@ class Court:
             # Without figures to compare, only a check of single rows shows that leaving some out was in vain.
             dropped = (
                 any(undo.precision < Precision.EXACT for undo in own)
-                and self._case.failure.scope != "aggregate"
+                and self.case.failure.scope != "aggregate"
             )
             # Odd rows that a join or filter already drops are missed by a total, and leaving them out changes nothing.
-            telling = any(undo.precision is not Precision.ROWS for undo in own) and not self._case.crashed
+            telling = any(undo.precision is not Precision.ROWS for undo in own) and not self.case.crashed
             trial = replace(trial, refuted=is_sure, untouched=dropped or (telling and any(self._sums({}))))
         if trial.refuted or (trial.precision and trial.precision > Precision.BATCH):
             return trial
         return self._located(self._sized(trial))
 
     def overlap(self, node: str, rows: exp.Expr) -> Overlap | None:
-        if self._asked is None or self._case.crashed:
+        if self.asked is None or self.case.crashed:
             return None
         with suppress(Unreadable):
-            return overlap(self._case, self._scene.replay.over(self._asked, {}), node, rows)
+            return overlap(self.case, self._scene.replay.over(self.asked, {}), node, rows)
         return None
 
     def clears(self, undo: Undo) -> bool:
@@ -118,23 +118,37 @@ class Court:
 
     def failures_with_subject(self, stand_in: exp.Query) -> int | None:
         """The check's failures when another relation takes its subject's place."""
-        if self._asked is None:
+        if self.asked is None:
             return None
-        asked = self._asked.copy()
+        asked = self.asked.copy()
         for table, node in list(self._scene.queries.tables(asked)):
-            if node.id in self._case.failure.subjects:
+            if node.id in self.case.failure.subjects:
                 table.replace(stand_in.subquery(table.alias_or_name))
-        judgement = self._judge(asked, {}, self._case.check.config)
+        judgement = self._judge(asked, {}, self.case.check.config)
         return None if judgement is None else 0 if judgement.passes else judgement.failures
 
     def judge(self, replaced: dict[str, exp.Query]) -> Judgement | None:
-        check = self._case.check
-        asked = replaced.get(check.id) or self._asked
+        check = self.case.check
+        asked = replaced.get(check.id) or self.asked
         if asked is None:
             # Code that does not compile or parse has no query to run, and fails just as it did.
-            return Judgement(1, False, exp.select("1")) if self._case.crashed and not replaced else None
+            return Judgement(1, False, exp.select("1")) if self.case.crashed and not replaced else None
         others = {node: stand_in for node, stand_in in replaced.items() if node != check.id}
         return self._judge(asked, others, asked.meta.get("config", check.config))
+
+    def reckoning(self) -> exp.Select:
+        """A test's failures and whether they fail it, over its tables as it names them."""
+        assert self.asked
+        return self._verdict(self.asked.copy(), self.case.check.config)
+
+    def query(self, replaced: dict[str, exp.Query]) -> exp.Query:
+        assert self.asked
+        return self._verdict(self._scene.replay.over(self.asked, replaced), self.case.check.config)
+
+    def passes(self, undo: Undo) -> str:
+        gap = self.case.failure.gap
+        closing = f", closing its gap of {number(gap)}" if gap else ""
+        return f"With {undo.says}, {self.case.check.label} passes{closing}"
 
     def _judge(
         self, asked: exp.Query, replaced: dict[str, exp.Query], config: dict[str, Any]
@@ -142,24 +156,22 @@ class Court:
         try:
             rows = self._scene.replay.over(asked, replaced)
             verdict = (
-                _runs_through(rows) if self._case.failure.what == "build" else self._verdict(rows, config)
+                _runs_through(rows) if self.case.failure.what == "build" else self._verdict(rows, config)
             )
         except (Unreadable, SqlglotError):
             return None
         try:
             failures, fails = self._scene.probes.rows(verdict)[0]
         except WarehouseError as error:
-            crashes = (
-                self._case.crashed and isinstance(error, QueryFailed) and not isinstance(error, TimedOut)
-            )
+            crashes = self.case.crashed and isinstance(error, QueryFailed) and not isinstance(error, TimedOut)
             return Judgement(1, False, verdict) if crashes else None
         # For a test that crashed, running at all is what the undo has to bring about.
-        return Judgement(int(failures or 0), self._case.crashed or not fails, verdict)
+        return Judgement(int(failures or 0), self.case.crashed or not fails, verdict)
 
-    def _verdict(self, rows: exp.Query, config: dict[str, Any]) -> exp.Query:
+    def _verdict(self, rows: exp.Query, config: dict[str, Any]) -> exp.Select:
         """dbt's own reckoning. Where it failed a test, dropping back to a mere warning is a pass."""
         calc = config.get("fail_calc", "count(*)")
-        limit = config.get("error_if" if self._case.failure.status == "fail" else "warn_if", "!= 0")
+        limit = config.get("error_if" if self.case.failure.status == "fail" else "warn_if", "!= 0")
         if config.get("limit"):
             rows = query("select * from _rows as limited limit _n", rows=rows, n=int(config["limit"]))
         dialect = self._scene.project.dialect
@@ -168,30 +180,30 @@ class Court:
         return select_from(rows, "failing", failures.as_("failures"), verdict.as_("fails"))
 
     @cached_property
-    def _asked(self) -> exp.Query | None:
+    def asked(self) -> exp.Query | None:
         return (
-            self._scene.replay.recipe(self._case.check.id)
-            if self._case.failure.what in ("test", "build")
+            self._scene.replay.recipe(self.case.check.id)
+            if self.case.failure.what in ("test", "build")
             else None
         )
 
     def _reaches(self, undo: Undo, *, by_every_path: bool = False) -> bool:
-        check, project = self._case.check, self._scene.project
+        check, project = self.case.check, self._scene.project
         if undo.node == check.id:
             return True
         reached = self._scene.replay.reached([undo.node])
         if by_every_path:
-            between = project.downstream([undo.node]) & {node.id for node in self._case.ancestors}
+            between = project.downstream([undo.node]) & {node.id for node in self.case.ancestors}
             return between <= reached
         return not reached.isdisjoint(project.parents(check.id)) or not reached.isdisjoint(
             self._scene.lineage.step(check.id).reads
         )
 
-    def _is_fresh(self, undo: Undo) -> bool:
+    def is_fresh(self, undo: Undo) -> bool:
         """Whether this run built from nothing all that a replay recomputes, so that dbt has run the control."""
-        built = self._scene.history.passed_at(self._case.question.at)
+        built = self._scene.history.passed_at(self.case.question.at)
         project = self._scene.project
-        between = self._scene.replay.reached([undo.node]) & project.upstream([self._case.check.id])
+        between = self._scene.replay.reached([undo.node]) & project.upstream([self.case.check.id])
         return all(
             node.is_ephemeral
             or (
@@ -202,17 +214,17 @@ class Court:
 
     def _control_fails(self, undo: Undo) -> bool:
         node = self._scene.project.nodes[undo.node]
-        stored = self._scene.replay.stored(node) if node.is_data and node.id != self._case.check.id else None
+        stored = self._scene.replay.stored(node) if node.is_data and node.id != self.case.check.id else None
         control = self.judge({node.id: stored}) if stored else self.as_stored
         # An ephemeral model that no longer parses leaves no control, and no doubt either.
-        return not control.passes if control else self._case.crashed
+        return not control.passes if control else self.case.crashed
 
     def _changes_nothing(self, undo: Undo) -> bool:
         """One failing total stays one failing total when half of its gap is mended, so compare the figures."""
         was, now = self.as_stored, self.judge({undo.node: undo.query})
         if not (was and now and was.failures == now.failures and self._reaches(undo, by_every_path=True)):
             return False
-        if self._case.crashed or undo.node == self._case.check.id:
+        if self.case.crashed or undo.node == self.case.check.id:
             return True
         before, after = self._sums({}), self._sums({undo.node: undo.query})
         return all(math.isclose(a, b, rel_tol=1e-9) for a, b in zip(before, after, strict=False))
@@ -230,20 +242,20 @@ class Court:
     def _sized(self, trial: Trial) -> Trial:
         """Sets what the suspect moved against the differences in the failing rows."""
         baseline = self.as_stored
-        if not trial.suspect.sizes or not baseline or baseline.passes or self._case.crashed:
+        if not trial.suspect.sizes or not baseline or baseline.passes or self.case.crashed:
             return trial
         sums = self._sums({})
         gaps = [*map(abs, sums), *(abs(a - b) for a, b in combinations(sums, 2))]
         for what, size in trial.suspect.sizes.items():
             is_sum = what.startswith("the sum")
-            if is_sum and not self._case.weight(trial.suspect.node, what.removeprefix("the sum of ")):
+            if is_sum and not self.case.weight(trial.suspect.node, what.removeprefix("the sum of ")):
                 continue
             # Money is often kept in cents upstream and in units downstream.
             scaled = [abs(size) / scale for scale in ((1, 100, 1000, 0.01) if is_sum else (1,))]
             candidates = gaps if is_sum else [*gaps, baseline.failures]
             for gap in candidates if abs(size) >= _TELLING_COUNT else ():
                 if any(math.isclose(gap, each, rel_tol=1e-4 if is_sum else 0) for each in scaled):
-                    whole = f"the whole gap of {number(gap)} in {self._case.check.label}"
+                    whole = f"the whole gap of {number(gap)} in {self.case.check.label}"
                     sized = f"The change in {what}, {number(abs(size))}, is {whole}"
                     return replace(trial, sized=True, says=trial.says if trial.cleared else sized)
         return trial
@@ -251,8 +263,8 @@ class Court:
     def _sums(self, replaced: dict[str, exp.Query]) -> list[float]:
         """The totals of the numbers in the failing rows. They are compared here and go nowhere."""
         with suppress(Unreadable, WarehouseError):
-            assert self._asked is not None
-            rows = self._scene.replay.over(self._asked, replaced)
+            assert self.asked is not None
+            rows = self._scene.replay.over(self.asked, replaced)
             dialect = self._scene.project.dialect
             totals = [
                 exp.Sum(this=any_number(name, dialect)).as_(f"s{place}")
@@ -268,16 +280,15 @@ class Court:
 
     @cached_property
     def _output_names(self) -> list[str]:
-        assert self._asked is not None
-        return self._scene.probes.warehouse.describe(self._scene.replay.over(self._asked, {}))
+        assert self.asked is not None
+        return self._scene.probes.warehouse.describe(self._scene.replay.over(self.asked, {}))
 
     def _in_words(self, undo: Undo, before: Judgement, after: Judgement) -> str:
-        label = self._case.check.label
-        if self._case.crashed:
+        label = self.case.check.label
+        if self.case.crashed:
             return f"With {undo.says}, {label} {'runs' if after.passes else 'still breaks'}"
         if after.passes:
-            gap = self._case.failure.gap
-            return f"With {undo.says}, {label} passes{f', closing its gap of {number(gap)}' if gap else ''}"
+            return self.passes(undo)
         if after.failures < before.failures:
             return f"With {undo.says}, the failures of {label} drop from {before.failures:,} to {after.failures:,}"
         return f"With {undo.says}, {label} still fails"

@@ -8,7 +8,7 @@ from sqlglot import exp
 from ...lineage.project import Project
 from ...lineage.queries import Unreadable
 from ..causes import COLUMN_KINDS, next_step
-from ..findings import Cause, Claim, Confidence, Count, Evidence, Finding, Kind, Note, RowCounts
+from ..findings import Claim, Confidence, Count, Evidence, Finding, Kind, Note, RowCounts
 from ..history.past import SHOWN_BUILDS
 from ..investigate.investigator import Investigator
 from ..investigate.scene import Case, Scene
@@ -82,13 +82,13 @@ def compose(group: Sequence[Verdict], investigator: Investigator) -> Finding:
         blind_spots=tuple(dict.fromkeys(spot for verdict in group for spot in verdict.blind_spots)),
         confirm_sql=scene.probes.text(confirm) if confirm else None,
     )
-    return with_impact(finding, project, _tainted(scene, cause) if winner else ())
+    return with_impact(finding, project, _tainted(scene, finding) if winner else ())
 
 
 def redirected(finding: Finding, case: Case) -> Finding:
     """The finding with the path and the impact of the cause that Claude has put in place of the ranked one."""
     finding = finding.model_copy(update={"path": _path(case, finding.cause.origin)})
-    return with_impact(finding, case.scene.project, _tainted(case.scene, finding.cause))
+    return with_impact(finding, case.scene.project, _tainted(case.scene, finding))
 
 
 def _explanation(group: Sequence[Verdict], winner: Trial, book: Book) -> list[Claim]:
@@ -96,9 +96,8 @@ def _explanation(group: Sequence[Verdict], winner: Trial, book: Book) -> list[Cl
     claims: list[Claim] = []
     cleared = [each for each in group if each.winner and each.winner.cleared and each.cause.origin == origin]
     if cleared:
-        # The check that matters most to the reader, and for equals the one with a figure on it.
         told = max(
-            cleared, key=lambda each: (each.case.failure.tier.rank, bool(each.case.failure.gap))
+            cleared, key=lambda each: (each.case.failure.prominence, bool(each.winner and each.winner.query))
         ).winner
         assert told and told.says
         others = len(cleared) - 1
@@ -200,15 +199,18 @@ def _failing_rows(verdict: Verdict) -> exp.Query | None:
         return None
 
 
-def _tainted(scene: Scene, cause: Cause) -> set[str]:
+def _tainted(scene: Scene, finding: Finding) -> set[str]:
     """A model that reads the bad data is affected whether or not a test on it failed."""
+    cause = finding.cause
     if cause.origin is None:
         return set()
     below = scene.project.downstream([cause.origin])
-    data = [node for node in below if scene.project.nodes[node].is_data]
+    # What lies below a failed check is affected in any case.
+    held = scene.project.downstream(subject for failure in finding.failures for subject in failure.subjects)
+    data = {node for node in below - held if scene.project.nodes[node].is_data}
     if cause.kind not in COLUMN_KINDS or not cause.column or len(data) > _MAX_TRACED:
         return below
-    trace = scene.lineage.downstream(cause.origin, cause.column, indirect=True)
+    trace = scene.lineage.downstream(cause.origin, cause.column, indirect=True, within=data)
     readers = {cause.origin, *(column.node for column in trace.columns)}
     exposures = {
         child for node in readers for child in scene.project.children(node) if child.startswith("exposure.")

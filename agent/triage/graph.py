@@ -11,6 +11,7 @@ from langsmith import tracing_context
 from ...matrix.terms import Tier
 from ...tools.claude import Claude, NoAnswer
 from ..findings import Cause, Finding
+from ..investigate.followers import followers
 from ..investigate.investigator import Investigator
 from ..investigate.scene import Case, Question
 from ..investigate.verdict import Verdict
@@ -60,7 +61,14 @@ class _Steps:
     claude: Claude
 
     def investigate(self, state: State) -> State:
-        return {"verdicts": [self._verdict(question) for question in state.get("questions", ())]}
+        verdicts: list[Verdict] = []
+        waiting = list(state.get("questions", ()))
+        while waiting:
+            found = self._verdicts(waiting[0], waiting[1:])
+            settled = {verdict.case.failure.check for verdict in found}
+            verdicts += found
+            waiting = [each for each in waiting if each.failure.check not in settled]
+        return {"verdicts": verdicts}
 
     def group(self, state: State) -> State:
         groups = by_cause(state.get("verdicts", []), self.investigator.scene.project)
@@ -93,16 +101,19 @@ class _Steps:
             return {"draft": None, "problems": problems}
         return _done(state, _plain(ranked, "Claude's note did not match the evidence"))
 
-    def _verdict(self, question: Question) -> Verdict:
+    def _verdicts(self, question: Question, others: Sequence[Question]) -> list[Verdict]:
+        """The question's own verdict, and then those of the others that share its cause."""
+        found: list[Verdict] = []
         try:
-            return self.investigator.investigate(question)
+            found.append(self.investigator.investigate(question))
+            return [*found, *followers(found[0], others)]
         except Exception as error:
             # SQL of any shape comes through here. A note with no cause is still owed; the error may quote rows.
             log.warning(
                 "The investigation of %s failed with %s", question.failure.label, type(error).__name__
             )
             spot = f"The investigation of {question.failure.label} broke off ({type(error).__name__})."
-            return Verdict(Case(self.investigator.scene, question), Cause(), blind_spots=[spot])
+            return found or [Verdict(Case(self.investigator.scene, question), Cause(), blind_spots=[spot])]
 
     def _finding(self, group: Sequence[Verdict]) -> Finding:
         try:

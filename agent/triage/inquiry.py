@@ -45,7 +45,9 @@ def inquire(
         ]
         declared = project.upstream(watch.failure.check for watch in watches)
         recall_sql(project, ledger.code(declared))
-        upstream = learn_reads(project, declared)
+        # Of every model, since one that reads bad data without declaring it is affected too.
+        learn_reads(project, [*declared, *(node.id for node in project.nodes.values() if node.is_data)])
+        upstream = project.upstream(declared)
         recall_sql(project, ledger.code(upstream - declared))
         spoiled = [
             Spoiled(cause.origin, past.opened_at, past.closed_at)

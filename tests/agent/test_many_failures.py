@@ -3,58 +3,69 @@
 import json
 from unittest import mock
 
+import pytest
+
 from mac_agent.tools.warehouse.duck import DuckSession
 from support.lab import day, sources
 
-MARTS = ["a", "b", "c"]
-ORDERS = "select id, region from {{ source('raw', 'orders') }}"
+MARTS = list("abcdefg")
+STORED = "{{ config(materialized='table') }} select * from {{ ref('stg_orders') }}"
 APPENDED = """{{ config(materialized='incremental') }} select * from {{ ref('stg_orders') }}
     {% if is_incremental() %} where id > (select max(id) from {{ this }}) {% endif %}"""
+TWICE = "insert into raw.orders select * from raw.orders where id < 5"
+BLANK = "update raw.orders set region = null where id < 5"
 
 
-def project(labs, **models):
-    marts = dict.fromkeys(MARTS, "{{ config(materialized='table') }} select * from {{ ref('stg_orders') }}")
-    tested = [{"name": name, "columns": [{"name": "region", "data_tests": ["not_null"]}]} for name in marts]
-    tested += [{"name": name, "columns": [{"name": "id", "data_tests": ["unique"]}]} for name in models]
+@pytest.fixture(scope="module", params=["duckdb", "postgres"])
+def green(request, labs):
+    tests = [{"name": "id", "data_tests": ["unique"]}, {"name": "region", "data_tests": ["not_null"]}]
+    tested = [{"name": name, "columns": tests} for name in (*MARTS, "z")]
     lab = labs(
         {
             "models/sources.yml": sources("orders"),
             "models/tests.yml": json.dumps({"models": tested}),
-            "models/stg_orders.sql": ORDERS,
-            **{f"models/{name}.sql": text for name, text in (marts | models).items()},
-        }
+            "models/stg_orders.sql": "select id, region from {{ source('raw', 'orders') }}",
+            **{f"models/{name}.sql": STORED for name in MARTS},
+            "models/z.sql": APPENDED,
+        },
+        request.param,
     )
-    lab.sql("create table raw.orders as select n as id, 'r' || n % 3 as region from range(100) as g(n)")
+    lab.sql(
+        "create table raw.orders as select n as id, 'r' || n % 3 as region from generate_series(0, 99) as g(n)"
+    )
     lab.run(at=day(0))
     return lab
 
 
-def queries_of(lab):
-    with mock.patch.object(DuckSession, "run", autospec=True, side_effect=DuckSession.run) as run:
-        triaged = lab.triage()
-    return triaged["incidents"], [call.args[1] for call in run.call_args_list]
+def causes(incidents):
+    return {(each["cause"]["origin"], each["cause"]["kind"]): len(each["failures"]) for each in incidents}
 
 
-def test_a_table_that_this_run_built_is_replayed_once_and_a_renaming_view_is_never_counted(labs):
-    lab = project(labs)
-    lab.sql("update raw.orders set region = null where id < 5")
+def test_a_failure_that_any_rebuild_would_mend_is_not_put_down_to_the_proven_cause(green):
+    lab = green.copy()
+    schema = lab.server.output(lab.database)["schema"] if lab.server else "main"
+    lab.sql(f"{TWICE}; update {schema}.z set region = null where id = 50")
+
+    source, table = sorted(lab.run(at=day(1))["incidents"], key=lambda each: -len(each["failures"]))
+
+    assert causes([source]) == {("source.lab.raw.orders", "duplicate_rows"): len(MARTS)}
+    assert "So do 6 other checks" in source["note"]["text"]
+    assert (table["cause"]["origin"], len(table["failures"])) == ("model.lab.z", 1)
+
+
+@pytest.mark.parametrize("green", ["duckdb"], indirect=True)
+@pytest.mark.parametrize(("fault", "replays"), [(TWICE, 4), (BLANK, 8)])
+def test_what_this_run_built_is_replayed_once_and_a_renaming_view_is_never_counted(green, fault, replays):
+    lab = green.copy()
+    lab.sql(fault)
     lab.dbt("build", at=day(1))
 
-    (incident,), asked = queries_of(lab)
+    with mock.patch.object(DuckSession, "run", autospec=True, side_effect=DuckSession.run) as run:
+        (incident,) = lab.triage()["incidents"]
 
-    assert (len(incident["failures"]), incident["cause"]["confidence"]) == (3, "confirmed")
-    assert [sum(f"_{name} AS (" in sql for sql in asked) for name in MARTS[1:]] == [1, 1]
-    assert lab.counts("model.lab.stg_orders") == [100, 100]
+    asked = [call.args[1] for call in run.call_args_list]
+    assert (len(incident["failures"]), incident["cause"]["confidence"]) == (len(MARTS), "confirmed")
+    assert [sum(f"_{name} AS (" in sql for sql in asked) for name in MARTS] == [2, 1, 1, 1, 1, 1, 1]
+    assert sum("_stg_orders AS (" in sql for sql in asked) == replays
+    assert lab.counts("model.lab.stg_orders") == lab.counts("source.lab.raw.orders")
     assert not any('"main"."stg_orders"' in sql for sql in asked)
-
-
-def test_an_incremental_table_that_any_rebuild_would_mend_is_not_put_down_to_the_proven_cause(labs):
-    lab = project(labs, z=APPENDED)
-    lab.sql("insert into z select * from z where id = 50; update raw.orders set region = null where id < 5")
-
-    incidents = lab.run(at=day(1))["incidents"]
-
-    assert {each["cause"]["origin"]: len(each["failures"]) for each in incidents} == {
-        "source.lab.raw.orders": 3,
-        "model.lab.z": 1,
-    }

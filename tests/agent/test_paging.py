@@ -113,7 +113,7 @@ def test_the_page_goes_out_before_the_warehouse_is_opened(shop, pager_api, monke
     def open_warehouse(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("mac_agent.tools.warehouse.connect.open_warehouse", open_warehouse)
+    monkeypatch.setattr("mac_agent.agent.triage.run.open_warehouse", open_warehouse)
     with pytest.raises(KeyboardInterrupt):
         shop.record({STOP: "fail"})
 

@@ -12,7 +12,7 @@ from ....lineage.queries import Unreadable
 from ....lineage.templates import query
 from ....tools.store.ledger import Code
 from ...findings import Kind
-from ...history.remember import family
+from ...history.remember import FAMILY, changed_settings, family
 from ..scene import Case, Scene
 from ..sql_diff import Difference, compare_sql
 from ..suspects import Precision, Suspect, Undo
@@ -27,7 +27,7 @@ def model_suspect(scene: Scene, node: Node, was: Code, now: Code) -> Suspect | N
     # An incremental model's first build compiles to other SQL than its later ones.
     if not edited and (was.digest == now.digest or node.materialized == "incremental"):
         return None
-    settings = sorted(key for key in {*was.config, *now.config} if was.config.get(key) != now.config.get(key))
+    settings = changed_settings(was.config, now.config)
     if node.kind == "seed":
         return None
     old, new = _parsed(scene, was.sql, node), _parsed(scene, now.sql, node)
@@ -83,9 +83,7 @@ def suspect_tests(case: Case, has_history: bool) -> Iterator[Suspect]:
     recompiled = old is not None and new is not None and _stable_text(old) != _stable_text(new)
     if was.fingerprint == test.fingerprint and not recompiled:
         return
-    settings = sorted(
-        key for key in {*was.config, *test.config} - {"family"} if was.config.get(key) != test.config.get(key)
-    )
+    settings = changed_settings(was.config, test.config)
     differences = compare_sql(old, new, case.scene.project.dialect) if old and new else []
     detail = differences[0].says if differences else ", ".join(settings)
     suspect = Suspect(
@@ -113,7 +111,7 @@ def _predecessor(case: Case) -> Code | None:
     same = [
         code
         for code in history.code(removed, case.question.good_until).values()
-        if code.config.get("family") == wanted
+        if code.config.get(FAMILY) == wanted
     ]
     return max(same, key=lambda code: code.at, default=None)
 

@@ -1,0 +1,81 @@
+"""One fault fails many tests. An undo that is proven on one of them is tried on the rest, many to a query."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from ...lineage.queries import Unreadable
+from ...lineage.templates import union_all
+from ...tools.warehouse.base import WarehouseError
+from ..findings import Confidence
+from .scene import Case, Question, Scene
+from .suspects import Precision, Undo
+from .trial import Court, Trial
+from .verdict import Verdict
+
+# Batches grow while the warehouse answers quickly, so that none runs into the timeout.
+_FIRST_BATCH = 4
+_MAX_BATCH = 32
+_QUICK_SECONDS = 2
+
+
+def followers(leader: Verdict, questions: Sequence[Question]) -> Iterator[Verdict]:
+    """Verdicts for the failures that the leader's undo clears. The others are still to be investigated."""
+    scene, winner = leader.case.scene, leader.winner
+    # Leaving rows out would clear whatever else is wrong with them.
+    if not (winner and winner.undo and winner.precision is Precision.EXACT):
+        return
+    if leader.cause.confidence is not Confidence.CONFIRMED:
+        return
+    undo, reached = winner.undo, scene.replay.reached([winner.undo.node])
+    waiting = [
+        court
+        for question in questions
+        if question.failure.what == "test" and question.failure.check in scene.project.nodes
+        if not reached.isdisjoint(scene.project.parents(question.failure.check))
+        if (court := Court(Case(scene, question))).asked and not (court.case.crashed or court.case.rebuilt)
+    ]
+    size, told = _FIRST_BATCH, leader.case.failure.prominence
+    # Where a batch cannot be judged, each of its failures gets an investigation of its own.
+    with suppress(WarehouseError, Unreadable, SqlglotError):
+        while waiting:
+            batch, waiting, started = waiting[:size], waiting[size:], time.monotonic()
+            for court in _cleared(batch, undo, scene):
+                # A note shows the query of only the failure that matters most.
+                shown = court.case.failure.prominence > told
+                told = max(told, court.case.failure.prominence)
+                query = court.query({undo.node: undo.query}) if shown else None
+                trial = Trial(
+                    winner.suspect, undo, cleared=True, share=1, says=court.passes(undo), query=query
+                )
+                yield Verdict(court.case, leader.cause, trial, is_borrowed=True)
+            if time.monotonic() - started < _QUICK_SECONDS:
+                size = min(2 * size, _MAX_BATCH)
+
+
+def _cleared(courts: list[Court], undo: Undo, scene: Scene) -> list[Court]:
+    stored = _failing(courts, {}, scene)
+    # What fails otherwise than dbt said has changed since.
+    courts = [each for each in stored if each.case.failure.size in (None, stored[each])]
+    still = _failing(courts, {undo.node: undo.query}, scene)
+    courts = [each for each in courts if each not in still]
+    doubted = [each for each in courts if not each.is_fresh(undo)]
+    control = scene.replay.stored(scene.project.nodes[undo.node])
+    upheld = _failing(doubted, {undo.node: control}, scene) if control else {}
+    return [each for each in courts if each in upheld or each not in doubted]
+
+
+def _failing(courts: Sequence[Court], replaced: dict[str, exp.Query], scene: Scene) -> dict[Court, int]:
+    """The checks that fail with these nodes replaced, and their failures. What they share is computed once."""
+    if not courts:
+        return {}
+    asked = [
+        court.reckoning().select(exp.convert(place).as_("place"), copy=False)
+        for place, court in enumerate(courts)
+    ]
+    rows = scene.probes.warehouse.query(scene.replay.over(union_all(asked), replaced), copy=False)
+    found = {int(place): int(failures or 0) for failures, fails, place in rows if fails}
+    return {courts[place]: found[place] for place in sorted(found)}
