@@ -79,6 +79,11 @@ BUGS = {
             }
         },
     ),
+    "one of two paths": (
+        "case when quantity > 6 then <||-|>fee_amount else fee_amount end",
+        "",
+        {"compare": {"value": "x", "to": "visits", "to_value": "fee_amount", "by": ["id"]}},
+    ),
     "no filter": (
         "1",
         "<|where kind <> 'home'||>",
@@ -134,6 +139,7 @@ def test_the_rows_shown_are_those_of_the_missing_branch(tmp_path):
             "two rows for one code",
         ),
         ("1", "join db.main.wards as w on w.code = v.channel", ALL_THERE, "wards"),
+        ("1", "where seen_on is null", BUGS["no filter"][2], "kind is home gets past its filters"),
     ],
 )
 def test_a_failure_on_rows_that_nothing_speaks_of_is_unproven_and_shown(tmp_path, x, joins, check, doubt):
@@ -142,6 +148,23 @@ def test_a_failure_on_rows_that_nothing_speaks_of_is_unproven_and_shown(tmp_path
     assert draft.status == "unproven"
     assert doubt in draft.reason
     assert draft.counterexample["visits"]
+
+
+def test_two_infinities_agree(tmp_path):
+    compare = {"value": "x", "to": "visits", "to_value": "fee_amount / quantity", "by": ["id"]}
+
+    assert judged(tmp_path, "fee_amount / quantity", {"compare": compare}).status == "proven"
+
+
+def test_a_listed_value_is_not_cleaned_away_where_the_other_side_is_no_parent(tmp_path):
+    models = {
+        "stg": "select id, kind, fee_amount from db.main.visits",
+        "gold": "select id, if(kind in ('routine', 'urgent'), fee_amount, 0) as x from db.main.stg",
+    }
+    check = {"compare": {"value": "x", "to": "visits", "to_value": "fee_amount", "by": ["id"]}}
+    subject = subject_of_sql(tmp_path, check, models=models, sources=SOURCES, tests=TESTS)
+
+    assert prove_quickly(subject, compile_matrix(subject))[0].status in ("finding", "unproven")
 
 
 def test_what_another_check_states_of_the_data_settles_a_doubt(tmp_path):
@@ -160,6 +183,23 @@ def test_what_another_check_states_of_the_data_settles_a_doubt(tmp_path):
         ("fee_amount - coalesce(copay_amount, 0)", "", {"expect": "x >= 0"}),
         ("fee_amount / (quantity + 1)", "", {"expect": "x between 40 and 60"}),
         ("seen_on - booked_on", "", {"expect": "x between 0 and 30"}),
+        ("coalesce(r.n, 0)", REFUNDS, {"when": "kind = 'home'", "expect": "x = 0"}),
+        ("r.visit_id is not null", REFUNDS, {"when": "kind = 'home'", "expect": "not x"}),
+        (
+            "upper(v.channel)",
+            "left join db.main.wards as w on w.code = v.channel",
+            {"accepted_values": {"column": "x", "values": ["EAST", "WEST"]}},
+        ),
+        ("coalesce(seen_on, date '9999-12-31')", "", {"expect": "x > booked_on + 400"}),
+        ("quantity % 2", "", {"expect": "x = 0"}),
+        ("row_number() over (partition by patient_id order by booked_on)", "", {"expect": "x <= 2"}),
+        ("fee_amount / sum(fee_amount) over ()", "", {"expect": "x < 0.02"}),
+        ("fee_amount - avg(fee_amount) over (partition by kind)", "", {"expect": "x <> 0 and abs(x) < 400"}),
+        (
+            "fee_amount / t",
+            "cross join (select sum(fee_amount) as t from db.main.visits)",
+            {"expect": "x < 0.001"},
+        ),
         ("upper(channel)", "", {"expect": "length(x) = 3"}),
         ("case when kind = 'home' then copay_amount else fee_amount end", "", {"expect": "x = fee_amount"}),
         ("seen_on is not null", "", {"when": "kind = 'home'", "expect": "x"}),

@@ -170,8 +170,13 @@ def test_a_mistake_is_refused_with_its_line(project, old, new, says):
     assert not (project / "seeds").exists()
 
 
-def test_columns_that_the_sql_does_not_show_are_asked_for(project):
-    (project / "models/monthly_mrr.sql").write_text("{{ rollup('subscriptions') }}")
+@pytest.mark.parametrize(
+    "sql",
+    ["{{ rollup('subscriptions') }}", "select * from " + "(select * from " * 20_000 + "t" + ")" * 20_000],
+    ids=["macro", "too deep"],
+)
+def test_columns_that_the_sql_does_not_show_are_asked_for(project, sql):
+    (project / "models/monthly_mrr.sql").write_text(sql)
 
     with pytest.raises(MacError, match="--date-column and --value-column"):
         seed(project, "--model", "monthly_mrr")

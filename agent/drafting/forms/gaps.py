@@ -48,7 +48,11 @@ def too_far(reader: Reader, kind: Kind, margin: Margin | None) -> exp.Expr:
     if not allowed:
         return reader.sql("actual <> expected")
     size = exp.Literal.number(f"{margin.size:f}" if margin else 0)
-    return reader.sql(f"abs(gap) > {' + '.join(allowed)}", size=size, actual=ACTUAL, expected=EXPECTED)
+    # Two infinities agree, though their gap is not a number, and so greater than any.
+    differs = "" if kind is Kind.EXACT else "actual <> expected and "
+    return reader.sql(
+        f"{differs}abs(gap) > {' + '.join(allowed)}", size=size, actual=ACTUAL, expected=EXPECTED
+    )
 
 
 def _as_number(value: exp.Expr, reader: Reader) -> exp.Expr:

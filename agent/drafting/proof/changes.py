@@ -61,13 +61,13 @@ class Experiment:
         self,
         witness: Witness,
         test: Compiled,
-        watched: exp.Select,
+        watched: exp.Query,
         parents: Parents,
         forbidden: Sequence[Unwanted],
     ) -> None:
-        """`watched` selects two values and then the sign of each comparison. It is run on the model."""
+        """`watched` selects two values and then the sign of each comparison."""
         self._witness, self._test, self._parents, self._bench = witness, test, parents, parents.bench
-        self._watched = watched.from_(self._bench.model).sql(DUCKDB)
+        self._watched = watched.sql(DUCKDB)
         table = self._bench.fixtures.table
         stated = (query("select 1 from _t where _x", t=table(node), x=rows) for node, rows in forbidden)
         broken = (*parents.promised, *(each.sql(DUCKDB) for each in stated), "select 1 where false")
@@ -86,6 +86,12 @@ class Experiment:
                         in_sight = len(before.watched) == len(after.watched)
                         yield Change(each, direction, mends, in_sight, moves, crosses)
 
+    def sides_share_inputs(self, columns: Sequence[Column]) -> bool:
+        """Whether both watched values are worked out from the same inputs, so that no data could reconcile them."""
+        changes = list(self.changes(columns, Reach.NEAR))
+        left, right = ({each.column for each in changes if each.moves[side]} for side in (0, 1))
+        return bool(left) and left == right
+
     def can_search(self, each: Column) -> bool:
         """Free text has too many values for a few to stand for all."""
         return not any(isinstance(old, str | list | dict) for old in self._witness.cells(each).values())
@@ -95,8 +101,15 @@ class Experiment:
         before = self._result(_NO_CHANGE)
         sides = [row[:2] for row in before.watched] if before else []
         return any(float in (type(a), type(b)) for a, b in sides) and all(
-            a is not None and b is not None and isclose(a, b, rel_tol=1e-9, abs_tol=1e-9) for a, b in sides
+            isinstance(a, _NUMBERS) and isinstance(b, _NUMBERS) and isclose(a, b, rel_tol=1e-9, abs_tol=1e-9)
+            for a, b in sides
         )
+
+    def passes_without(self, node: str) -> bool:
+        """Whether the row is right, and not merely gone, once a parent has no rows."""
+        emptied = exp.delete(self._bench.fixtures.table(node)).sql(DUCKDB)
+        before, after = self._result(_NO_CHANGE), self._witness.count(node) and self._result(emptied)
+        return bool(before and after and after.passes and len(after.watched) == len(before.watched))
 
     def is_helped_by_more_rows(self, inputs: Sequence[Column]) -> bool:
         """Whether a group could come right with further rows, of the same category or of another."""
@@ -104,9 +117,13 @@ class Experiment:
         if not before or not self._bench.fixtures.model_query.find(exp.AggFunc):
             return False
         for statement in self._further_rows(inputs):
-            if (after := self._result(statement)) and len(before.watched) == len(after.watched):
+            if after := self._result(statement):
                 moves, crosses = _compared(before.watched, after.watched)
-                if any(moves) and (after.passes or crosses):
+                # Where the first row's own result is gone from among the others, it is a share of some total.
+                is_share = (
+                    len(after.watched) > len(before.watched) > 0 and before.watched[0] not in after.watched
+                )
+                if is_share or (any(moves) and (after.passes or crosses)):
                     return True
         return False
 
@@ -174,14 +191,12 @@ class Experiment:
         return [new for new in (least, size - 1, *sizes, *peers, *edges) if new >= least or size <= 0]
 
     def _dates(self, old: date, reach: Reach) -> list[date]:
-        steps = {Reach.NEAR: (1, -1, 40, -40), Reach.FAR: (4000, -4000)}.get(reach, ())
-        days = [old + timedelta(step) for step in steps]
+        steps = {Reach.NEAR: [1, -1, 40, -40], Reach.FAR: [4000, -4000]}.get(reach, [])
         if reach is Reach.FAR:
             peers = [value for value in (*self._peers(), datetime.now(UTC)) if isinstance(value, date)]
-            days += [
-                old + timedelta(peer.toordinal() - old.toordinal() + n) for peer in peers for n in (0, 1, -1)
-            ]
-        return days
+            steps += [peer.toordinal() - old.toordinal() + days for peer in peers for days in (0, 1, -1)]
+        # 9999-12-31 often stands for no end.
+        return [old + timedelta(step) for step in steps if 0 < old.toordinal() + step <= date.max.toordinal()]
 
     def _peers(self) -> list[Any]:
         """The values that the test or the failing row holds, which an equation may be waiting for."""

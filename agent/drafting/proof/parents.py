@@ -57,11 +57,9 @@ class Parents:
         form = check.accepted_values or check.references
         texts = [check.expect, form and form.column, check.compare and check.compare.value]
         if check.not_null:
-            listed = bench.columns(bench.model, *(bench.expression(name, check) for name in check.not_null))
-            # It has a test for each column, which shows that column after the grain.
-            return [
-                name for name in bench.columns(bench.model, test.tree.args["where"])[::-1] if name in listed
-            ][:1]
+            # It has a test for each column, which is the last that the test's filter names.
+            *_, last = test.tree.args["where"].find_all(exp.Column, bfs=False)
+            return bench.columns(bench.model, last)
         parts = [bench.expression(text, check) for text in texts if text]
         return bench.columns(bench.model, *parts or [test.tree.args.get("where") or test.tree])
 
@@ -95,10 +93,14 @@ class Parents:
             use.replace(column(min(origins.get(use.name.lower()) or [Column("", use.name)]).name))
         return nodes.pop(), broken
 
+    def involves(self, names: Iterable[str], *kinds: type[exp.Expr]) -> bool:
+        tracer, model = self.bench.fixtures.tracer, self.bench.subject.model.id
+        return tracer.involves([place for name in names for place in tracer.output(model, name)], *kinds)
+
     def needed_for(self, nodes: set[str], judged: Iterable[str]) -> set[str]:
         """The parents in which a row must have a match for these to be read, and these columns to be filled."""
-        tracer, model = self.bench.fixtures.tracer, self.bench.subject.model.id
-        if any(tracer.counts(place) for name in judged for place in tracer.output(model, name)):
+        # No column stands for a number of rows.
+        if self.involves(judged, exp.Count, exp.Exists):
             return set(self.nodes)
         joined = nx.DiGraph((one.node, other.node) for one, other in self.pairs)
         for join in self._joins:

@@ -47,7 +47,6 @@ def broken_rule(
         and {Column(node, each.name.lower()) for each in rows.find_all(exp.Column)} <= rule.used
         and bench.runs(query("select 1 from _t where _x", t=bench.fixtures.table(node), x=rows).sql(DUCKDB))
     ]
-
     needed = parents.needed_for({each.node for each in rule.used}, rule.judged)
 
     def look(parents: Parents, unwanted: list[Unwanted]) -> Verdict | None:
@@ -57,14 +56,10 @@ def broken_rule(
             if not witness:
                 return None
             if is_carried:
-                return Verdict(witness)
-            experiment = Experiment(witness, test, rule.watched, parents, forbidden)
+                return Verdict(witness, _may_be_kept_out(witness, rule, parents))
+            experiment = Experiment(witness, test, rule.watched.from_(bench.model), parents, forbidden)
             if verdict := _verdict(rule, witness, experiment, parents):
-                return (
-                    verdict
-                    if rule.is_read or verdict.doubt
-                    else Verdict(witness, "its parents hold these rows")
-                )
+                return verdict if rule.is_read else Verdict(witness, "its parents hold these rows")
             if not (branch := _branch_of(witness, rule, parents)):
                 return None
             unwanted.append(branch)
@@ -132,29 +127,17 @@ class _Rule:
 
 def _verdict(rule: _Rule, witness: Witness, experiment: Experiment, parents: Parents) -> Verdict | None:
     """None if the rule is one about the data."""
-    inputs = sorted(rule.used - parents.keys)
+    inputs = sorted(rule.used - (parents.keys - parents.listed))
     free = [each for each in inputs if not _is_category(each, parents)]
     if rule.equation and experiment.is_rounding_noise():
         return None
     if rule.equation and _is_identity(rule.equation, free, experiment, parents):
         return Verdict(witness)
-    # A rule on a total or on a number of rows could be met by having other rows.
-    if rule.is_total or witness.repeated or experiment.is_helped_by_more_rows(inputs):
-        return None
-    # A match that a filter removes is no match.
-    filters = sorted(parents.filters - rule.steering)
-    if any(each.mends and each.in_sight for each in experiment.changes(filters, *Reach)):
+    if _other_rows_might_do(rule, inputs, witness, experiment, parents):
         return None
     valued = [each for each in free if each not in rule.steering or _is_passed_on(each, rule, experiment)]
-    if not all(map(experiment.can_search, valued)):
+    if _other_values_might_do(rule, free, valued, experiment):
         return None
-    for change in experiment.changes(free, Reach.NEAR, Reach.FAR):
-        is_value = change.column in valued
-        # With nothing to compare, a value that moves at all might come to be a listed one.
-        if (change.crosses and (is_value or rule.equation)) or (
-            is_value and (change.mends or (change.moves[0] and not rule.comparisons and rule.is_read))
-        ):
-            return None
     # An equation that only zero solves is a rule of the data only if it singles out some rows.
     picks_rows = rule.when != exp.true()
     reach = [Reach.NEGATIVE] if not rule.equation else [Reach.ZERO] if picks_rows else []
@@ -162,6 +145,46 @@ def _verdict(rule: _Rule, witness: Witness, experiment: Experiment, parents: Par
         return Verdict(witness, f"{parents.name(odd.column)} is above zero on such a row")
     steering = [each for each in inputs if each in rule.steering]
     return _verdict_on_branch(list(experiment.changes(steering, *Reach)), rule, witness, experiment, parents)
+
+
+def _other_rows_might_do(
+    rule: _Rule, inputs: list[Column], witness: Witness, experiment: Experiment, parents: Parents
+) -> bool:
+    if rule.is_total or witness.repeated or parents.involves(rule.judged, exp.Window):
+        return True
+    # A key cannot be changed without losing its match, so nothing can be learnt of what is made from one.
+    if not parents.made_from(rule.judged) <= set(inputs):
+        return True
+    # Such as: a row of this kind has no match in that table.
+    apart = set(witness.parents) - {each.node for each in rule.steering} if rule.steering else ()
+    # A match that a filter removes is no match.
+    filtered = experiment.changes(sorted(parents.filters - rule.steering), *Reach)
+    return (
+        any(map(experiment.passes_without, apart))
+        or experiment.is_helped_by_more_rows(inputs)
+        or any(each.mends and each.in_sight for each in filtered)
+    )
+
+
+def _other_values_might_do(
+    rule: _Rule, free: list[Column], valued: list[Column], experiment: Experiment
+) -> bool:
+    # With nothing to compare, a value that moves at all might come to be a listed one.
+    is_listing = rule.is_read and not rule.comparisons
+    return not all(map(experiment.can_search, valued)) or any(
+        (change.crosses or change.mends or (is_listing and change.moves[0]))
+        if change.column in valued
+        else (change.crosses and rule.equation)
+        for change in experiment.changes(free, Reach.NEAR, Reach.FAR)
+    )
+
+
+def _may_be_kept_out(witness: Witness, rule: _Rule, parents: Parents) -> str:
+    """A filter on another column, such as `deleted_at is null`, may be what keeps a category out."""
+    (judged,) = rule.used
+    value = next(iter(witness.cells(judged).values()))
+    is_filtered = parents.filters - rule.used
+    return f"a row whose {parents.name(judged)} is {value} gets past its filters" if is_filtered else ""
 
 
 def _verdict_on_branch(
@@ -187,13 +210,9 @@ def _verdict_on_branch(
 
 
 def _is_identity(sides: _Sides, free: list[Column], experiment: Experiment, parents: Parents) -> bool:
-    """Whether the model works out both sides from the same inputs, so that no data could reconcile them."""
     left, right = (parents.bench.columns(parents.bench.model, side) for side in sides)
-    if set(left) == set(right):
-        return False
-    changes = list(experiment.changes(free, Reach.NEAR))
-    behind = [{each.column for each in changes if each.moves[side]} for side in (0, 1)]
-    return bool(behind[0]) and behind[0] == behind[1]
+    # `total = round(total, 2)` is a rule on one value.
+    return set(left) != set(right) and experiment.sides_share_inputs(free)
 
 
 def _is_passed_on(each: Column, rule: _Rule, experiment: Experiment) -> bool:

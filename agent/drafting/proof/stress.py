@@ -8,7 +8,6 @@ import duckdb
 from sqlglot import exp
 
 from ....lineage.columns import Column
-from ....lineage.templates import column, sql
 from ....matrix.checks import Check
 from ....matrix.terms import Scope
 from ..forms.parsing import aggregates
@@ -16,7 +15,7 @@ from .bench import DUCKDB, Compiled
 from .hazards import Harm, Hazard, find_hazards
 from .parents import Parents, Unwanted
 from .taming import nulls
-from .witness import Verdict, smallest_failure
+from .witness import Verdict, deleting_orphans, smallest_failure
 
 # Each costs a build of the model and of what stands between it and the changed table.
 _MOST_HAZARDS = 40
@@ -57,10 +56,8 @@ class Stress:
     def _could_break(self, hazard: Hazard, test: Compiled) -> bool:
         check, bench = self._checks[test.name], self._bench
         model = bench.subject.model.id
-        if not set(bench.transpiler.reads(test.tree)) <= {
-            model,
-            *self._parents.nodes,
-        } or self._is_of_the_data(test):
+        others = set(bench.transpiler.reads(test.tree)) - {model, *self._parents.nodes}
+        if others or self._is_of_the_data(test):
             return False
         if not hazard.spoils:
             is_total = check.compare and check.scope is Scope.AGGREGATE
@@ -79,9 +76,8 @@ class Stress:
         check = self._checks[test.name]
         if check.compare:
             other = self._bench.relation(check.compare.to, check)
-            if check.scope is Scope.AGGREGATE or aggregates(
-                self._bench.expression(check.compare.to_value, check, other)
-            ):
+            to_value = self._bench.expression(check.compare.to_value, check, other)
+            if check.scope is Scope.AGGREGATE or aggregates(to_value):
                 return False
         elif check.form not in ("not_null", "accepted_values", "references", "expect"):
             return False
@@ -131,13 +127,7 @@ class Stress:
             for link in bench.fixtures.facts.links:
                 child, parent = link.left[0], link.right[0]
                 if link.promised and parent.node == node and child.node not in changed:
-                    orphans = sql(
-                        "delete from _child where cast(_key as text) not in "
-                        "(select cast(_match as text) from _parent as parent where _match is not null)",
-                        child=bench.fixtures.table(child.node),
-                        parent=bench.fixtures.table(node),
-                        key=column(child.name),
-                        match=column(parent.name, "parent"),
+                    changed += (
+                        [child.node] if bench.fetch(deleting_orphans(child, parent, bench))[0][0] else []
                     )
-                    changed += [child.node] if bench.fetch(orphans.sql(DUCKDB))[0][0] else []
         bench.fixtures.rebuild_after(changed)

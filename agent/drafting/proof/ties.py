@@ -6,14 +6,15 @@ Only where its own SQL connects the two things that disagree, and no repeat is n
 from dataclasses import dataclass
 
 from ....lineage.columns import Column
-from ....lineage.templates import sql
+from ....lineage.templates import query, sql
 from ....matrix.checks import Check, Compare
 from ....matrix.terms import Scope
 from ..forms.parsing import aggregates
 from .bench import Compiled
+from .changes import Experiment
 from .parents import Parents, Unwanted
 from .taming import Case
-from .witness import Verdict, smallest_failure
+from .witness import Verdict, Witness, smallest_failure
 
 
 def fan_out(check: Check, test: Compiled, parents: Parents) -> Case | None:
@@ -51,7 +52,8 @@ def broken_tie(check: Check, form: Compare, test: Compiled, parents: Parents) ->
         when=parents.behind(check.when, check),
         to_when=theirs(form.to_when),
     )
-    if not tie.follows_from_the_model(check.scope, parents):
+    follows = tie.follows_from_the_model(check.scope, parents)
+    if not follows and not any(map(parents.is_amount, tie.made & tie.given)):
         return None
     left_out: list[Unwanted] = []
     if tie.to_when and tie.to_when <= parents.filters | tie.made:
@@ -67,6 +69,8 @@ def broken_tie(check: Check, form: Compare, test: Compiled, parents: Parents) ->
     def look(parents: Parents, unwanted: list[Unwanted]) -> Verdict | None:
         if not (witness := smallest_failure(test.sql, parents, [*unwanted, *left_out], needed=needed)):
             return None
+        if not follows and not _is_same_sum(witness, test, tie, parents):
+            return None
         repeated, output = witness.repeated, witness.output
         filtered = {each.node for each in parents.unlisted_filters} - {other.id}
         if any(map(witness.count, filtered)) and (repeated or not output):
@@ -77,6 +81,13 @@ def broken_tie(check: Check, form: Compare, test: Compiled, parents: Parents) ->
         return Verdict(witness) if all(map(parents.is_many, repeated - {other.id})) else None
 
     return Case(used, look)
+
+
+def _is_same_sum(witness: Witness, test: Compiled, tie: "_Tie", parents: Parents) -> bool:
+    """The value may have several paths. On these rows it takes one that reads just what the other side reads."""
+    sides = query("select actual, expected from _test as t", test=test.tree)
+    amounts = sorted(filter(parents.is_amount, (tie.made | tie.given) - parents.keys))
+    return not witness.repeated and Experiment(witness, test, sides, parents, ()).sides_share_inputs(amounts)
 
 
 @dataclass(frozen=True)

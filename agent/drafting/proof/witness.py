@@ -34,21 +34,10 @@ def smallest_failure(
     bench = parents.bench
     tables = {node: bench.fixtures.table(node) for node in parents.nodes}
     joined = [*parents.pairs, *((other, one) for one, other in parents.pairs)]
+    links = [*parents.references, *(pair for pair in joined if all(each.node in needed for each in pair))]
     orphans = [
-        sql(
-            "delete from _child as child where _among and not exists "
-            "(select 1 from _parent as parent where cast(_key as text) = cast(_match as text))",
-            child=tables[child.node],
-            parent=tables[parent.node],
-            key=column(child.name, "child"),
-            match=column(parent.name, "parent"),
-            among=exp.true()
-            if parent.node in needed
-            else sql("_x is not null", x=column(child.name, "child")),
-        ).sql(DUCKDB)
-        for child, parent in dict.fromkeys(
-            [*parents.references, *(pair for pair in joined if all(each.node in needed for each in pair))]
-        )
+        deleting_orphans(child, parent, bench, nulls_too=parent.node in needed)
+        for child, parent in dict.fromkeys(links)
     ]
 
     def attempt(losing: Sequence[Unwanted], *, checked: bool = False) -> Witness | None:
@@ -84,6 +73,19 @@ def smallest_failure(
                 size //= 2
     # Losing rows seldom breaks a parent's test, and running them all is the dear part.
     return witness and (attempt(witness.others(), checked=True) or whole)
+
+
+def deleting_orphans(child: Column, parent: Column, bench: Bench, *, nulls_too: bool = False) -> str:
+    key = column(child.name, "child")
+    return sql(
+        "delete from _child as child where _among and not exists "
+        "(select 1 from _parent as parent where cast(_key as text) = cast(_match as text))",
+        child=bench.fixtures.table(child.node),
+        parent=bench.fixtures.table(parent.node),
+        key=key,
+        match=column(parent.name, "parent"),
+        among=exp.true() if nulls_too else sql("_x is not null", x=key),
+    ).sql(DUCKDB)
 
 
 def remove(unwanted: Sequence[Unwanted], bench: Bench) -> None:
