@@ -25,7 +25,11 @@ def print_outcome(outcome: Outcome) -> None:
     for draft in proof.drafts:
         if draft.counterexample:
             title = "Finding" if draft.status is Status.FINDING else "In doubt"
-            _section(console, f"{title} {draft.check.id}: {draft.check.rule}", _counterexample(draft))
+            _section(
+                console,
+                f"{title} {draft.check.id}: {draft.check.rule}".removesuffix(": "),
+                _counterexample(draft),
+            )
     _section(console, "Bugs that this suite would miss", proof.mutants.survivors)
     _section(
         console,

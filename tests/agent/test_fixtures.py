@@ -254,6 +254,15 @@ def test_a_key_inside_json_finds_its_match(subject_of):
         assert one(fixtures, "select count(*) from gold") > 5
 
 
+def test_a_test_with_both_a_where_and_a_row_condition_binds_only_the_rows_that_meet_both(subject_of):
+    arguments = {"value_set": ["none such"], "row_condition": "amount < 0"}
+    subject = subject_of(tests=[("stg_deals", "expect_column_values_to_be_in_set", "stage", arguments)])
+    subject.project.nodes["t0"].config["where"] = "is_won"
+    with fixtures_of(subject) as fixtures:
+        assert one(fixtures, "select count(*) from gold where is_won") > 2
+        assert not fixtures.notes
+
+
 def test_a_test_of_a_parent_that_is_past_the_limits_is_passed_over(subject_of):
     tests = [("stg_deals", "expression_is_true", None, {"expression": "(" * 5_000 + "true" + ")" * 5_000})]
     with fixtures_of(subject_of(tests=tests)) as fixtures:

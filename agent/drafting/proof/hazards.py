@@ -62,11 +62,8 @@ def find_hazards(bench: Bench, tests: list[exp.Query]) -> list[Hazard]:
 class _Finder:
     def __init__(self, bench: Bench, tests: list[exp.Query]) -> None:
         self._bench, self._tests = bench, tests
-        self._model, self._facts, self._tracer = (
-            bench.fixtures.model_query,
-            bench.fixtures.facts,
-            bench.fixtures.tracer,
-        )
+        self._model = bench.fixtures.model_query
+        self._facts, self._tracer = bench.fixtures.facts, bench.fixtures.tracer
 
     def repeats(self) -> Iterator[Hazard]:
         facts, subject = self._facts, self._bench.subject
@@ -79,32 +76,17 @@ class _Finder:
             own = [set(each) for each in facts.own_keys if each[0].node == node]
             is_detail = any(each.node == node for each in grain - set(key))
             is_ranged = on and on.find(exp.Between, exp.GT, exp.GTE, exp.LT, exp.LTE)
-            if (
-                is_detail
-                or is_ranged
-                or any(each <= set(key) for each in own)
-                or {c.node for c in key} != {node}
-            ):
+            is_settled = is_detail or is_ranged or any(each <= set(key) for each in own)
+            if is_settled or any(each.node != node for each in key):
                 continue
-            fresh = [min(each - set(key)) for each in own]
-            values = [
-                exp.alias_(
-                    sql(_FRESH[facts.fields[each].kind], DUCKDB, x=column(each.name)), each.name, quoted=True
-                )
-                for each in dict.fromkeys(fresh)
-            ]
-            table = self._bench.fixtures.table(node)
-            known = exp.and_(exp.true(), *(column(each.name).is_(exp.null()).not_() for each in fresh))
-            copies = query(
-                "select _all from _t where _known", all=exp.Star(replace=values), t=table, known=known
-            )
+            copying = self._copying(node, {min(each - set(key)) for each in own})
             refers = any(link.promised and link.left == key for link in facts.links)
             # A filter such as `is_current` may leave exactly one row to each key.
             is_many = any(set(key) < each or refers for each in own) and not any(
                 facts.fields[each].filters for each in facts.of(node)
             )
             words = f"{self._label(node)} has two rows for one {' and '.join(each.name for each in key)}"
-            yield Hazard(Harm.REPEATED, words, node, exp.insert(copies, table).sql(DUCKDB), is_many)
+            yield Hazard(Harm.REPEATED, words, node, copying, is_many)
 
     def lost_rows(self) -> Iterator[Hazard]:
         for join in self._model.find_all(exp.Join):
@@ -252,6 +234,19 @@ class _Finder:
             spoils,
             nulled=each,
         )
+
+    def _copying(self, node: str, fresh: set[Column]) -> str:
+        """Repeats each row, with new values in the columns that keep its own keys unique."""
+        table, kinds = (
+            self._bench.fixtures.table(node),
+            {c.name: self._facts.fields[c].kind for c in sorted(fresh)},
+        )
+        values = [
+            sql(_FRESH[kind], DUCKDB, x=column(name)).as_(name, quoted=True) for name, kind in kinds.items()
+        ]
+        known = exp.and_(exp.true(), *(column(name).is_(exp.null()).not_() for name in kinds))
+        copies = query("select _all from _t where _known", all=exp.Star(replace=values), t=table, known=known)
+        return exp.insert(copies, table).sql(DUCKDB)
 
     def _setting(self, each: Column, value: int | None) -> str:
         table = self._bench.fixtures.table(each.node)
