@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, tzinfo
+from datetime import datetime, timedelta, tzinfo
 from statistics import median
 
 from ..wording import rows_of
 from .past import Past, Reading
 
+_DAY = timedelta(days=1)
 _LIKE_DAYS_NEEDED = 2
 _FEW_LIKE_DAYS = "too few like days in history to allow for the day of the week"
 
@@ -24,6 +25,10 @@ class Volume:
     # The relation usually grows, and did not.
     stalled: bool = False
     caveat: str | None = None
+    # The rows above any count or growth that was seen before, where there are surely too many.
+    excess: float = 0
+    # How many loads the growth is from.
+    loads: int = 1
 
 
 def judge_volume(past: Past, rows: int, at: datetime, zone: tzinfo) -> Volume:
@@ -42,25 +47,31 @@ def judge_volume(past: Past, rows: int, at: datetime, zone: tzinfo) -> Volume:
     if accumulates and rows < last:
         return Volume(-1, 0.95, moved)
     series = growth if accumulates else [(reading.at, reading.rows) for reading in past.good]
-    value = (rows - last) / max(len(past.since), 1) if accumulates else rows
-    like, day = _like_days(series, at, zone)
+    lag = _lag(series, zone)
+    like, day = _like_days(series, at, zone, lag)
+    loads = _loads(past, at, rows - last, median(like)) if accumulates else 1
+    value = (rows - last) / loads if accumulates else rows
     direction, strength = deviation(like, value, noise=0.1 if accumulates else 0.03)
     if rows == 0 < min(like) and not accumulates:
         # However widely the counts have varied, none of them was zero.
         direction, strength = -1, max(strength, 0.85)
     caveat = None
-    if day is None and len({_is_weekend(when, zone) for when, _ in series} | {_is_weekend(at, zone)}) > 1:
+    kinds = {_is_weekend(when - lag, zone) for when in (at, *(when for when, _ in series))}
+    if len(kinds) > 1 and (day is None or len(like) < _LIKE_DAYS_NEEDED):
         caveat = _FEW_LIKE_DAYS
-        strength *= 1 if rows == 0 or len(set(like)) == 1 else 0.7
+        strength *= 1 if rows == 0 or (like[1:] and len(set(like)) == 1) else 0.7
     usual = f"{median(like):,.0f}"
+    excess = (value - max(like)) * loads if direction > 0 and strength > 0.5 else 0
     if not accumulates:
         steady = len(set(like)) == 1 and like[0] == last
         says = moved if steady else f"{moved}, where {day or 'a run'} has about {usual}"
-        return Volume(direction, strength, says, caveat=caveat)
+        return Volume(direction, strength, says, caveat=caveat, excess=excess)
     says = f"grew by {rows_of(rows - last)}" if rows > last else "got no new rows"
     stalled = rows == last and min(like) > 0
-    says = f"{says}, where {day or 'a run'} adds about {usual}"
-    return Volume(-1 if stalled else direction, max(strength, 0.85 * stalled), says, stalled, caveat)
+    says = f"{says}{f' in {loads} loads' if loads > 1 else ''}, where {day or 'a run'} adds about {usual}"
+    return Volume(
+        -1 if stalled else direction, max(strength, 0.85 * stalled), says, stalled, caveat, excess, loads
+    )
 
 
 def deviation(
@@ -83,6 +94,14 @@ def deviation(
     return side, 0.35 if distance < 3.5 else 0.65 if distance < 5 else 0.85
 
 
+def _loads(past: Past, at: datetime, added: int, usual: float) -> int:
+    """Loads may have gone on while dbt did not run, or ran only a part."""
+    measured = max(len(past.since), 1)
+    longest = max(now.at - was.at for was, now in past.steps())
+    due = round((at - past.good[-1].at) / longest) if longest else 0
+    return min(measured, max(due, measured), key=lambda loads: abs(added / loads - usual))
+
+
 def _grew(was: Reading, now: Reading, zone: tzinfo) -> bool:
     """A leap from a weekend to a weekday is the rhythm of the week."""
     is_leap = _is_weekend(was.at, zone) and not _is_weekend(now.at, zone) and now.rows > 2 * was.rows
@@ -98,7 +117,7 @@ def _moved(last: int, rows: int) -> str:
 
 
 def _like_days(
-    series: Sequence[tuple[datetime, int]], at: datetime, zone: tzinfo
+    series: Sequence[tuple[datetime, int]], at: datetime, zone: tzinfo, lag: timedelta
 ) -> tuple[list[int], str | None]:
     """The same day of the week if there are enough, else weekdays or weekends, else all."""
     local = at.astimezone(zone)
@@ -116,10 +135,30 @@ def _like_days(
         >= 4
     ):
         return same_day, f"a {local:%A}"
-    same_kind = [value for when, value in series if _is_weekend(when, zone) == _is_weekend(at, zone)]
-    if len(same_kind) >= _LIKE_DAYS_NEEDED:
-        return same_kind, "a weekend day" if _is_weekend(at, zone) else "a weekday"
+    weekdays, weekends = _by_kind(series, zone, lag)
+    is_weekend = _is_weekend(at - lag, zone)
+    same_kind = weekends if is_weekend else weekdays
+    # A single weekend day will do where it lies well below a working week.
+    is_dip = is_weekend and weekends and len(weekdays) >= 3 and max(weekends) < 0.7 * min(weekdays)
+    if len(same_kind) >= _LIKE_DAYS_NEEDED or is_dip:
+        return same_kind, f"{'a run after ' if lag else ''}{'a weekend day' if is_weekend else 'a weekday'}"
     return [value for _, value in series], None
+
+
+def _lag(series: Sequence[tuple[datetime, int]], zone: tzinfo) -> timedelta:
+    """A run that loads the day before sees the weekend on Sunday and Monday."""
+
+    def scatter(lag: timedelta) -> float:
+        return sum(abs(each - median(kind)) for kind in _by_kind(series, zone, lag) for each in kind)
+
+    return _DAY if scatter(_DAY) < scatter(timedelta(0)) / 2 else timedelta(0)
+
+
+def _by_kind(series: Sequence[tuple[datetime, int]], zone: tzinfo, lag: timedelta) -> list[list[int]]:
+    """The values of weekdays, and those of weekends."""
+    return [
+        [value for when, value in series if _is_weekend(when - lag, zone) == kind] for kind in (False, True)
+    ]
 
 
 def _is_weekend(at: datetime, zone: tzinfo) -> bool:

@@ -1,5 +1,6 @@
 import random
 from datetime import UTC, timedelta
+from itertools import accumulate
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -36,6 +37,22 @@ def test_a_quiet_monday_after_a_quiet_weekend_is_unusual():
     monday = judge(WEEK, 100)
 
     assert (monday.direction, monday.says) == (-1, "stayed at 100 rows, where a weekday has about 1,000")
+
+
+@pytest.mark.parametrize("weeks", [1, 2])
+def test_a_run_that_loads_the_day_before_has_its_quiet_days_on_sunday_and_monday(weeks):
+    sizes = list(accumulate([100, *(WEEK * weeks)[:-1]]))
+
+    assert judge(sizes, sizes[-1] + 100).direction == 0
+    assert judge(sizes, sizes[-1] + 1000).says.endswith("where a run after a weekend day adds about 100")
+
+
+def test_the_loads_of_days_without_a_run_are_not_taken_for_one_large_one():
+    good = [Reading(Build("node", day(n), day(n), 1000 + 100 * n)) for n in range(3)]
+
+    caught_up, single = (judge_volume(Past(good, []), rows, day(4), UTC) for rows in (1400, 1300))
+
+    assert (caught_up.direction, caught_up.loads, single.direction) == (0, 2, 0)
 
 
 def test_a_history_that_begins_on_a_weekend_is_not_taken_for_growth():
