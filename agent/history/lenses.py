@@ -102,6 +102,7 @@ class Lens:
     name: str
     type: str
     dialect: str
+    is_joined_to_key: bool = False
 
     @property
     def family(self) -> str:
@@ -109,8 +110,8 @@ class Lens:
 
     @property
     def is_key(self) -> bool:
-        """Named like an identifier, so that its size means nothing."""
-        return bool(_KEY_NAME.search(self.name))
+        """Named like an identifier or joined to one, so that its size means nothing."""
+        return self.is_joined_to_key or bool(_KEY_NAME.search(self.name))
 
     @property
     def value(self) -> exp.Column:

@@ -9,7 +9,7 @@ from ...lineage.templates import sql
 from .lenses import Lens
 from .profile import Profile
 
-_MOVES_LATER = re.compile(r"updat|modif|clos|due|end|sync|expir|last", re.IGNORECASE)
+MOVES_LATER = re.compile(r"updat|modif|clos|due|end|sync|expir|last", re.IGNORECASE)
 
 
 class Watermark(NamedTuple):
@@ -40,6 +40,6 @@ def watermarks(profile: Profile, lenses: dict[str, Lens]) -> list[Watermark]:
         key=lambda mark: (
             not held.get(mark.column, True),
             not mark.is_counter,
-            bool(_MOVES_LATER.search(mark.column)),
+            bool(MOVES_LATER.search(mark.column)),
         ),
     )

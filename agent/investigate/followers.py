@@ -8,9 +8,10 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from ...lineage.queries import Unreadable
-from ...lineage.templates import union_all
+from ...lineage.templates import query, select_from, union_all
 from ...tools.warehouse.base import WarehouseError
 from ..findings import Confidence
+from .arrival import gateways, stayed_away
 from .scene import Case, Question, Scene
 from .suspects import Precision, Undo
 from .trial import Court, Trial
@@ -47,9 +48,9 @@ def followers(leader: Verdict, questions: Sequence[Question]) -> Iterator[Verdic
                 # A note shows the query of only the failure that matters most.
                 shown = court.case.failure.prominence > told
                 told = max(told, court.case.failure.prominence)
-                query = court.query({undo.node: undo.query}) if shown else None
+                proof = court.query({undo.node: undo.query}) if shown else None
                 trial = Trial(
-                    winner.suspect, undo, cleared=True, share=1, says=court.passes(undo), query=query
+                    winner.suspect, undo, cleared=True, share=1, says=court.passes(undo), query=proof
                 )
                 yield Verdict(court.case, leader.cause, trial, is_borrowed=True)
             if time.monotonic() - started < _QUICK_SECONDS:
@@ -63,19 +64,49 @@ def _cleared(courts: list[Court], undo: Undo, scene: Scene) -> list[Court]:
     still = _failing(courts, {undo.node: undo.query}, scene)
     courts = [each for each in courts if each not in still]
     doubted = [each for each in courts if not each.is_fresh(undo)]
-    control = scene.replay.stored(scene.project.nodes[undo.node])
-    upheld = _failing(doubted, {undo.node: control}, scene) if control else {}
+    control = undo.control or scene.replay.stored(scene.project.nodes[undo.node])
+    upheld = _upheld(doubted, undo, control, stored) if control and doubted else []
     return [each for each in courts if each in upheld or each not in doubted]
 
 
+def _upheld(courts: list[Court], undo: Undo, control: exp.Query, stored: dict[Court, int]) -> list[Court]:
+    """Those that a replay without the undo fails no less, and by rows that their tables have stored."""
+    scene = courts[0].case.scene
+    ways = {court: {node.id for node in gateways(court.case, undo)} for court in courts}
+    tables = sorted({node for way in ways.values() for node in way})
+    # In the control's own query, and in the shape of its answers.
+    arrivals = [
+        query("select 0 as failures, stayed_away as fails, _n as place from _q as arrival", n=place, q=asked)
+        for place, node in enumerate(tables, len(courts))
+        if (asked := stayed_away(scene, undo, scene.project.nodes[node]))
+    ]
+    whole = _together(courts, {undo.node: control}, scene)
+    if arrivals:
+        whole = union_all([select_from(whole, "controls", exp.Star()), *arrivals])
+    found = _answers(whole, scene)
+    missed = {node for place, node in enumerate(tables, len(courts)) if place in found}
+    return [
+        court
+        for place, court in enumerate(courts)
+        if place in found and not (ways[court] and (ways[court] & missed or found[place] < stored[court]))
+    ]
+
+
 def _failing(courts: Sequence[Court], replaced: dict[str, exp.Query], scene: Scene) -> dict[Court, int]:
-    """The checks that fail with these nodes replaced, and their failures. What they share is computed once."""
-    if not courts:
-        return {}
+    """The checks that fail with these nodes replaced, and their failures."""
+    found = _answers(_together(courts, replaced, scene), scene) if courts else {}
+    return {courts[place]: found[place] for place in sorted(found)}
+
+
+def _together(courts: Sequence[Court], replaced: dict[str, exp.Query], scene: Scene) -> exp.Query:
+    """What the checks share is computed once."""
     asked = [
         court.reckoning().select(exp.convert(place).as_("place"), copy=False)
         for place, court in enumerate(courts)
     ]
-    rows = scene.probes.warehouse.query(scene.replay.over(union_all(asked), replaced), copy=False)
-    found = {int(place): int(failures or 0) for failures, fails, place in rows if fails}
-    return {courts[place]: found[place] for place in sorted(found)}
+    return scene.replay.over(union_all(asked), replaced)
+
+
+def _answers(asked: exp.Query, scene: Scene) -> dict[int, int]:
+    rows = scene.probes.warehouse.query(asked, copy=False)
+    return {int(place): int(failures or 0) for failures, fails, place in rows if fails}

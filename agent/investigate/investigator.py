@@ -4,11 +4,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
+from ...lineage.columns import Column
 from ...lineage.project import Node
 from ...lineage.queries import Unreadable
 from ..findings import Cause, Confidence, Kind
 from ..history.profiling import is_entry
+from .arrival import gateways
 from .detectors.amounts import amount_suspects, edit_suspects
 from .detectors.clocks import clock_suspects
 from .detectors.duplicates import duplicate_suspects
@@ -17,6 +20,7 @@ from .detectors.fallbacks import batch_suspects, carried_suspects, drift_suspect
 from .detectors.keys import key_suspects
 from .detectors.load import schema_suspects, volume_suspects
 from .detectors.values import new_value_suspects, null_suspects
+from .detectors.within import within_suspects
 from .scene import Case, Question, Scene
 from .shift import Shift
 from .suspects import Suspect
@@ -34,6 +38,7 @@ class Investigator:
         self._shifts: dict[tuple[str, datetime], Shift] = {}
         self._suspects: dict[tuple[object, ...], list[Suspect]] = {}
         self._proven: set[Suspect] = set()
+        self._stopped: dict[Suspect, Trial] = {}
 
     def investigate(self, question: Question) -> Verdict:
         case = Case(self.scene, question)
@@ -46,13 +51,12 @@ class Investigator:
         moved = self._moved_since(case, court)
         suspects = sorted(self.suspects(case), key=lambda suspect: -prior(case, suspect))
         trials = [
-            court.try_suspect(each, is_proven=each in self._proven) if rank < MAX_TRIALS else Trial(each)
-            for rank, each in enumerate(suspects)
+            self._try(court, each) if rank < MAX_TRIALS else Trial(each) for rank, each in enumerate(suspects)
         ]
         if not any(trial.cleared and trial.suspect.strength >= STRONG for trial in trials):
             trials += self._last_resorts(case, court, trials)
         cause, winner = decide(case, trials, may_confirm=not moved and not self.scene.probes.lost)
-        suspected = {suspect.node for suspect in suspects if suspect.strength >= STRONG}
+        suspected = {trial.suspect.node for trial in trials if trial.suspect.strength >= STRONG}
         verdict = Verdict(
             case,
             cause,
@@ -61,7 +65,7 @@ class Investigator:
             usual=[
                 shift.node.id
                 for shift in self._entries(case)
-                if shift.volume and shift.node.id not in suspected
+                if shift.volume and shift.node.id not in suspected and failure.what != "unit_test"
             ],
             unedited=[node for node in self._code_compared(case) if node not in suspected],
             blind_spots=[*moved, *self._blind_spots(case)],
@@ -77,8 +81,11 @@ class Investigator:
                 case,
                 has_history=bool(self._code_compared(case) or any(s.past.good for s in self._entries(case))),
             )
-        # A unit test brings its own rows.
-        if case.failure.what != "unit_test":
+        if case.failure.what == "unit_test":
+            # It brings its own rows, but dbt takes their columns from the tables that they stand in for.
+            inputs = self._entries(case) if case.crashed else []
+            found += [each for shift in inputs for each in schema_suspects(shift)]
+        else:
             entries = {shift.node.id: shift for shift in self._entries(case)}
             changes = [each for shift in entries.values() for each in self._changes_in(shift, case)]
             found += [each for each in changes if not self._is_inherited(each, changes)]
@@ -90,6 +97,13 @@ class Investigator:
         if key not in self._shifts:
             self._shifts[key] = Shift(self.scene, node, self.scene.history.of(*key), question.at)
         return self._shifts[key]
+
+    def _try(self, court: Court, suspect: Suspect) -> Trial:
+        known = self._stopped.get(suspect)
+        if known and any(node is known.stopped_at for node in gateways(court.case, suspect.undos[0])):
+            return known
+        trial = court.try_suspect(suspect, is_proven=suspect in self._proven)
+        return self._stopped.setdefault(suspect, trial) if trial.stopped_at and not known else trial
 
     def _entries(self, case: Case) -> list[Shift]:
         nodes = [
@@ -107,7 +121,8 @@ class Investigator:
                 yield suspect
         for name in shift.lenses if shift.now and not shift.unchanged else ():
             if shift.now and name in shift.now.columns and case.weight(shift.node.id, name):
-                yield from self._once((id(shift), name), lambda name=name: _changes_in_column(shift, name))
+                asked = shift, name, Column(shift.node.id, name) in case.keys
+                yield from self._once((id(shift), *asked[1:]), partial(_changes_in_column, *asked))
 
     def _past_macros(self, suspects: list[Suspect]) -> list[Suspect]:
         """Macros that look at a source compile to other SQL when it changes, with no edit by anybody."""
@@ -153,22 +168,19 @@ class Investigator:
     def _last_resorts(self, case: Case, court: Court, trials: Sequence[Trial]) -> list[Trial]:
         found: list[Trial] = []
         if court.as_stored and not court.as_stored.passes and not case.crashed:
-            for suspect in drift_suspects(case, court.clears):
-                says = f"With {suspect.undos[0].says}, {case.check.label} passes"
-                # A source that lost or changed old rows leaves a stored table behind too, and is the thing to fix.
-                upstream = self.scene.project.upstream([suspect.node])
-                outrun = any(
-                    trial.suspect.node in upstream and prior(case, trial.suspect) > 0.6 for trial in trials
-                )
-                found.append(
-                    Trial(replace(suspect, strength=STRONG))
-                    if outrun
-                    else Trial(suspect, suspect.undos[0], cleared=True, says=says)
-                )
+            found += self._drifted(case, court, trials)
             with suppress(Unreadable):
                 found += map(Trial, carried_suspects(case, court.failures_with_subject))
         for shift in self._entries(case) if court.as_stored else ():
-            found += map(court.try_suspect, batch_suspects(case, shift))
+            batches = map(court.try_suspect, batch_suspects(case, shift))
+            # Any load holds its share of failures that are spread over the whole table.
+            found += [trial for trial in batches if trial.cleared or trial.located or trial.share > 0.5]
+        shown = [
+            each for each in (*trials, *found) if each.cleared or each.share or each.sized or each.located
+        ]
+        if not case.crashed and all(trial.suspect.strength < STRONG for trial in shown):
+            for shift in self._entries(case) if court.as_stored else ():
+                found += map(court.try_suspect, within_suspects(case, shift))
         if case.failure.what in ("build", "unit_test") and case.failure.subjects:
             node = self.scene.project.nodes[case.failure.subjects[0]]
             what = "fails its unit test" if case.failure.what == "unit_test" else "does not run"
@@ -186,6 +198,24 @@ class Investigator:
                     )
                 )
         return found
+
+    def _drifted(self, case: Case, court: Court, trials: Sequence[Trial]) -> Iterator[Trial]:
+        # Built afresh these would take in the fault above them, and with that undone they pass.
+        shielded = {trial.stopped_at.id for trial in trials if trial.stopped_at}
+        for suspect in drift_suspects(case, lambda undo: undo.node in shielded or court.clears(undo)):
+            upstream = self.scene.project.upstream([suspect.node])
+            above = [each.suspect for each in trials if each.suspect.node in upstream and not each.untouched]
+            # A source that lost or changed old rows leaves a stored table behind too, and is the thing to fix.
+            if any(prior(case, each) > 0.6 and each.kind is not Kind.EXTRA_ROWS for each in above):
+                yield Trial(replace(suspect, strength=STRONG))
+            elif suspect.node in shielded:
+                yield Trial(suspect)
+            else:
+                # Rows that came late and were missed need not change the row count of a table of totals.
+                is_late = any(each.kind is Kind.RESTATED_HISTORY and each.whole_rows for each in above)
+                named = replace(suspect, kind=Kind.ROWS_FILTERED) if is_late else suspect
+                says = f"With {suspect.undos[0].says}, {case.check.label} passes"
+                yield Trial(named, suspect.undos[0], cleared=True, says=says)
 
     def _stale(self, case: Case) -> Verdict:
         source = case.check
@@ -228,8 +258,8 @@ class Investigator:
         return self._suspects[key]
 
 
-def _changes_in_column(shift: Shift, name: str) -> list[Suspect]:
-    lens = shift.lenses[name]
+def _changes_in_column(shift: Shift, name: str, is_joined_to_key: bool) -> list[Suspect]:
+    lens = replace(shift.lenses[name], is_joined_to_key=is_joined_to_key)
     detectors = (null_suspects, new_value_suspects, amount_suspects, clock_suspects)
     found = [suspect for detect in detectors for suspect in detect(shift, lens)]
     sharp = any(suspect.strength > STRONG for suspect in found)

@@ -36,11 +36,14 @@ class Probes:
             raise answer
         return answer
 
-    def row(self, query: exp.Query) -> tuple[Any, ...] | None:
+    def all(self, query: exp.Query) -> Rows:
         try:
-            return next(iter(self.rows(query)), None)
+            return self.rows(query)
         except WarehouseError:
-            return None
+            return []
+
+    def row(self, query: exp.Query) -> tuple[Any, ...] | None:
+        return next(iter(self.all(query)), None)
 
     def count(self, query: exp.Query) -> int | None:
         row = self.row(query)

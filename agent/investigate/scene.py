@@ -1,5 +1,6 @@
 """What an investigation has to work with, and the one failure that it is looking at."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 from fnmatch import fnmatchcase
@@ -9,6 +10,7 @@ from ...lineage.columns import Column, ColumnLineage
 from ...lineage.project import Node, Project
 from ...lineage.queries import Queries, Unreadable
 from ..findings import Failure
+from ..history.lenses import Lens
 from ..history.past import History
 from .probes import Probes
 from .replay import Replay
@@ -30,19 +32,21 @@ class Scene:
         node = self.project.nodes[column.node]
         names = [f"{name}.{column.name}".lower() for name in (node.label, node.name)]
         allowed = any(fnmatchcase(name, pattern.lower()) for name in names for pattern in self.show_values)
-        return allowed or any(column in self.lineage.origins(each) for each in self._categories(column.node))
+        return allowed or self.is_tested(column, "accepted_values")
+
+    def is_tested(self, column: Column, generic: str, among: Sequence[Node] | None = None) -> bool:
+        """Whether a copy of the column has that test, in any node or in one of those given."""
+        subjects = None if among is None else {node.id for node in among}
+        tested = (
+            self.tested_column(test, test.depends_on[0])
+            for test in map(self.project.nodes.__getitem__, self.project.downstream([column.node]))
+            if test.test and test.test.generic == generic and len(test.depends_on) == 1
+            if subjects is None or test.depends_on[0] in subjects
+        )
+        return any(each and column in self.lineage.origins(each) for each in tested)
 
     def tested_column(self, test: Node, subject: str) -> Column | None:
         return self.lineage.column(subject, test.test.column) if test.test and test.test.column else None
-
-    def _categories(self, node: str) -> list[Column]:
-        tests = [self.project.nodes[each] for each in self.project.downstream([node])]
-        found = [
-            self.tested_column(test, test.depends_on[0])
-            for test in tests
-            if test.test and test.test.generic == "accepted_values" and len(test.depends_on) == 1
-        ]
-        return [column for column in found if column]
 
 
 @dataclass(frozen=True)
@@ -117,6 +121,12 @@ class Case:
                                 by_tables.setdefault((a.node, b.node), []).append((a, b))
                 found |= dict.fromkeys(tuple(dict.fromkeys(pairs)) for pairs in by_tables.values())
         return list(found)
+
+    @cached_property
+    def keys(self) -> set[Column]:
+        """The columns that are joined to an identifier, whatever their own names."""
+        pairs = [pair for join in self.joined for pair in join]
+        return {each for pair in pairs if any(Lens(x.name, "", "").is_key for x in pair) for each in pair}
 
     def bases(self, key: Column) -> frozenset[Column]:
         """Where a key comes from. Unlike a copy, a key may be trimmed or recased on the way."""

@@ -15,7 +15,7 @@ from ..history.profile import MAX_ROWS, Profile
 from ..history.scans import take_profiles
 from ..history.survey import Survey
 from ..history.volume import Volume, deviation, judge_volume
-from ..history.watermarks import Watermark, watermarks
+from ..history.watermarks import MOVES_LATER, Watermark, watermarks
 from .scene import Scene
 from .suspects import Precision, Undo
 
@@ -50,6 +50,11 @@ class Shift:
         if not self.past.good or self.rows is None:
             return None
         return judge_volume(self.past, self.rows, self.at, self.scene.zone)
+
+    @property
+    def loads(self) -> int:
+        """How many have come since the last good build."""
+        return max(len(self.past.since), self.volume.loads if self.volume else 1)
 
     @cached_property
     def was(self) -> Profile | None:
@@ -156,6 +161,8 @@ class Shift:
 
     def edit_strength(self, name: str) -> float:
         churns = self.churns(name)
+        if churns is None and self.lenses[name].family == "time" and MOVES_LATER.search(name):
+            return 0.3
         return max(0.2, 0.8 * self._mean_jump(name)) if churns else 0.65 if churns is None else 0.85
 
     def _mean_jump(self, name: str) -> float:

@@ -45,9 +45,15 @@ def compare_sql(old: exp.Query, new: exp.Query, dialect: str) -> list[Difference
     ]
     if before.keys() != after.keys() or not found:
         joined = len(list(new.find_all(exp.Join))) > len(list(old.find_all(exp.Join)))
-        says = "a join was added" if joined else "its structure is different"
+        gone = sorted(_tables(old) - _tables(new))
+        other = f"it no longer reads {gone[0]}" if gone else "its structure is different"
+        says = "a join was added" if joined else other
         found.append(Difference("join" if joined else "other", says, rows_before=old, rows_after=new))
     return found
+
+
+def _tables(tree: exp.Query) -> set[str]:
+    return {table.name for table in tree.find_all(exp.Table) if table.db}
 
 
 def _selects(tree: exp.Query) -> dict[tuple[str, int], exp.Select]:
@@ -80,17 +86,14 @@ def _compare(
         # So is a comparison of two tables a join condition.
         is_join = clause == "where" and any(map(_links_tables, set(before) ^ set(after)))
         part = "dedup" if is_dedup else "join" if is_join else part
-        yield from change(
-            part, "join condition" if is_join else name, before, after, grouped=clause != "where"
-        )
+        yield from change(part, "condition" if is_join else name, before, after, grouped=clause != "where")
     before, after = ({each.alias_or_name.lower(): each for each in select.selects} for select in (was, now))
     for name, projection in after.items():
         if name in before and (
             words := _in_words("", [before[name].unalias()], [projection.unalias()], dialect)
         ):
-            yield Difference(
-                "column", f"{projection.alias_or_name}{words.removeprefix('the ')}", projection.alias_or_name
-            )
+            named = projection.alias_or_name
+            yield Difference("column", f"{named or 'a value'}{words.removeprefix('the ')}", named or None)
     gone = [before[name].alias_or_name for name in before if name not in after and name]
     added = [after[name].alias_or_name for name in after if name not in before and name]
     if gone:
@@ -132,10 +135,16 @@ def _in_words(name: str, before: Sequence[exp.Expr], after: Sequence[exp.Expr], 
     if isinstance(changed, exp.Join):
         return _join_in_words(gone, added, dialect)
     if gone and added:
-        was, now = _narrowed(gone[0], added[0], dialect)
-        return f"the {name} went from `{_text(was, dialect)}` to `{_text(now, dialect)}`"
+        was, now = (_text(each, dialect) for each in _narrowed(gone[0], added[0], dialect))
+        # Cut at the end alone, two long texts could read the same.
+        shared = next(
+            (n for n, (a, b) in enumerate(zip(was, now, strict=False)) if a != b), min(len(was), len(now))
+        )
+        is_long = max(len(was), len(now)) > _SNIPPET
+        start = was.rfind(" ", 0, max(shared - _SNIPPET // 3, 0)) + 1 if is_long else 0
+        return f"the {name} went from `{_cut(was, start)}` to `{_cut(now, start)}`"
     if gone or added:
-        return f"the {name} `{_text((gone or added)[0], dialect)}` was {'removed' if gone else 'added'}"
+        return f"the {name} `{_cut(_text((gone or added)[0], dialect))}` was {'removed' if gone else 'added'}"
     return None
 
 
@@ -182,7 +191,11 @@ def _text(part: exp.Expr, dialect: str) -> str:
             if table.name
             else table.this,
         )
-    text = " ".join(part.sql(dialect, comments=False).split()).replace("`", "").lstrip(", ")
+    return " ".join(part.sql(dialect, comments=False).split()).replace("`", "").lstrip(", ")
+
+
+def _cut(text: str, start: int = 0) -> str:
+    text = f"…{text[start:]}" if start else text
     return text if len(text) <= _SNIPPET else f"{text[: _SNIPPET - 1]}…"
 
 

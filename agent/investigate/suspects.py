@@ -32,6 +32,8 @@ class Undo:
     is_sure: bool = False
     # True for the node's rows that it touches, where those are known.
     rows: exp.Expr | None = None
+    # The node without the undo, where that is not its stored table.
+    control: exp.Query | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,3 +56,5 @@ class Suspect:
     is_symptom: bool = False
     # Its SQL changed though its code did not.
     is_recompiled: bool = False
+    # Where the usual one for its kind would mislead.
+    next_step: str | None = None

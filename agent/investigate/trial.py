@@ -11,11 +11,13 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from ...lineage.parsing import parse_statements
+from ...lineage.project import Node
 from ...lineage.queries import Unreadable
 from ...lineage.templates import query, select_from, sql
 from ...tools.warehouse.base import QueryFailed, TimedOut, WarehouseError
 from ..history.lenses import Lens, any_number
 from ..wording import number
+from .arrival import gateways, stayed_away
 from .scene import Case
 from .slices import Overlap, overlap
 from .suspects import Precision, Suspect, Undo
@@ -23,6 +25,7 @@ from .suspects import Precision, Suspect, Undo
 _MAX_GAP_COLUMNS = 12
 # A small whole number can match a gap by chance.
 _TELLING_COUNT = 5
+_TELLING_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,8 @@ class Trial:
     located: Overlap | None = None
     says: str | None = None
     query: exp.Query | None = None
+    # An incremental table that the suspect never reached, and that fails by rows of its own.
+    stopped_at: Node | None = None
 
     @property
     def precision(self) -> Precision | None:
@@ -74,9 +79,9 @@ class Court:
             after = self.judge({undo.node: undo.query}) if self._reaches(undo) else None
             if after is None:
                 continue
-            if after.passes and not (is_proven and self.is_fresh(undo)) and not self._control_fails(undo):
-                # Recomputing clears it by itself, so this undo shows nothing.
-                return Trial(suspect) if not trial.cleared else trial
+            is_controlled = after.passes and not (is_proven and self.is_fresh(undo))
+            if is_controlled and (doubt := self._doubted(suspect, undo)):
+                return trial if trial.cleared else doubt
             tried.append(undo)
             share = 1 - after.failures / baseline.failures if baseline.failures else 0
             if (
@@ -103,7 +108,7 @@ class Court:
             trial = replace(trial, refuted=is_sure, untouched=dropped or (telling and any(self._sums({}))))
         if trial.refuted or (trial.precision and trial.precision > Precision.BATCH):
             return trial
-        return self._located(self._sized(trial))
+        return self._located(self._sized(self._narrowed(trial, own)))
 
     def overlap(self, node: str, rows: exp.Expr) -> Overlap | None:
         if self.asked is None or self.case.crashed:
@@ -212,12 +217,32 @@ class Court:
             for node in map(project.nodes.__getitem__, between - {undo.node})
         )
 
-    def _control_fails(self, undo: Undo) -> bool:
-        node = self._scene.project.nodes[undo.node]
+    def _doubted(self, suspect: Suspect, undo: Undo) -> Trial | None:
+        """What is left of an undo that passes, if some of the credit is due to recomputing."""
+        node, label = self._scene.project.nodes[undo.node], self.case.check.label
         stored = self._scene.replay.stored(node) if node.is_data and node.id != self.case.check.id else None
-        control = self.judge({node.id: stored}) if stored else self.as_stored
-        # An ephemeral model that no longer parses leaves no control, and no doubt either.
-        return not control.passes if control else self.case.crashed
+        control = self.judge({node.id: undo.control or stored}) if stored else self.as_stored
+        if control is None:
+            # An ephemeral model that no longer parses leaves no control, and no doubt either.
+            return None if self.case.crashed else Trial(suspect)
+        for table in gateways(self.case, undo) if not self.case.crashed else ():
+            asked = None
+            with suppress(Unreadable):
+                asked = stayed_away(self._scene, undo, table)
+            is_absent, changed = (asked and self._scene.probes.row(asked)) or (False, None)
+            if control.passes and changed == 0:
+                return Trial(suspect, untouched=True, says=f"It changes no row of {table.label}", query=asked)
+            if is_absent and not control.passes:
+                says = f"It never reached the rows that {table.label} has stored"
+                return Trial(suspect, untouched=True, says=says, query=asked, stopped_at=table)
+            assert self.as_stored
+            if not control.passes and control.failures < (failures := self.as_stored.failures):
+                says = (
+                    f"It accounts for {control.failures:,} of the {failures:,} failures of {label}; "
+                    f"the rest go once {table.label} is built afresh"
+                )
+                return Trial(suspect, undo, share=control.failures / failures, says=says, query=control.query)
+        return Trial(suspect) if control.passes else None
 
     def _changes_nothing(self, undo: Undo) -> bool:
         """One failing total stays one failing total when half of its gap is mended, so compare the figures."""
@@ -228,6 +253,26 @@ class Court:
             return True
         before, after = self._sums({}), self._sums({undo.node: undo.query})
         return all(math.isclose(a, b, rel_tol=1e-9) for a, b in zip(before, after, strict=False))
+
+    def _narrowed(self, trial: Trial, undos: list[Undo]) -> Trial:
+        """A total that still fails may have lost most of its gap."""
+        gap, undos = self.case.failure.gap, [undo for undo in undos if undo.precision is Precision.EXACT]
+        if not (gap and undos) or trial.cleared or trial.share or trial.untouched:
+            return trial
+        before = _gaps(self._sums({}))
+        place = next((n for n, each in enumerate(before) if math.isclose(each, gap, rel_tol=1e-4)), None)
+        if place is None:
+            return trial
+        # The likeliest undo comes first. A later one may fit better only by offsetting some other fault.
+        for undo in undos:
+            after = _gaps(self._sums({undo.node: undo.query}))
+            if len(after) == len(before) and (share := 1 - after[place] / gap) > _TELLING_SHARE:
+                falls = f"falls from {number(gap)} to {number(after[place])}"
+                says = f"With {undo.says}, the gap in {self.case.check.label} {falls}"
+                return Trial(
+                    trial.suspect, undo, share=share, says=says, query=self.query({undo.node: undo.query})
+                )
+        return trial
 
     def _located(self, trial: Trial) -> Trial:
         suspect = trial.suspect
@@ -244,8 +289,7 @@ class Court:
         baseline = self.as_stored
         if not trial.suspect.sizes or not baseline or baseline.passes or self.case.crashed:
             return trial
-        sums = self._sums({})
-        gaps = [*map(abs, sums), *(abs(a - b) for a, b in combinations(sums, 2))]
+        gaps = _gaps(self._sums({}))
         for what, size in trial.suspect.sizes.items():
             is_sum = what.startswith("the sum")
             if is_sum and not self.case.weight(trial.suspect.node, what.removeprefix("the sum of ")):
@@ -292,6 +336,11 @@ class Court:
         if after.failures < before.failures:
             return f"With {undo.says}, the failures of {label} drop from {before.failures:,} to {after.failures:,}"
         return f"With {undo.says}, {label} still fails"
+
+
+def _gaps(sums: list[float]) -> list[float]:
+    """A test reports its gap as a column, or as the difference between two."""
+    return [*map(abs, sums), *(abs(a - b) for a, b in combinations(sums, 2))]
 
 
 def _runs_through(rows: exp.Query) -> exp.Query:

@@ -27,6 +27,7 @@ _CHANGES = {
     Kind.ORPHAN_KEYS: "Unmatched keys",
     **dict.fromkeys((Kind.LOGIC_CHANGE, Kind.ROWS_FILTERED, Kind.JOIN_FANOUT, Kind.TEST_CHANGED), "An edit"),
 }
+_NOTHING_TO_BACKFILL = (Kind.STALE_SOURCE, Kind.EXTRA_ROWS, Kind.RESTATED_HISTORY, Kind.UNKNOWN)
 _WORTH_A_MENTION = 0.3
 _MAX_SQL = 20_000
 # Past this, tracing a column through every model below the origin costs more than a tighter hold is worth.
@@ -68,16 +69,18 @@ def compose(group: Sequence[Verdict], investigator: Investigator) -> Finding:
     row_counts = _row_counts(leader, investigator, book)
     ruled_out = _ruled_out(leader, book)
     explanation += _also_changed(leader, book)
+    path = (
+        max((_path(each.case, cause.origin) for each in group[:_FAILURES_CITED]), key=len) if winner else ()
+    )
+    step = (winner and winner.suspect.next_step) or next_step(cause, origin) + _kept_in(leader, book)
     confirm = (winner and winner.suspect.shown_by) or _failing_rows(leader)
     finding = Finding(
         cause=cause,
         failures=tuple(verdict.case.failure for verdict in group),
-        note=Note(headline=headline, explanation=tuple(explanation), next_step=next_step(cause, origin)),
+        note=Note(headline=headline, explanation=tuple(explanation), next_step=step),
         evidence=tuple(book.entries),
         row_counts=row_counts,
-        path=max((_path(each.case, cause.origin) for each in group[:_FAILURES_CITED]), key=len)
-        if winner
-        else (),
+        path=path,
         ruled_out=tuple(ruled_out),
         blind_spots=tuple(dict.fromkeys(spot for verdict in group for spot in verdict.blind_spots)),
         confirm_sql=scene.probes.text(confirm) if confirm else None,
@@ -108,26 +111,42 @@ def _explanation(group: Sequence[Verdict], winner: Trial, book: Book) -> list[Cl
     if winner.located:
         claims.append(book.add(winner.located.says, origin, winner.located.query))
     if not claims and failure.what != "freshness" and origin not in (failure.check, *failure.subjects):
-        says = f"This lies upstream of {failure.label}, but no probe showed that it accounts for the failure"
+        says = f"This lies upstream of {failure.label}, but {_why_unproven(group[0].case, winner)}"
         claims.append(book.add(says, origin))
     return claims
 
 
+def _why_unproven(case: Case, winner: Trial) -> str:
+    if winner.suspect.kind in (Kind.MISSING_ROWS, Kind.STALE_SOURCE) and not winner.says:
+        return "rows that are missing cannot be put back to prove it"
+    below = case.scene.project.downstream([winner.suspect.node]) - {winner.suspect.node}
+    kept = [
+        node
+        for node in case.ancestors
+        if node.id in below and (node.kind == "snapshot" or node.language != "sql")
+    ]
+    if kept and not winner.says:
+        return f"{kept[0].label} is on the way and cannot be replayed to prove it"
+    return "no probe showed that it accounts for the failure"
+
+
 def _ruled_out(verdict: Verdict, book: Book) -> list[Claim]:
     project, origin = verdict.case.scene.project, verdict.cause.origin
-    cleared = [
-        trial
-        for trial in verdict.others
+    # One line for each node: that of its surest change.
+    cleared = {
+        trial.suspect.node: trial
+        for trial in sorted(verdict.others, key=lambda trial: trial.suspect.strength)
         if (trial.refuted or trial.untouched) and trial.suspect.node != origin
-    ]
+        if trial.suspect.strength >= STRONG
+    }
     claims = [
         book.add(f"{trial.suspect.says}. {trial.says}", trial.suspect.node, trial.query).model_copy(
             update={"text": f"{_a_change(trial, project)} made no difference."}
         )
-        for trial in cleared[:_OTHERS_SHOWN]
-        if trial.suspect.strength >= STRONG
+        for trial in sorted(cleared.values(), key=lambda trial: -trial.suspect.strength)[:_OTHERS_SHOWN]
     ]
-    if usual := [project.label(node) for node in verdict.usual if node != origin]:
+    odd = {origin, *(trial.suspect.node for trial in _standing(verdict))}
+    if usual := [project.label(node) for node in verdict.usual if node not in odd]:
         names = ", ".join(usual[:3]) + (f" and {len(usual) - 3} more" if usual[3:] else "")
         claims.append(book.add(f"Nothing unusual in {names}"))
     if unedited := [node for node in verdict.unedited if node != origin]:
@@ -137,11 +156,12 @@ def _ruled_out(verdict: Verdict, book: Book) -> list[Claim]:
 
 def _a_change(trial: Trial, project: Project) -> str:
     suspect = trial.suspect
-    return f"{_CHANGES.get(suspect.kind, 'A change')} in {project.label(suspect.node)}"
+    change = _CHANGES.get(suspect.kind) or (f"A change to {suspect.column}" if suspect.column else "A change")
+    return f"{change} in {project.label(suspect.node)}"
 
 
-def _also_changed(verdict: Verdict, book: Book) -> list[Claim]:
-    """Other suspects go into the evidence, and into the note where they might yet be the cause."""
+def _standing(verdict: Verdict) -> list[Trial]:
+    """The other suspects that nothing has ruled out, the weightiest first."""
     standing = [
         trial
         for trial in verdict.others
@@ -149,6 +169,11 @@ def _also_changed(verdict: Verdict, book: Book) -> list[Claim]:
         # An ordinary load is no change, and a reader would take it for one.
         if trial.suspect.strength >= _WORTH_A_MENTION
     ]
+    return sorted(standing, key=lambda trial: (not trial.sized, -trial.suspect.strength))
+
+
+def _also_changed(verdict: Verdict, book: Book) -> list[Claim]:
+    """Other suspects go into the evidence, and into the note where they might yet be the cause."""
     claims = [
         (
             trial,
@@ -158,11 +183,24 @@ def _also_changed(verdict: Verdict, book: Book) -> list[Claim]:
                 trial.suspect.shown_by,
             ),
         )
-        for trial in sorted(standing, key=lambda trial: -trial.suspect.strength)[:_OTHERS_SHOWN]
+        for trial in _standing(verdict)[:_OTHERS_SHOWN]
     ]
     if verdict.cause.confidence is Confidence.CONFIRMED:
         return []
     return [claim for trial, claim in claims[:1] if trial.suspect.strength >= STRONG]
+
+
+def _kept_in(verdict: Verdict, book: Book) -> str:
+    """An ordinary build would leave the bad rows where they are, and the check failing."""
+    case, cause = verdict.case, verdict.cause
+    if not cause.origin or case.crashed or cause.kind in _NOTHING_TO_BACKFILL:
+        return ""
+    below = case.scene.project.downstream([cause.origin])
+    kept = [node for node in case.ancestors if node.id in below and node.materialized == "incremental"]
+    if not kept:
+        return ""
+    book.add(f"{kept[0].label} is incremental", kept[0].id)
+    return f" {kept[0].label} is incremental, so may need a backfill."
 
 
 def _row_counts(verdict: Verdict, investigator: Investigator, book: Book) -> RowCounts | None:

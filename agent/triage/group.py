@@ -8,6 +8,9 @@ from ..classify.failures import by_broken_node
 from ..findings import Confidence, Kind
 from ..investigate.verdict import STRONG, Verdict, score
 
+_WEAK = 0.45
+_ORDINARY = 0.2
+
 
 def by_cause(verdicts: Sequence[Verdict], project: Project) -> list[list[Verdict]]:
     """Each group begins with the verdict that shows its cause best."""
@@ -40,12 +43,20 @@ def _belongs(verdict: Verdict, leader: Verdict) -> bool:
         return False
     if verdict.cause.kind is not Kind.UNKNOWN and verdict.cause.origin == leader.cause.origin:
         return True
+    blamed = leader.winner and leader.winner.suspect
+    if any(trial.suspect is blamed and trial.stopped_at for trial in verdict.others):
+        return False
     # One cause is likelier than two: a suspect that is already blamed needs only to be a fair second here.
-    is_firm = verdict.winner and verdict.winner.suspect.strength >= STRONG
-    best = score(verdict.case, verdict.winner) if verdict.winner and is_firm else 0
+    own = verdict.winner
+    # A weak suspect stands on its own once its undo has helped, unless it is just an ordinary load.
+    is_firm = own and own.suspect.strength >= (_WEAK if own.cleared or own.share else STRONG)
+    best = score(verdict.case, own) if own and is_firm else 0
     rivals = [
         trial for trial in verdict.others if trial.suspect.node == leader.cause.origin and not trial.untouched
     ]
+    if is_firm:
+        # Leaving out the leader's ordinary load would take another table's fault away with it.
+        rivals = [trial for trial in rivals if trial.suspect.strength > _ORDINARY]
     if leader.case.failure.what == "freshness" and not verdict.winner:
         return any(node.id == leader.cause.origin for node in verdict.case.ancestors)
     return any(score(verdict.case, trial) > 0.6 * best for trial in rivals)

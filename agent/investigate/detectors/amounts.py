@@ -68,7 +68,7 @@ def _rescaled(shift: Shift, lens: Lens, was: ColumnProfile) -> Suspect | None:
     uniform = math.isclose(
         old.columns[name].squares / max(old.columns[name].numbers, 1),
         was.squares / was.numbers * ratio**2,
-        rel_tol=0.01 if exact else 0.5,
+        rel_tol=min(0.01, abs(ratio - 1) / 20) if exact else 0.5,
     )
     if (
         ratio

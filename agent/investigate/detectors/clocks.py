@@ -40,7 +40,7 @@ def _out_of_range(shift: Shift, lens: Lens, was: ColumnProfile, now: ColumnProfi
         for before, after in _steps(shift, lens)
         if after.latest and before.latest
     ]
-    reach = (3 * max(advances) + 2 * _DAY if advances else 45 * _DAY) * max(len(shift.past.since), 1)
+    reach = (3 * max(advances) + 2 * _DAY if advances else 45 * _DAY) * shift.loads
     if now.latest is not None and now.latest > was.latest + reach:
         odd = sql("_t > _top", t=lens.seconds, top=was.latest + reach)
         where = f"up to {_span(now.latest - was.latest)} later than any before"
@@ -64,7 +64,9 @@ def _old_rows_moved(shift: Shift, lens: Lens, was: ColumnProfile) -> Suspect | N
         return None
     moved = (old.time_total - was.time_total) / was.times
     hours = round(moved / _HOUR)
-    if hours and abs(moved - hours * _HOUR) < 2:
+    # One row that moves far can give the mean a round figure too.
+    is_even = abs((old.latest or 0) - (was.latest or 0) - moved) < 2 or shift.new is not None
+    if hours and abs(moved - hours * _HOUR) < 2 and is_even:
         says = f"Every {lens.name} in {shift.label} moved {_by(moved)}"
         return _suspect(shift, lens, Kind.VALUE_SHIFT, says, 0.95, _moved_back(shift, lens, moved, None))
     says = f"{lens.name} changed in rows that {shift.label} had already loaded, by {_span(abs(moved * was.times))} in all"
@@ -82,7 +84,7 @@ def _batch_moved(shift: Shift, lens: Lens, was: ColumnProfile) -> Suspect | None
         for before, after in _steps(shift, lens)
         if after.times > before.times and before.latest
     ]
-    if len(usual) < 2 or len(shift.past.since) > 1:
+    if len(usual) < 2 or shift.loads > 1:
         return None
     batch = new.columns[lens.name]
     offset = batch.time_total / batch.times - was.latest
@@ -93,6 +95,10 @@ def _batch_moved(shift: Shift, lens: Lens, was: ColumnProfile) -> Suspect | None
     advance = abs((batch.latest or was.latest) - was.latest)
     _, strength = deviation(usual, offset, floor=max(_HOUR / 2, 0.4 * min(advance, _DAY) / batch.times**0.5))
     if 0 < backdated < 0.8 * batch.times and min(usual) > -_DAY:
+        # A date that lies ahead, such as a due date, does not say to which period a row belongs.
+        if was.latest > shift.at.timestamp() + _DAY:
+            says = f"{lens.name} is far earlier than usual in {rows_of(backdated)} newly loaded into {shift.label}"
+            return _suspect(shift, lens, Kind.VALUE_SHIFT, says, 0.6, shift.without(late, "those rows"))
         says = (
             f"{shift.label} gained {rows_of(backdated)} with {lens.name} in periods that were already loaded"
         )
@@ -102,7 +108,9 @@ def _batch_moved(shift: Shift, lens: Lens, was: ColumnProfile) -> Suspect | None
     moved = offset - median(usual)
     says = f"{lens.name} in the {rows_of(new.rows)} newly loaded into {shift.label} is about {_by(moved)} than usual"
     undos = _moved_back(shift, lens, moved, is_new), shift.without(is_new, "the new rows", Precision.BATCH)
-    return _suspect(shift, lens, Kind.VALUE_SHIFT, says, strength * 0.9, *undos)
+    # A load that was cut short at either end has lost its latest or its earliest times.
+    is_short = shift.volume and shift.volume.direction < 0 and abs(moved) < max(usual)
+    return _suspect(shift, lens, Kind.VALUE_SHIFT, says, strength * (0.35 if is_short else 0.9), *undos)
 
 
 def _apart_from_the_others(shift: Shift, lens: Lens) -> Suspect | None:
@@ -128,6 +136,8 @@ def _apart_from_the_others(shift: Shift, lens: Lens) -> Suspect | None:
     # Of two columns that drift apart, the one that also left its own rhythm that way is at fault.
     steps = [after - before for before, after in pairwise(own)]
     agrees = abs(steps[-1] - median(steps[:-1]) - moved) < abs(moved) / 2
+    if max(steps) - min(steps) < abs(moved) / 4:
+        return None
     says = f"{lens.name} in the {rows_of(new.rows)} newly loaded into {shift.label} is about {_by(moved)} than usual"
     undos = _moved_back(shift, lens, moved, is_new), shift.without(is_new, "the new rows", Precision.BATCH)
     return _suspect(shift, lens, Kind.VALUE_SHIFT, says, 0.7 if agrees or len(moves) > 1 else 0.55, *undos)

@@ -69,7 +69,8 @@ def _keys(shift: Shift, case: Case) -> dict[tuple[str, ...], float | None]:
         names = tuple(name for name in comparable if name not in left_out)
         if (len(names) > 2 or not left_out) and names and not any(map(now.is_unique, names)):
             keys.setdefault(names, None)
-    return keys
+    # Times are often unique by chance, so any other key that finds the same rows names them better.
+    return dict(sorted(keys.items(), key=lambda each: all(shift.lenses[n].family == "time" for n in each[0])))
 
 
 def _join_keys(shift: Shift, case: Case) -> list[Column]:
@@ -89,7 +90,9 @@ def _strength_without_record(shift: Shift, key: tuple[str, ...], extra: int) -> 
     in_old = repeats(shift, key, shift.watermark.is_old if shift.watermark else None)
     if in_old is None or in_old[1] > max(old.rows - was.rows, 0):
         return 0
-    return 0.85
+    # Rows with ids of their own may only look alike. A batch sent again is the whole of what is too many.
+    has_own_ids = any(shift.now.is_unique(name) for name, lens in shift.lenses.items() if lens.is_key)
+    return 0.45 if has_own_ids and shift.volume and extra < 0.8 * shift.volume.excess else 0.85
 
 
 def repeats(shift: Shift, key: Sequence[str], where: exp.Expr | None = None) -> tuple[int, int] | None:
@@ -112,8 +115,10 @@ def _listing(shift: Shift, key: Sequence[str], where: exp.Expr | None = None) ->
 
 
 def _suspect(shift: Shift, key: tuple[str, ...], keys: int, extra: int, strength: float) -> Suspect:
-    if len(key) > 3:
-        says = f"{shift.label} has {counted(extra, 'duplicate row')}"
+    apart = [name for name, lens in shift.lenses.items() if lens.hash and name not in key]
+    if len(key) > 3 or (len(key) > 2 and len(apart) <= 1):
+        but = f", alike in all but {_and(apart[:3])}" if apart else ""
+        says = f"{shift.label} has {counted(extra, 'duplicate row')}{but}"
     else:
         says = f"{shift.label} has {counted(keys, f'duplicated {_and(key)} value')}, making {rows_of(extra)} too many"
     return Suspect(

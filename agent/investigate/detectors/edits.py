@@ -60,7 +60,9 @@ def model_suspect(scene: Scene, node: Node, was: Code, now: Code) -> Suspect | N
         says,
         0.85 if edited else 0.6,
         column=telling.column if telling else None,
-        undos=_reverting(scene, node, old),
+        undos=_reverting(
+            scene, node, old, None if settings else _control(scene, node, old, new, differences)
+        ),
         whole_rows=True,
         is_recompiled=not edited,
     )
@@ -151,11 +153,27 @@ def _count(scene: Scene, node: Node, rows: exp.Query) -> int | None:
     return scene.probes.count(query("select count(*) from _rows as counted", rows=whole))
 
 
-def _reverting(scene: Scene, node: Node, old: exp.Query | None) -> tuple[Undo, ...]:
+def _control(
+    scene: Scene, node: Node, old: exp.Query, new: exp.Query, differences: list[Difference]
+) -> exp.Query | None:
+    """The undo also rebuilds an incremental model. So must its control, unless the edit is to what it takes in."""
+    if node.materialized != "incremental":
+        return None
+    was, now = (from_scratch(each, node.id, scene.queries) for each in (old, new))
+    in_full = compare_sql(was, now, scene.project.dialect)
+    return (
+        now if was != now and [each.says for each in in_full] == [each.says for each in differences] else None
+    )
+
+
+def _reverting(
+    scene: Scene, node: Node, old: exp.Query | None, control: exp.Query | None = None
+) -> tuple[Undo, ...]:
     if old is None or node.kind != "model":
         return ()
     recipe = from_scratch(old, node.id, scene.queries)
-    return (Undo(f"the last good SQL of {node.label}", node.id, recipe, Precision.EXACT, is_sure=True),)
+    says = f"the last good SQL of {node.label}"
+    return (Undo(says, node.id, recipe, Precision.EXACT, is_sure=True, control=control),)
 
 
 def _parsed(scene: Scene, sql: str | None, node: Node) -> exp.Query | None:
@@ -166,4 +184,8 @@ def _parsed(scene: Scene, sql: str | None, node: Node) -> exp.Query | None:
 
 
 def _stable_text(tree: exp.Query) -> str:
-    return _VOLATILE.sub("", tree.sql(comments=False, normalize=True))
+    # The whole project can move to another database, as in a clone or a blue-green swap.
+    tree = tree.copy()
+    for table in tree.find_all(exp.Table):
+        table.set("catalog", None)
+    return _VOLATILE.sub("", tree.sql(comments=False, normalize=True, copy=False))

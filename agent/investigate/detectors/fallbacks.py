@@ -50,7 +50,15 @@ def drift_suspects(case: Case, clears: Callable[[Undo], bool]) -> Iterator[Suspe
             )
             kind = fewer if has < should else Kind.DUPLICATE_ROWS if case.generic == "unique" else more
         yield Suspect(
-            node.id, kind, says, 0.75, shown_by=counting, undos=(undo,), whole_rows=True, is_symptom=True
+            node.id,
+            kind,
+            says,
+            0.75,
+            shown_by=counting,
+            undos=(undo,),
+            whole_rows=True,
+            is_symptom=True,
+            next_step=f"Build {node.label} afresh, and find out why it differs: late rows, a past fault or a stray write.",
         )
         return
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
+from ....lineage.columns import Column
 from ....lineage.templates import column, query, sql
 from ...findings import Kind
 from ...wording import counted, rows_of
@@ -55,8 +56,8 @@ class Link:
     def counting(self, where: exp.Expr | None = None) -> exp.Query:
         return self.unmatched(where).select("count(*)", append=False)
 
-    def undo(self, count: int, precision: Precision) -> Undo:
-        absent = exp.or_(*(sql("_x is null", x=column(name, "c")) for name, _ in self.pairs))
+    def undo(self, count: int, precision: Precision, spared: exp.Expr | None = None) -> Undo:
+        absent = exp.or_(*(sql("_x is null", x=column(name, "c")) for name, _ in self.pairs), spared)
         kept = query(
             "select * from _t as c where _absent or _found",
             t=self.child.table,
@@ -68,8 +69,10 @@ class Link:
 
     def _found(self) -> exp.Expr:
         def same(own: str, other: str) -> exp.Expr:
-            alike = self.child.lenses[own].family == self.parent.lenses[other].family
-            template = "_a = _b" if alike else "cast(_a as varchar) = cast(_b as varchar)"
+            families = {self.child.lenses[own].family, self.parent.lenses[other].family}
+            # Times are joined by the day that they fall on.
+            common = "varchar" if len(families) > 1 else "date" if "time" in families else None
+            template = f"cast(_a as {common}) = cast(_b as {common})" if common else "_a = _b"
             return sql(template, a=column(other, "p"), b=column(own, "c"))
 
         match = exp.and_(*(same(own, other) for own, other in self.pairs))
@@ -83,6 +86,7 @@ def key_suspects(case: Case, shift_of: Callable[[str], Shift | None], found: lis
         (link, count)
         for link in _links(case, shift_of)
         if not (link.child.unchanged and link.parent.unchanged) and (count := link.count())
+        if not _is_misread(link, count)
     ]
     for link, count in unmatched:
         short = [each for each in suspects if each.node == link.parent.node.id and each.kind in _SHORT]
@@ -91,14 +95,17 @@ def key_suspects(case: Case, shift_of: Callable[[str], Shift | None], found: lis
         ):
             suspects.append(cut)
             short = [cut]
-        # A code that its lookup table lacks is better called a new value.
-        is_new_code = case.generic != "relationships" and any(
-            (each.node, each.kind, each.column) == (link.child.node.id, Kind.NEW_VALUE, link.key)
-            and each.strength > 0.5
+        # A code that its lookup table lacks is better called a new value, and a day that it lacks a wrong clock.
+        sharper = (
+            {Kind.VALUE_SHIFT} if case.generic == "relationships" else {Kind.VALUE_SHIFT, Kind.NEW_VALUE}
+        )
+        is_named = any(
+            each.node == link.child.node.id and each.column in dict(link.pairs) and each.kind in sharper
             for each in found
+            if each.strength > 0.5
         )
         suspects += _orphans(
-            link, count, case, explained=is_new_code or any(each.strength > 0.5 for each in short)
+            link, count, case, explained=is_named or any(each.strength > 0.5 for each in short)
         )
     for link, count in unmatched:
         for place, each in enumerate(suspects):
@@ -106,11 +113,24 @@ def key_suspects(case: Case, shift_of: Callable[[str], Shift | None], found: lis
             if each.node == link.parent.node.id and (
                 each.kind in _SHORT or (each.kind in _REKEYED and each.column == link.parent_key)
             ):
-                sizes = {**each.sizes, f"the rows of {link.child.label} with no match": count}
-                suspects[place] = replace(
-                    each, undos=(*each.undos, link.undo(count, Precision.BATCH)), sizes=sizes
-                )
+                suspects[place] = _with_partners(each, link, count)
     return suspects
+
+
+def _with_partners(suspect: Suspect, link: Link, count: int) -> Suspect:
+    """The suspect, to be tried by leaving out the rows that it left alone."""
+    child, spared = link.child, None
+    # A parent that kept its old rows has taken no partner from the child's old rows: those never had one.
+    if suspect.kind in _SHORT and link.parent.same_old_rows:
+        if child.watermark:
+            spared = child.watermark.is_old
+            count -= link.count(spared) or 0
+        elif child.unchanged or (child.same_old_rows and not child.edited(link.key)):
+            count = 0
+    if not count:
+        return suspect
+    sizes = {**suspect.sizes, f"the rows of {child.label} with no match": count}
+    return replace(suspect, undos=(*suspect.undos, link.undo(count, Precision.BATCH, spared)), sizes=sizes)
 
 
 def _links(case: Case, shift_of: Callable[[str], Shift | None]) -> Iterator[Link]:
@@ -123,6 +143,41 @@ def _links(case: Case, shift_of: Callable[[str], Shift | None]) -> Iterator[Link
                 seen.add(pairs)
                 if all(a in child.lenses and b in parent.lenses for a, b in names):
                     yield Link(child, parent, names)
+
+
+def _is_misread(link: Link, count: int) -> bool:
+    """Most old rows lack a partner that neither side has touched: the join reshapes its keys on the way."""
+    touched = any(link.child.edited(own) or link.parent.edited(other) for own, other in link.pairs)
+    return link.parent.same_old_rows and not touched and _reaches_most_old_rows(link.child, count)
+
+
+def _reaches_most_old_rows(child: Shift, count: int) -> bool:
+    if not (child.was and child.now and (child.watermark or child.unchanged)):
+        return False
+    return count > child.now.rows - child.was.rows / 2
+
+
+def _is_rekeyed(link: Link, count: int, case: Case) -> bool:
+    """So few of the parent's keys are left that its old rows cannot be told, though it has not shrunk."""
+    was, now = link.parent.was, link.parent.now
+    if not (was and now) or link.parent.watermark or link.parent.unchanged or now.rows < was.rows:
+        return False
+    if was.watermarks_held.get(link.parent_key):
+        return 2 * count > (link.child.rows or 0)
+    return case.generic == "relationships" and _reaches_most_old_rows(link.child, count)
+
+
+def _points_at_key(link: Link, case: Case) -> bool:
+    child, parent = link.child, link.parent
+    assert child.now and parent.now
+    if link.pairs[1:]:
+        # By day, it is the events that look up the rates, and a rate that nothing uses is no orphan.
+        by_day = any(parent.lenses[name].family == "time" for _, name in link.pairs)
+        return not (by_day and parent.now.rows > child.now.rows)
+    # A log of changes repeats its key, which a model then makes unique.
+    return (parent.was or parent.now).is_unique(link.parent_key) or case.scene.is_tested(
+        Column(parent.node.id, link.parent_key), "unique", among=case.ancestors
+    )
 
 
 def _cut_short(link: Link, count: int) -> Suspect | None:
@@ -145,7 +200,9 @@ def _cut_short(link: Link, count: int) -> Suspect | None:
 def _left_alone(link: Link, count: int) -> Suspect | None:
     """Every earlier row had a partner, and some of an ordinary batch have none."""
     child, parent = link.child, link.parent
-    if not (link.is_own_key and child.new and child.watermark and child.volume) or child.volume.direction > 0:
+    if not (link.is_own_key and child.new and child.watermark and child.volume):
+        return None
+    if child.volume.direction > 0 and child.volume.strength > 0.3:
         return None
     if child.edited(link.key) or parent.edited(link.parent_key) or link.count(child.watermark.is_old) != 0:
         return None
@@ -156,12 +213,13 @@ def _left_alone(link: Link, count: int) -> Suspect | None:
 def _orphans(link: Link, count: int, case: Case, *, explained: bool) -> Iterator[Suspect]:
     child, parent = link.child, link.parent
     assert child.now and parent.now
-    says = f"{link.key} matches nothing in {parent.label} for {rows_of(count)} of {child.label}"
+    others = "".join(f" with {name}" for name, _ in link.pairs[1:])
+    says = f"{link.key}{others} matches nothing in {parent.label} for {rows_of(count)} of {child.label}"
     undos = (link.undo(count, Precision.ROWS),)
-    points_at_key = len(link.pairs) > 1 or (parent.was or parent.now).is_unique(link.parent_key)
-    if parent.edited(link.parent_key) and points_at_key and not child.edited(link.key):
+    points_at_key, is_rekeyed = _points_at_key(link, case), _is_rekeyed(link, count, case)
+    if (is_rekeyed or parent.edited(link.parent_key)) and points_at_key and not child.edited(link.key):
         says = f"{link.parent_key} changed in {parent.label}, so that {rows_of(count)} of {child.label} find no match"
-        strength = parent.edit_strength(link.parent_key) + 0.1
+        strength = 0.9 if is_rekeyed else parent.edit_strength(link.parent_key) + 0.1
         yield Suspect(
             parent.node.id,
             Kind.ORPHAN_KEYS,

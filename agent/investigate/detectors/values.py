@@ -75,7 +75,7 @@ def new_value_suspects(shift: Shift, lens: Lens) -> Iterator[Suspect]:
         ):
             if read and before and after < now.filled:
                 odd = sql("_x is not null and _read is null", x=lens.value, read=read)
-                says = f"{lens.name} is not {what} in {rows_of(now.filled - after)} of {shift.label}, as it always was"
+                says = f"{lens.name} is not {what} in {rows_of(now.filled - after)} of {shift.label}, up from none"
                 undos = (shift.without(odd, "those rows"),)
                 yield Suspect(shift.node.id, Kind.NEW_VALUE, says, 0.9, lens.name, shift.counting(odd), undos)
                 return
