@@ -27,7 +27,7 @@ def lineage(
     state: State = None,
 ) -> None:
     """Show what is upstream and downstream of a model or a column, or the whole project."""
-    from pydantic_core import to_json
+    from msgspec import json
 
     from ..lineage.artifacts import read_sql
     from ..lineage.columns import ColumnLineage
@@ -40,7 +40,7 @@ def lineage(
     add_seed_columns(project, workspace.project_dir)
     shown = view(ColumnLineage(project, cache_dir=workspace.cache_dir), subject)
     if output is Drawing.JSON:
-        # A large project's lineage runs to megabytes, which this writes three times as fast as `json`.
-        typer.echo(to_json(shown.as_json(), indent=2 if subject else None, ensure_ascii=True))
+        text = json.encode(shown.as_json())
+        typer.echo(json.format(text) if subject else text)
     else:
         typer.echo(shown.as_mermaid() if output is Drawing.MERMAID else shown.as_text())

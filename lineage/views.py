@@ -4,7 +4,10 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from difflib import get_close_matches
 from functools import cached_property
+from itertools import starmap
 from typing import Any, Generic
+
+from msgspec import UNSET, Struct, UnsetType
 
 from ..errors import MacError
 from .columns import Column, ColumnLineage
@@ -12,6 +15,21 @@ from .drawing import Edge, T, mermaid, printable, tree
 from .project import Node, Project
 
 _COMPLETE = {"complete": True}
+
+
+# There may be 500,000 of these two, and dicts would take twice the time and memory.
+class _Source(Struct, gc=False):
+    node: str
+    column: str
+
+
+class _Made(Struct, gc=False):
+    node: str
+    column: str
+    sources: list[_Source]
+    copied: bool
+    complete: bool
+    reason: str | UnsetType
 
 
 def view(lineage: ColumnLineage, subject: str | None) -> "ProjectView | NodeView | ColumnView":
@@ -40,10 +58,9 @@ class ProjectView:
             "edges": [
                 {"from": parent, "to": node} for parent, node in self._edges(node.id for node in nodes)
             ],
-            # Made as they are written, since there may be 500,000 of them.
-            "columns": (
+            "columns": [
                 column for node in nodes if node.is_data for column in _columns(self._lineage, node.id)
-            ),
+            ],
         }
 
     def as_text(self) -> str:
@@ -146,15 +163,9 @@ def _column(lineage: ColumnLineage, node: Node, name: str) -> Column:
     raise MacError(printable(f"{node.label} has no column named {name!r}. {mend}"))
 
 
-def _columns(lineage: ColumnLineage, node: str) -> list[dict[str, Any]]:
+def _columns(lineage: ColumnLineage, node: str) -> list[_Made]:
     return [
-        {
-            "node": node,
-            "column": name,
-            "sources": [{"node": parent, "column": read} for parent, read in sorted(sources)],
-            "copied": copied,
-            **(_completeness([gap]) if gap else _COMPLETE),
-        }
+        _Made(node, name, [*starmap(_Source, sorted(sources))], copied, not gap, gap or UNSET)
         for name, (sources, copied, gap) in lineage.step(node).outputs.items()
     ]
 
