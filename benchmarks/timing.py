@@ -15,10 +15,14 @@ MAC_AGENT = BIN / "mac-agent"
 MAX_SECONDS = 1800
 
 # Linux counts a parent's memory in its child's peak, so a small process starts the command and waits for it.
+# A wait with a timeout would poll, and add up to 50 ms.
 _LAUNCHER = """
-import resource, subprocess, sys, time
+import resource, signal, subprocess, sys, time
 start = time.perf_counter()
-code = subprocess.run(sys.argv[3:], timeout=float(sys.argv[2])).returncode
+child = subprocess.Popen(sys.argv[3:])
+signal.signal(signal.SIGALRM, lambda *_: child.kill())
+signal.alarm(int(sys.argv[2]))
+code = child.wait()
 wall, used = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
 peak = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 open(sys.argv[1], "w").write(repr([used.ru_utime + used.ru_stime, wall, peak]))
