@@ -36,8 +36,9 @@ def column(name: str, table: str | None = None) -> exp.Column:
 
 def relation(node: Node, dialect: str) -> exp.Table | exp.Subquery:
     """What to select from. For a DuckDB source, dbt's relation can be a file, a function or a subquery."""
-    with suppress(SqlglotError):
-        return sqlglot.parse_one(f"from {node.relation}", dialect=dialect, into=exp.From).this.pop()
+    if node.relation != f'"{node.database}"."{node.schema}"."{node.identifier}"':
+        with suppress(SqlglotError):
+            return sqlglot.parse_one(f"from {node.relation}", dialect=dialect, into=exp.From).this.pop()
     return exp.table_(node.identifier or node.name, node.schema, node.database, quoted=True)
 
 

@@ -184,7 +184,8 @@ class Placement:
         return bool(_YARDSTICK.search(self.project.label(node).lower()))
 
     def _stated(self, node: Node, key: str, term: type[Term]) -> Term | None:
-        mac = node.meta.get("mac") or {}
+        if not (mac := node.meta.get("mac")):
+            return None
         if not isinstance(mac, dict):
             self._notice(
                 f"{node.label}: meta.mac was ignored. Write it as a mapping, such as {{tier: stop}}."

@@ -54,7 +54,7 @@ def followers(leader: Verdict, questions: Sequence[Question]) -> Iterator[Verdic
                 )
                 yield Verdict(court.case, leader.cause, trial, is_borrowed=True)
             if time.monotonic() - started < _QUICK_SECONDS:
-                size = min(2 * size, _MAX_BATCH)
+                size = min(4 * size, _MAX_BATCH)
 
 
 def _cleared(courts: list[Court], undo: Undo, scene: Scene) -> list[Court]:

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 LOCK_WAIT_SECONDS = 4.0
 _MEMORY = ":memory:"
 _LEAST_MEMORY = "8MB"
+# This pass takes a quarter of the time to plan a long chain of models, and such a query runs as fast without it.
+_SETTINGS = {"disabled_optimizers": "projection_pullup"}
 _QUOTE = '"'
 _NEEDS_ADAPTER = ("extensions", "secrets", "plugins", "filesystems", "use_credential_provider")
 # These would write files, print, or undo the read-only mode.
@@ -150,7 +152,7 @@ class DuckSession:
                     f"attach if not exists {_text(self._existing(_path(each)))} {alias} (read_only)"
                 )
             connection.execute("set enable_progress_bar = false")
-            for key, value in harmless(self._output.get("settings")).items():
+            for key, value in (_SETTINGS | harmless(self._output.get("settings"))).items():
                 # A setting for an extension that is not here matters only to the queries that need it.
                 with suppress(duckdb.Error):
                     connection.execute(f"set {_name(key)} = {_text(value)}")
