@@ -29,33 +29,40 @@ class Ruling:
     holds: tuple[Hold, ...]
 
 
-def gate(ledger: Ledger | None, names: Sequence[str], last_run: Invocation | None = None) -> list[Ruling]:
-    """With no names, every model. `last_run` is what lies in dbt's target folder, recorded or not."""
+def gate(
+    ledger: Ledger | None,
+    names: Sequence[str],
+    last_run: Invocation | None = None,
+    freshness: Invocation | None = None,
+) -> list[Ruling]:
+    """With no names, every model. The invocations are what lies in dbt's target folder, recorded or not."""
     states = ledger.nodes() if ledger else {}
     incidents = open_incidents(ledger) if ledger else []
     guards: dict[str, list[NodeState]] = {}
     for state in states.values():
-        for node in state.guards:
+        for node in () if state.node.startswith("exposure.") else state.guards:
             guards.setdefault(node, []).append(state)
     overridden = {check for each in incidents if each.is_overridden for check in each.failing}
     holding = [
         (each, {node.id for node in each.finding.affected}) for each in incidents if _holds(each, states)
     ]
-    unrecorded = _unrecorded(ledger, last_run, states)
+    unrecorded = (
+        set(states) if _has_unrecorded_failure(ledger, freshness) else _unrecorded(ledger, last_run, states)
+    )
 
     def holds(state: NodeState) -> Iterator[Hold]:
         held = [each for each, affected in holding if state.node in affected or state.node in each.subjects]
         yield from map(_hold, held)
-        if state.node in unrecorded or any(test.node in unrecorded for test in guards.get(state.node, ())):
+        # An exposure is as good as what it reads.
+        reads = state.guards if state.node.startswith("exposure.") else ()
+        served = [state, *(states[node] for node in reads if node in states)]
+        tests = [(test, each) for each in served for test in guards.get(each.node, ())]
+        if any(each.node in unrecorded for each in (*served, *(test for test, _ in tests))):
             yield Hold("not_recorded", "dbt's latest run has not been recorded. Run `mac-agent triage`.")
-        elif state.node.startswith(_SERVED) and not state.passed_at and not held:
+        elif not held and any(each.node.startswith(_SERVED) and not each.passed_at for each in served):
             yield Hold("not_recorded", "It has no recorded run. Build it, then run `mac-agent triage`.")
         explained = overridden | {check for each in held for check in each.failing}
-        waiting = [
-            test
-            for test in guards.get(state.node, ())
-            if test.node not in explained and not _cleared(test, state)
-        ]
+        waiting = [test for test, each in tests if test.node not in explained and not _cleared(test, each)]
         if waiting:
             names = ", ".join(test.label for test in waiting[:3]) + (
                 f" and {len(waiting) - 3} more" if waiting[3:] else ""
@@ -105,11 +112,17 @@ def _unrecorded(ledger: Ledger | None, run: Invocation | None, nodes: Collection
     newest = ledger.last_build_run() if ledger else None
     if not (run and run.executed and newest and run.at > newest.at):
         return set()
-    # The store has no graph, so it cannot say what a failure reaches, or what an exposure reads.
+    # The store has no graph, so it cannot say what a failure reaches.
     if any(result.outcome.is_failure for result in run.results.values()):
         return set(nodes)
-    ran = {node for node, result in run.results.items() if result.outcome is not Outcome.SKIPPED}
-    return ran | {node for node in nodes if node.startswith("exposure.")}
+    return {node for node, result in run.results.items() if result.outcome is not Outcome.SKIPPED}
+
+
+def _has_unrecorded_failure(ledger: Ledger | None, freshness: Invocation | None) -> bool:
+    newest = ledger.last_run() if ledger else None
+    if not (freshness and newest and freshness.at > newest.at):
+        return False
+    return any(result.outcome.is_failure for result in freshness.results.values())
 
 
 def _named(name: str | None, states: Collection[NodeState]) -> list[NodeState]:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ...errors import MacError
-from ...lineage.results import Invocation, read_results
+from ...lineage.results import read_freshness, read_results
 from ...tools.store.database import Store
 from ...tools.workspace import Workspace
 from .gate import Ruling, gate
@@ -47,22 +47,20 @@ def list_incidents(workspace: Workspace, store: Store, *, closed: bool) -> list[
 
 
 def ask_gate(workspace: Workspace, names: Sequence[str]) -> list[Ruling]:
-    run = _last_run(workspace)
+    # An orchestrator may ask from a machine that has never run dbt.
+    results, sources = (workspace.target_path / name for name in ("run_results.json", "sources.json"))
+    run = read_results(results) if results.exists() else None
+    freshness = read_freshness(sources) if sources.exists() else None
     target = workspace.target_name(run and run.target)
+    # sources.json names no target, and is taken to share that of the results beside it.
     if run and target != (run.target or workspace.default_target()):
-        run = None
+        run = freshness = None
     with existing_store(workspace) as store:
         project = workspace.project_name or _only_project(workspace, store, target)
         if project is None:
             return gate(None, names)
         with store.reading(project, target) as ledger:
-            return gate(ledger, names, run)
-
-
-def _last_run(workspace: Workspace) -> Invocation | None:
-    # An orchestrator may ask from a machine that has never run dbt.
-    path = workspace.target_path / "run_results.json"
-    return read_results(path) if path.exists() else None
+            return gate(ledger, names, run, freshness)
 
 
 def _only_project(workspace: Workspace, store: Store, target: str) -> str | None:

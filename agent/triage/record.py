@@ -158,6 +158,8 @@ class _Recorder:
         self._ledger.forget_nodes(gone)
 
     def _guards(self, node: Node) -> list[str]:
+        if node.kind == "exposure":
+            return list(node.depends_on)
         warns = node.config.get("severity") == "warn"
         is_stop = node.kind == "test" and self.placement.ruling(node, warned=warns).tier is Tier.STOP
         return self.placement.subjects(node) if is_stop else []

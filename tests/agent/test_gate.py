@@ -64,7 +64,7 @@ def test_a_misspelt_or_unbuilt_model_is_held(shop):
     shop.record(select=["stg_orders"])
 
     assert "Did you mean stg_orders?" in shop.cli("gate", "stg_order").out
-    assert held(shop, "fct_revenue") == {"not_recorded"}
+    assert held(shop, "fct_revenue") == held(shop, "board_deck") == {"not_recorded"}
 
 
 def test_another_target_has_its_own_gate(shop):
@@ -88,6 +88,17 @@ def test_an_exposure_is_held_by_a_run_that_was_not_triaged(shop):
     assert held(shop, "board_deck") == {"not_recorded"}
 
 
+def test_a_stale_source_that_was_not_triaged_shuts_the_gate_and_a_fresh_one_does_not(shop):
+    shop.record()
+    shop.freshness({"raw.orders": "pass"})
+    assert not held(shop)
+
+    shop.freshness({"raw.orders": "error"})
+    assert held(shop, "fct_revenue") == {"not_recorded"}
+    shop.triage()
+    assert "not_recorded" not in held(shop, "fct_revenue") and not held(shop, "dim_customers")
+
+
 @pytest.mark.parametrize("check", [PAUSE, "not_null_stg_orders_amount"])
 def test_a_failure_that_was_not_triaged_holds_what_it_may_affect(shop, check):
     shop.record()
@@ -108,13 +119,14 @@ def test_arguments_that_are_not_text_give_no_traceback(shop):
         assert done.exit_code == 2 and "UTF-8" in done.err
 
 
-def test_a_rebuilt_model_waits_for_its_stop_tests(shop):
+def test_a_rebuilt_model_and_its_exposure_wait_for_its_stop_tests(shop):
+    shop.exposure("order_report", "fct_orders")
     shop.record()
     shop.record(command="run")
-    assert held(shop, "fct_orders") == {"not_tested"}
+    assert held(shop, "fct_orders") == held(shop, "order_report") == {"not_tested"}
 
     shop.record(command="test", after=timedelta(minutes=1))
-    assert not held(shop)
+    assert not held(shop) and not held(shop, "order_report")
 
 
 def test_a_skipped_test_does_not_release_held_data(shop):

@@ -28,6 +28,7 @@ class Run:
 class NodeState:
     node: str
     label: str
+    # Of a Stop test, the nodes that it judges. Of an exposure, those that it reads.
     guards: list[str]
     ran_at: datetime | None = None
     passed_at: datetime | None = None
