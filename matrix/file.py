@@ -1,18 +1,15 @@
 """Reads a matrix file, and finds places in it."""
 
 import json
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.constructor import RoundTripConstructor
-
 from ..errors import MacError
+from .astyped import read_as_typed
 from .checks import FORMS, Matrix
-from .yamlfile import line_of, read_limited, validate
+from .yamlfile import line_of, validate
 
 Keys = tuple[str | int, ...]
 
@@ -24,7 +21,7 @@ class Blocked(MacError):
 
 
 def read_matrix(path: Path) -> Matrix:
-    content = _content(path)
+    content = read_as_typed(path)
     for keys, problem in _slips(content):
         raise MacError(f"{path}, line {line_of(content, keys)}: {problem}")
     matrix = validate(Matrix, content, path)
@@ -43,7 +40,7 @@ def read_matrix(path: Path) -> Matrix:
 def place(path: Path, *keys: str | int) -> str:
     """`file, line N`, for the start of an error. A matrix that was built in code has no lines."""
     with suppress(MacError):
-        return f"{path}, line {line_of(_content(path), keys)}"
+        return f"{path}, line {line_of(read_as_typed(path), keys)}"
     return str(path)
 
 
@@ -55,40 +52,6 @@ def json_schema() -> str:
         usual = schema["$defs"][name]["enum"]
         schema["$defs"][name] = {"anyOf": [{"enum": usual}, {"type": "string", "pattern": "[^a-z]"}]}
     return json.dumps(schema, indent=2) + "\n"
-
-
-def _content(path: Path) -> Any:
-    reader = YAML()
-    reader.Constructor = _AsTyped
-    return read_limited(path, reader.load)
-
-
-class _AsTyped(RoundTripConstructor):
-    """Keeps as text what YAML would respell: the id 1.10, the code 007, the flag TRUE, the country NO."""
-
-    def scalar(self, node: Any) -> Any:
-        with suppress(ValueError):
-            value = json.loads(node.value)
-            if json.dumps(value) == node.value:
-                return value
-        return node.value
-
-    def flatten_mapping(self, node: Any) -> Any:
-        """Inside { }, YAML reads `max: 1,000` as `max: 1` and a key `000`. The number is put together again."""
-        pairs: list[Any] = []
-        for key, value in node.value:
-            last = pairs[-1][1] if pairs and node.flow_style else None
-            adjoins = last and last.end_mark.index + 1 == key.start_mark.index and value.value == ""
-            if last and adjoins and re.fullmatch(r"\S*\d,\d{3}(\.\d+)?", f"{last.value},{key.value}"):
-                last.value, last.end_mark = f"{last.value},{key.value}", key.end_mark
-            else:
-                pairs.append((key, value))
-        node.value = pairs
-        return super().flatten_mapping(node)
-
-
-for _tag in ("bool", "int", "float", "timestamp"):
-    _AsTyped.add_constructor(f"tag:yaml.org,2002:{_tag}", _AsTyped.scalar)
 
 
 def _slips(content: Any, keys: Keys = ()) -> Iterator[tuple[Keys, str]]:
@@ -112,4 +75,4 @@ def _slips(content: Any, keys: Keys = ()) -> Iterator[tuple[Keys, str]]:
 
 def _is_tail(mapping: Any, key: Any) -> bool:
     """Inside { }, what follows a comma becomes a key with no value."""
-    return bool(mapping.fa.flow_style()) and not str(key).isidentifier()
+    return mapping.is_flow and not str(key).isidentifier()

@@ -20,7 +20,7 @@ MAX_DEPTH = 50
 MAX_VALUES = 100_000
 MAX_PROBLEMS_SHOWN = 5
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -32,7 +32,7 @@ def read_yaml(path: Path) -> Any:
 
 def read_dbt_yaml(path: Path) -> Any:
     """One of dbt's own files, as dbt reads it: YAML 1.1, and of a repeated key the last one counts."""
-    return read_limited(path, lambda content: yaml.load(content, _LOADER))
+    return read_limited(path, lambda content: yaml.load(content, LOADER))
 
 
 def validate(model: type[Model], content: Any, path: Path) -> Model:
@@ -87,12 +87,16 @@ def read_limited(path: Path, load: Callable[[bytes], Any]) -> Any:
         raise MacError(_unreadable(path, error)) from None
 
 
+def given_twice(path: Path, mark: Any, key: object) -> str:
+    return f"{_place(path, mark)}: `{key}` is given twice. Keep one of them."
+
+
 def _check_limits(content: bytes, path: Path) -> None:
     """Counts on the parser's events, so nothing is built from a file that is past a limit."""
     values = 0
     sizes: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []
-    for event in yaml.parse(content, _LOADER):
+    for event in yaml.parse(content, LOADER):
         if isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, values))
             # Until it closes, an alias to it would hold itself without end.
@@ -119,7 +123,7 @@ def _unreadable(path: Path, error: Exception) -> str:
     mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
     if isinstance(error, DuplicateKeyError):
         key = re.search(r'duplicate key "(.*?)"', problem or "")
-        return f"{_place(path, mark)}: `{key[1] if key else '<<'}` is given twice. Keep one of them."
+        return given_twice(path, mark, key[1] if key else "<<")
     if mark:
         context = getattr(error, "context", None)
         return (

@@ -85,6 +85,9 @@ def test_answers_are_keyed_by_the_first_day_of_their_period(read):
         ("not_null: []", "it is empty"),
         ("accepted_values: {column: c, values: [null]}", "it is empty"),
         ("tier: go", "says nothing"),
+        ("unique: a, unique: b", "`unique` is given twice"),
+        ("when: !is_open , unique: a", "`!` starts a tag"),
+        ("expect: {{ x }}", "a key must be plain text"),
         ("swing: {value: v, date: d, period: mnth, max: 1}", "Did you mean `month`?"),
         (f"known_answer: {{{ANSWER}, answers: {{2024-01-15: 1}}}}", "no month starts on 2024-01-15"),
         (f"known_answer: {{{ANSWER}, answers: {{2024-01: 1, 2024-01-01: 2}}}}", "given twice"),
@@ -102,3 +105,12 @@ def test_a_slip_is_refused_with_its_line_and_mend(read, check, says):
 def test_an_id_is_used_once(read):
     with pytest.raises(MacError, match="line 4: the id c1 is already used on line 3"):
         read(f"id: C1, {CELL}, unique: a", f"id: c1, {CELL}, unique: b")
+
+
+def test_a_merge_fills_in_the_keys_that_a_check_lacks(read):
+    text = f"model: m\nchecks:\n  - &a {{id: a, {CELL}, unique: x}}\n  - {{id: b, <<: *a, unique: y}}\n"
+
+    assert [(check.id, check.scope, check.unique) for check in read(text=text).checks] == [
+        ("a", "row", ("x",)),
+        ("b", "row", ("y",)),
+    ]
