@@ -2,6 +2,7 @@
 
 import pytest
 
+from mac_agent.agent.drafting.fixtures import make_fixtures
 from mac_agent.agent.drafting.forms import compile_matrix
 from mac_agent.agent.drafting.proof import prove_quickly
 from support.sql_subject import subject_of_sql
@@ -210,3 +211,57 @@ def test_a_rule_that_other_data_would_meet_is_never_laid_to_the_model(tmp_path, 
 
     assert draft.status in ("proven", "unproven")
     assert not draft.counterexample, draft.reason
+
+
+def joined_by_name(folder, x, joins, check):
+    """`USING` names no table, so each side of the join has to be found."""
+    sources = {
+        "stays": "stay_id ward_code fee_amount",
+        "wards": "ward_code daily_rate",
+        "bills": "bill_id stay_id amount",
+    }
+    tests = [
+        *((table, "unique", names.split()[0], {}) for table, names in sources.items()),
+        *((table, "not_null", name, {}) for table, names in sources.items() for name in names.split()),
+        ("stays", "relationships", "ward_code", {"to": "wards", "field": "ward_code"}),
+        ("bills", "relationships", "stay_id", {"to": "stays", "field": "stay_id"}),
+    ]
+    models = {"gold": f"select stay_id, {x} as x from db.main.stays {joins}"}
+    subject = subject_of_sql(folder, check, models=models, sources=sources, tests=tests)
+    return prove_quickly(subject, compile_matrix(subject))[0]
+
+
+BILLED = "(select stay_id, sum(amount) as billed from db.main.bills group by 1) as b using (stay_id)"
+BUGS_OF_USING = {
+    "fan-out": ("1", f"left join <|{BILLED}|db.main.bills using (stay_id)|>", {"unique": ["stay_id"]}),
+    "null from a join": (
+        "daily_rate - <|coalesce(billed, 0)|billed|>",
+        f"join db.main.wards using (ward_code) left join {BILLED}",
+        FILLED,
+    ),
+    "inner join": (
+        "coalesce(billed, 0)",
+        f"<|left||> join {BILLED}",
+        {"scope": "aggregate", "compare": {"value": "count(*)", "to": "stays"}},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", BUGS_OF_USING)
+def test_a_join_with_using_is_judged_as_one_with_on(tmp_path, name):
+    x, joins, check = BUGS_OF_USING[name]
+
+    right, wrong = (joined_by_name(tmp_path, version(x, at), version(joins, at), check) for at in (0, 1))
+
+    assert (right.status, wrong.status) == ("proven", "finding"), (right.reason, wrong.reason)
+
+
+def test_rows_meet_across_a_join_with_using_that_no_test_speaks_of(tmp_path):
+    sources = {"stays": "id ward", "wards": "ward floor"}
+    models = {"gold": "select id, floor from db.main.stays join db.main.wards using (ward)"}
+    subject = subject_of_sql(tmp_path, models=models, sources=sources)
+
+    with make_fixtures(subject, []) as fixtures:
+        [(rows, stays)] = fixtures.connection.sql("select count(*), count(distinct id) from gold").fetchall()
+
+    assert rows == stays > 10
