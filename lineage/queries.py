@@ -50,8 +50,10 @@ def _is_cte(table: exp.Table) -> bool:
 
 
 class Queries:
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, about: str | None = None) -> None:
+        """SQL with no node of its own, such as a drafted test, is taken to be `about` that model."""
         self.project = project
+        self._above = project.upstream([about]) if about else set[str]()
         self._trees: dict[str, exp.Query] = {}
         # Why each text failed. Finding out can be slow, and each rule of an audit would ask again.
         self._failed: dict[str, str] = {}
@@ -117,14 +119,18 @@ class Queries:
         # The search path decides a bare name, and is not in the artifacts.
         if not table.db and len({_bare(node.schema) for node in found}) > 1:
             return None
+        if len(found) == 1:
+            return found[0]
         # Where a source is declared over a table that a model builds, the model has the lineage.
-        # Among sources and seeds that share a table, the reader has said which it means.
+        # Among sources and seeds that share a table, the reader has said which it means, or else the models have.
         return min(
             found,
             key=lambda node: (
                 node.identifier != table.name,
                 node.kind in ("source", "seed"),
                 not reader or node.id not in reader.depends_on,
+                node.id not in self._above,
+                node.id not in self._read,
                 node.kind == "source",
             ),
             default=None,
@@ -133,9 +139,13 @@ class Queries:
     def builder(self, node_id: str) -> Node | None:
         """The model or snapshot that builds a source's table, if this project does."""
         node = self.project.nodes[node_id]
+        found = self.standing_for(node) if node.kind == "source" else node
+        return found if found is not node and found.kind not in ("source", "seed") else None
+
+    def standing_for(self, node: Node) -> Node:
+        """The node that its table's name is read as, which is another where several share the table."""
         table = TableName(node.database or "", node.schema or "", node.identifier or "")
-        found = self.node_named(table) if node.kind == "source" else None
-        return found if found and found.kind not in ("source", "seed") else None
+        return self.node_named(table) or node
 
     def tables(self, query: exp.Expr) -> Iterator[tuple[exp.Table, Node]]:
         for table in query.find_all(exp.Table):
@@ -180,6 +190,10 @@ class Queries:
             for node in self.project.nodes.values()
             if node.is_ephemeral and (name := getattr(node, attribute))
         }
+
+    @cached_property
+    def _read(self) -> set[str]:
+        return {each for node in self.project.nodes.values() if node.is_data for each in node.depends_on}
 
     @cached_property
     def _files(self) -> dict[str, Node]:

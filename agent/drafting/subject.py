@@ -20,7 +20,7 @@ def load_subject(workspace: Workspace, matrix_path: Path, progress: Progress = s
         model = project.find(matrix.model)
     except MacError as error:
         raise MacError(f"{matrix_path}: {error}") from None
-    queries = Queries(project)
+    queries = Queries(project, about=model.id)
     lineage = ColumnLineage(project, queries)
     return Subject(
         matrix, matrix_path, workspace.project_dir, project, model, queries, lineage, workspace.settings

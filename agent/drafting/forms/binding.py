@@ -65,7 +65,8 @@ def find_relation(name: str, subject: Subject) -> Node:
     node = subject.project.find(name)
     if not node.is_data:
         raise MacError(f"{name} holds no rows. Name a model, seed, snapshot or source.")
-    return node
+    # A source is often declared over a seed's table. On fixtures they must still be one table.
+    return subject.queries.standing_for(node) if node.kind in ("source", "seed") else node
 
 
 def held_name(name: str, node: Node, subject: Subject) -> str:
