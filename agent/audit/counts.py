@@ -12,6 +12,7 @@ from ...lineage.queries import Unreadable
 from ...lineage.templates import column, query, relation, sql
 from ...tools.warehouse.base import Unreachable, WarehouseError
 from ..investigate.replay import Replay
+from ..wording import rows_of
 from .rows import RowLogic
 from .scene import Scene
 from .tested import key_of
@@ -57,7 +58,7 @@ def row_counts(scene: Scene, node: Node) -> Verdict:
         counts = [sql("(select count(*) from _t as t)", t=table) for table in tables if table]
         named = [exp.alias_(each, f"n{at}") for at, each in enumerate(counts)]
         rows, bronze, *kept = map(int, scene.warehouse.query(replay.over(exp.select(*named), {}))[0])
-    says = f"{rows:,} rows against {bronze:,} in {parent.label}"
+    says = f"{rows_of(rows)} against {bronze:,} in {parent.label}"
     says += f", {kept[0]:,} after the dedup" if kept else ""
     return passed(says) if rows == (kept[0] if kept else bronze) else failed(says)
 

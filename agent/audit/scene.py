@@ -110,7 +110,9 @@ class Scene:
         with suppress(Unseen):
             tree = self.logic(node).tree
             is_bare = {key for key, part in tree.args.items() if part} == {"expressions", "from_"}
-            is_bare = is_bare and tree.selects == [exp.Star()] and not tree.find(exp.Subquery)
+            # Constants may stand beside the star, such as the name of the connection that it came from.
+            read = [each for each in tree.selects if each.find(exp.Star, exp.Column)]
+            is_bare = is_bare and read == [exp.Star()] and not tree.find(exp.Subquery)
             return is_bare and any(map(self.is_silver, readers))
         return False
 

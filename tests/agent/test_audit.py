@@ -113,8 +113,9 @@ def test_an_intermediate_model_may_join_filter_and_aggregate(shop):
     assert not [rule for rule, node in results(shop) if node == "int_x" and rule.startswith("silver")]
 
 
-def test_a_bare_copy_is_judged_through_its_reader(shop):
-    shop.model("staging/stg_tmp", f"select * from {RAW}")
+@pytest.mark.parametrize("columns", ["*", "*, cast('eu' as text) as region"])
+def test_a_bare_copy_is_judged_through_its_reader(shop, columns):
+    shop.model("staging/stg_tmp", f"select {columns} from {RAW}")
     shop.model("staging/stg_x", "select order_id from {{ ref('stg_tmp') }}")
 
     found = results(shop)
