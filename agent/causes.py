@@ -25,6 +25,9 @@ _NEXT_STEPS = {
     Kind.TEST_CHANGED: "Review the test {origin}: revert it, or bring the data up to it.",
     Kind.UNKNOWN: "Look at what fails in {origin}, and follow it upstream with `mac-agent lineage`.",
 }
+# A seed has no loader to ask.
+_SEED_STEP = "Review the last edit to the seed {origin}; mend or revert it, then build again."
+_BLAME_A_LOADER = (Kind.DUPLICATE_ROWS, Kind.EXTRA_ROWS, Kind.VALUE_SHIFT, Kind.RESTATED_HISTORY)
 
 
 def same_cause(one: Cause, other: Cause) -> bool:
@@ -38,4 +41,6 @@ def same_cause(one: Cause, other: Cause) -> bool:
 def next_step(cause: Cause, origin: str) -> str:
     if origin.startswith(DEAD_RUN):
         return "Read the end of dbt's log: `dbt parse` shows a parse error, `dbt debug` a lost connection."
+    if cause.kind in _BLAME_A_LOADER and (cause.origin or "").startswith("seed."):
+        return _SEED_STEP.format(origin=origin)
     return _NEXT_STEPS[cause.kind].format(origin=origin, column=cause.column or "the values")

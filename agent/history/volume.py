@@ -29,6 +29,8 @@ class Volume:
     excess: float = 0
     # How many loads the growth is from.
     loads: int = 1
+    # The rows by which it falls short of the usual count or growth.
+    shortfall: float = 0
 
 
 def judge_volume(past: Past, rows: int, at: datetime, zone: tzinfo) -> Volume:
@@ -62,16 +64,16 @@ def judge_volume(past: Past, rows: int, at: datetime, zone: tzinfo) -> Volume:
         strength *= 1 if rows == 0 or (like[1:] and len(set(like)) == 1) else 0.7
     usual = f"{median(like):,.0f}"
     excess = (value - max(like)) * loads if direction > 0 and strength > 0.5 else 0
+    shortfall = (median(like) - value) * loads if direction < 0 else 0
     if not accumulates:
         steady = len(set(like)) == 1 and like[0] == last
         says = moved if steady else f"{moved}, where {day or 'a run'} has about {usual}"
-        return Volume(direction, strength, says, caveat=caveat, excess=excess)
+        return Volume(direction, strength, says, caveat=caveat, excess=excess, shortfall=shortfall)
     says = f"grew by {rows_of(rows - last)}" if rows > last else "got no new rows"
     stalled = rows == last and min(like) > 0
     says = f"{says}{f' in {loads} loads' if loads > 1 else ''}, where {day or 'a run'} adds about {usual}"
-    return Volume(
-        -1 if stalled else direction, max(strength, 0.85 * stalled), says, stalled, caveat, excess, loads
-    )
+    direction, strength = (-1, max(strength, 0.85)) if stalled else (direction, strength)
+    return Volume(direction, strength, says, stalled, caveat, excess, loads, shortfall)
 
 
 def deviation(

@@ -45,6 +45,16 @@ class Scene:
         )
         return any(each and column in self.lineage.origins(each) for each in tested)
 
+    def refers(self, column: Column, parent: str) -> bool:
+        """Whether a relationships test holds a copy of the column to something made from that node."""
+        tests = self.project.downstream([column.node]) & self.project.downstream([parent])
+        tested = (
+            self.tested_column(test, test.test.attached)
+            for test in map(self.project.nodes.__getitem__, tests)
+            if test.test and test.test.generic == "relationships" and test.test.attached
+        )
+        return any(each and column in self.lineage.origins(each) for each in tested)
+
     def tested_column(self, test: Node, subject: str) -> Column | None:
         return self.lineage.column(subject, test.test.column) if test.test and test.test.column else None
 

@@ -11,7 +11,7 @@ from ...lineage.templates import column, query, relation, sql
 from ...tools.warehouse.base import WarehouseError
 from ..history.lenses import Lens, can_profile, lenses_of
 from ..history.past import Past
-from ..history.profile import MAX_ROWS, Profile
+from ..history.profile import MAX_ROWS, ColumnProfile, Profile
 from ..history.scans import take_profiles
 from ..history.survey import Survey
 from ..history.volume import Volume, deviation, judge_volume
@@ -158,6 +158,14 @@ class Shift:
             return any(name in churn for churn in known)
         # No two good builds could be laid over each other, so the table is rewritten as a matter of course.
         return True if len(self.history) > 2 else None
+
+    def steps(self, name: str) -> list[tuple[ColumnProfile, ColumnProfile]]:
+        """A column before and after each good load."""
+        return [
+            (was.profile.columns[name], now.profile.columns[name])
+            for was, now in self.past.steps()
+            if was.profile and now.profile and name in was.profile.columns and name in now.profile.columns
+        ]
 
     def edit_strength(self, name: str) -> float:
         churns = self.churns(name)

@@ -150,15 +150,18 @@ def _in_words(name: str, before: Sequence[exp.Expr], after: Sequence[exp.Expr], 
 
 def _join_in_words(gone: Sequence[exp.Expr], added: Sequence[exp.Expr], dialect: str) -> str:
     def other(join: exp.Expr) -> str:
-        table = join.this.name if isinstance(join.this, exp.Table) else join.this.alias
-        return table.removeprefix(EPHEMERAL_PREFIX) or "a subquery"
+        table = join.this.find(exp.Table)
+        name = table.name.removeprefix(EPHEMERAL_PREFIX) if table else ""
+        return name if name and table is join.this else f"a subquery{name and f' of {name}'}"
 
     def kind(join: exp.Expr) -> str:
         return (join.text("side") or join.text("kind") or "inner").lower()
 
-    if not gone or not added or other(gone[0]) != other(added[0]):
+    if not gone or not added:
         return f"a join to {other((added or gone)[0])} was {'added' if added else 'removed'}"
     was, now = gone[0], added[0]
+    if other(was) != other(now):
+        return f"it joins {other(now)} in place of {other(was)}"
     if kind(was) != kind(now):
         return f"the {kind(was)} join to {other(now)} is now {kind(now)}"
     before, after = (

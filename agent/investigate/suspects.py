@@ -54,6 +54,8 @@ class Suspect:
     whole_rows: bool = False
     # Its undo would clear the failure whatever had brought it about, as dropping orphans does.
     is_symptom: bool = False
+    # Another fault that would look just the same, as a sentence. With one, nothing can confirm this.
+    doubt: str | None = None
     # Its SQL changed though its code did not.
     is_recompiled: bool = False
     # Where the usual one for its kind would mislead.

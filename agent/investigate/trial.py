@@ -299,8 +299,10 @@ class Court:
             candidates = gaps if is_sum else [*gaps, baseline.failures]
             for gap in candidates if abs(size) >= _TELLING_COUNT else ():
                 if any(math.isclose(gap, each, rel_tol=1e-4 if is_sum else 0) for each in scaled):
-                    whole = f"the whole gap of {number(gap)} in {self.case.check.label}"
-                    sized = f"The change in {what}, {number(abs(size))}, is {whole}"
+                    label = self.case.check.label
+                    is_gap = math.isclose(gap, self.case.failure.gap or gap, rel_tol=1e-4)
+                    match = f"the whole gap of {number(gap)} in" if is_gap else "a figure reported by"
+                    sized = f"The change in {what}, {number(abs(size))}, is {match} {label}"
                     return replace(trial, sized=True, says=trial.says if trial.cleared else sized)
         return trial
 

@@ -85,7 +85,7 @@ def decide(case: Case, trials: Sequence[Trial], *, may_confirm: bool) -> tuple[C
 
 
 def _is_proven(case: Case, winner: Trial, rivals: Sequence[Trial]) -> bool:
-    if winner.suspect.strength < STRONG or not (winner.cleared or winner.sized):
+    if winner.suspect.strength < STRONG or winner.suspect.doubt or not (winner.cleared or winner.sized):
         return False
     strong = [trial for trial in rivals if trial.suspect.strength >= STRONG and prior(case, trial.suspect)]
     if winner.precision and winner.precision > Precision.BATCH and not winner.suspect.is_symptom:

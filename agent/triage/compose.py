@@ -72,7 +72,7 @@ def compose(group: Sequence[Verdict], investigator: Investigator) -> Finding:
     path = (
         max((_path(each.case, cause.origin) for each in group[:_FAILURES_CITED]), key=len) if winner else ()
     )
-    step = (winner and winner.suspect.next_step) or next_step(cause, origin) + _kept_in(leader, book)
+    step = ((winner and winner.suspect.next_step) or next_step(cause, origin)) + _kept_in(leader, book)
     confirm = (winner and winner.suspect.shown_by) or _failing_rows(leader)
     finding = Finding(
         cause=cause,
@@ -113,6 +113,8 @@ def _explanation(group: Sequence[Verdict], winner: Trial, book: Book) -> list[Cl
     if not claims and failure.what != "freshness" and origin not in (failure.check, *failure.subjects):
         says = f"This lies upstream of {failure.label}, but {_why_unproven(group[0].case, winner)}"
         claims.append(book.add(says, origin))
+    if winner.suspect.doubt:
+        claims.append(book.add(winner.suspect.doubt, origin))
     return claims
 
 
@@ -197,7 +199,8 @@ def _kept_in(verdict: Verdict, book: Book) -> str:
         return ""
     below = case.scene.project.downstream([cause.origin])
     kept = [node for node in case.ancestors if node.id in below and node.materialized == "incremental"]
-    if not kept:
+    # A table that has drifted is already to be built afresh.
+    if not kept or (verdict.winner and verdict.winner.suspect.next_step and kept[0].id == cause.origin):
         return ""
     book.add(f"{kept[0].label} is incremental", kept[0].id)
     return f" {kept[0].label} is incremental, so may need a backfill."

@@ -70,16 +70,17 @@ def _rescaled(shift: Shift, lens: Lens, was: ColumnProfile) -> Suspect | None:
         was.squares / was.numbers * ratio**2,
         rel_tol=min(0.01, abs(ratio - 1) / 20) if exact else 0.5,
     )
-    if (
-        ratio
-        and uniform
-        and (_is_far(ratio) or (exact and abs(ratio - 1) > 0.02 and shift.churns(name) is not True))
-    ):
+    # Among values that lie close together, such as rates, only their spread shows that one alone has moved.
+    is_slight = exact and abs(ratio - 1) > 0.02 and shift.churns(name) is not True
+    is_slight = is_slight and math.isclose(
+        _spread(old.columns[name]), _spread(was), rel_tol=0.01, abs_tol=1e-6
+    )
+    if ratio and uniform and (_is_far(ratio) or is_slight):
         factor = ratio if exact else _nearest_unit(ratio)
         means = f"its mean went from {number(was.mean)} to {number(old.columns[name].mean)}"
         says = f"{name} in {shift.label} is {_times(ratio)} what it was: {means}"
         undo = shift.mended(
-            name, sql("_x / _f", x=x, f=float(f"{factor:.6g}")), None, f"{name} divided by {number(factor)}"
+            name, sql("_x / _f", x=x, f=float(f"{factor:.6g}")), None, f"{name} {_undone(factor)}"
         )
         return _suspect(
             shift, lens, says, 0.95 if _is_far(ratio) else 0.85, _summing(shift, lens, None), undo
@@ -89,7 +90,8 @@ def _rescaled(shift: Shift, lens: Lens, was: ColumnProfile) -> Suspect | None:
     batch = new.columns[name]
     ratio = batch.mean / was.mean
     # One huge row can move a batch's mean; a change of unit moves its smallest values too.
-    moved_whole = ratio < 0 or _spread(batch) <= 2.5 * _spread(was) + 0.1
+    end_stayed = batch.floor == was.floor if ratio > 1 else batch.ceiling == was.ceiling
+    moved_whole = ratio < 0 or (not end_stayed and _spread(batch) <= 2.5 * _spread(was) + 0.1)
     if ratio and _is_far(ratio) and moved_whole and _distance(was, batch) > (4 if abs(ratio) > 1 else 1):
         factor = _nearest_unit(ratio)
         says = f"{_batch_mean(shift, lens, was)}: {_times(ratio)} as much"
@@ -97,7 +99,7 @@ def _rescaled(shift: Shift, lens: Lens, was: ColumnProfile) -> Suspect | None:
             name,
             sql("_x / _f", x=x, f=factor),
             shift.is_new,
-            f"the new rows' {name} divided by {number(factor)}",
+            f"the new rows' {name} {_undone(factor)}",
         )
         batch_out = shift.without(shift.is_new, "the new rows", Precision.BATCH)
         # A few rows of a long-tailed column can be ten times the mean by chance.
@@ -156,8 +158,7 @@ def _outliers(shift: Shift, lens: Lens, was: ColumnProfile, now: ColumnProfile) 
     count = shift.count(odd)
     says = f"{lens.name} is far {size} than it has ever been in {rows_of(count) if count else 'some rows'} of {shift.label}"
     undos = [
-        shift.mended(lens.name, sql("_x / _f", x=x, f=f), odd, f"those values divided by {number(f)}")
-        for f in factors
+        shift.mended(lens.name, sql("_x / _f", x=x, f=f), odd, f"those values {_undone(f)}") for f in factors
     ]
     strength = 0.85 if beyond > 2 or shift.edited(lens.name) else 0.55
     return _suspect(
@@ -176,6 +177,11 @@ def _drifted(shift: Shift, lens: Lens, was: ColumnProfile) -> Suspect | None:
         return None
     if _distance(was, batch) < 5 or abs(batch.mean / was.mean - 1) < 0.2:
         return None
+    # A running number, or any trend, lies as far from the mean of all rows on good days.
+    for before, after in shift.steps(lens.name)[-1:]:
+        added = after.numbers - before.numbers
+        if added > 0 and math.isclose(batch.mean, (after.total - before.total) / added, rel_tol=0.1):
+            return None
     says = _batch_mean(shift, lens, was)
     undo = shift.without(shift.is_new, "the new rows", Precision.BATCH)
     return _suspect(
@@ -219,6 +225,14 @@ def _nearest_unit(ratio: float) -> float:
         units, key=lambda each: abs(math.log(abs(ratio) / each[0])) + (0.4 if math.log10(each[1]) % 1 else 0)
     )
     return math.copysign(factor, ratio)
+
+
+def _undone(factor: float) -> str:
+    if factor == -1:
+        return "negated"
+    return (
+        f"divided by {number(factor)}" if abs(factor) > 1 else f"multiplied by {number(round(1 / factor, 6))}"
+    )
 
 
 def _times(ratio: float) -> str:

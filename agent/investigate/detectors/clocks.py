@@ -35,11 +35,7 @@ def clock_suspects(shift: Shift, lens: Lens) -> Iterator[Suspect]:
 
 def _out_of_range(shift: Shift, lens: Lens, was: ColumnProfile, now: ColumnProfile) -> Suspect | None:
     assert lens.seconds and was.latest is not None
-    advances = [
-        after.latest - before.latest
-        for before, after in _steps(shift, lens)
-        if after.latest and before.latest
-    ]
+    advances = _advances(shift, lens)
     reach = (3 * max(advances) + 2 * _DAY if advances else 45 * _DAY) * shift.loads
     if now.latest is not None and now.latest > was.latest + reach:
         odd = sql("_t > _top", t=lens.seconds, top=was.latest + reach)
@@ -81,19 +77,26 @@ def _batch_moved(shift: Shift, lens: Lens, was: ColumnProfile) -> Suspect | None
     assert lens.seconds and was.latest is not None
     usual = [
         (after.time_total - before.time_total) / (after.times - before.times) - before.latest
-        for before, after in _steps(shift, lens)
+        for before, after in shift.steps(lens.name)
         if after.times > before.times and before.latest
     ]
-    if len(usual) < 2 or shift.loads > 1:
+    if len(usual) < 2 or shift.loads > 1 or not (advances := _advances(shift, lens)):
         return None
     batch = new.columns[lens.name]
     offset = batch.time_total / batch.times - was.latest
+    advance = (batch.latest or was.latest) - was.latest
+    # The mean of a few times spread over a day wanders by itself.
+    wander = max(_HOUR / 2, 0.4 * min(abs(advance), _DAY) / batch.times**0.5)
+    _, strength = deviation(usual, offset, floor=wander)
+    moved, end_moved = offset - median(usual), advance - median(advances)
     cut = was.latest + min(min(usual), 0) * 3 - 3 * _DAY
+    # A wrong clock moves the end of a batch as it does the mean. Late rows move only the mean.
+    if strength and abs(end_moved) < -moved / 4 and shift.was and shift.was.watermarks_held.get(lens.name):
+        cut = was.latest
+    elif abs(end_moved - moved) < abs(moved) / 2 and max(advances) - min(advances) < max(usual) - min(usual):
+        moved = end_moved
     late = sql("_new and _t < _cut", new=is_new, t=lens.seconds, cut=cut)
     backdated = shift.count(late) or 0
-    # The mean of a few times spread over a day wanders by itself.
-    advance = abs((batch.latest or was.latest) - was.latest)
-    _, strength = deviation(usual, offset, floor=max(_HOUR / 2, 0.4 * min(advance, _DAY) / batch.times**0.5))
     if 0 < backdated < 0.8 * batch.times and min(usual) > -_DAY:
         # A date that lies ahead, such as a due date, does not say to which period a row belongs.
         if was.latest > shift.at.timestamp() + _DAY:
@@ -105,7 +108,6 @@ def _batch_moved(shift: Shift, lens: Lens, was: ColumnProfile) -> Suspect | None
         return _suspect(shift, lens, Kind.RESTATED_HISTORY, says, 0.6, shift.without(late, "those rows"))
     if not strength:
         return None
-    moved = offset - median(usual)
     says = f"{lens.name} in the {rows_of(new.rows)} newly loaded into {shift.label} is about {_by(moved)} than usual"
     undos = _moved_back(shift, lens, moved, is_new), shift.without(is_new, "the new rows", Precision.BATCH)
     # A load that was cut short at either end has lost its latest or its earliest times.
@@ -147,22 +149,17 @@ def _batch_means(shift: Shift, lens: Lens) -> list[float]:
     """The mean time of each good batch, and then of the new one."""
     means = [
         (after.time_total - before.time_total) / (after.times - before.times)
-        for before, after in _steps(shift, lens)
+        for before, after in shift.steps(lens.name)
         if after.times > before.times
     ]
     batch = shift.new.columns.get(lens.name) if shift.new else None
     return [*means, batch.time_total / batch.times] if batch and batch.times else []
 
 
-def _steps(shift: Shift, lens: Lens) -> list[tuple[ColumnProfile, ColumnProfile]]:
-    return [
-        (was.profile.columns[lens.name], now.profile.columns[lens.name])
-        for was, now in shift.past.steps()
-        if was.profile
-        and now.profile
-        and lens.name in was.profile.columns
-        and lens.name in now.profile.columns
-    ]
+def _advances(shift: Shift, lens: Lens) -> list[float]:
+    """How far each good load moved the latest time."""
+    steps = shift.steps(lens.name)
+    return [after.latest - before.latest for before, after in steps if after.latest and before.latest]
 
 
 def _moved_back(shift: Shift, lens: Lens, moved: float, where: exp.Expr | None) -> Undo:

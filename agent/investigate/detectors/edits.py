@@ -13,12 +13,14 @@ from ....lineage.templates import query
 from ....tools.store.ledger import Code
 from ...findings import Kind
 from ...history.remember import FAMILY, changed_settings, family
+from ...wording import rows_of
 from ..scene import Case, Scene
 from ..sql_diff import Difference, compare_sql
 from ..suspects import Precision, Suspect, Undo
 
 # What compiling writes into SQL by itself: the time of the run, and its id.
 _VOLATILE = re.compile(r"\d{4}-\d\d-\d\d[ T\d:.+Z-]*|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_MACRO_CALL = re.compile(r"\{\{-?\s*(?!(ref|source|config|var|env_var)\b)[\w.]+\(")
 
 
 def model_suspect(scene: Scene, node: Node, was: Code, now: Code) -> Suspect | None:
@@ -51,7 +53,9 @@ def model_suspect(scene: Scene, node: Node, was: Code, now: Code) -> Suspect | N
             node.id, Kind.LOGIC_CHANGE, says, 0.7, undos=_reverting(scene, node, old), whole_rows=True
         )
     differences = compare_sql(old, new, scene.project.dialect)
-    kind, telling, effect = _effect(scene, node, differences)
+    kind, telling, effect = _intake(scene, node, old, new, now, differences) or _effect(
+        scene, node, differences
+    )
     what = "SQL" if edited else "compiled SQL"
     says = f"The {what} of {node.label} changed{effect}{f': {telling.says}' if telling else ''}"
     return Suspect(
@@ -65,7 +69,19 @@ def model_suspect(scene: Scene, node: Node, was: Code, now: Code) -> Suspect | N
         ),
         whole_rows=True,
         is_recompiled=not edited,
+        next_step=_where_to_look(node, kind, telling, edited=edited),
     )
+
+
+def _where_to_look(node: Node, kind: Kind, telling: Difference | None, *, edited: bool) -> str | None:
+    """SQL can change while the model's file does not, and multiply rows in a join that lies elsewhere."""
+    if not edited:
+        return f"Nobody edited {node.label}: check the vars and environment that it reads."
+    if kind is Kind.JOIN_FANOUT and telling and telling.part != "join":
+        return f"Restore the grain in {node.label} that a later join needs."
+    if kind is Kind.LOGIC_CHANGE and _MACRO_CALL.search(node.raw_code):
+        return f"Review {node.label} and the macros that it calls; mend or revert, then build again."
+    return None
 
 
 def suspect_tests(case: Case, has_history: bool) -> Iterator[Suspect]:
@@ -116,6 +132,24 @@ def _predecessor(case: Case) -> Code | None:
         if code.config.get(FAMILY) == wanted
     ]
     return max(same, key=lambda code: code.at, default=None)
+
+
+def _intake(
+    scene: Scene, node: Node, old: exp.Query, new: exp.Query, now: Code, differences: list[Difference]
+) -> tuple[Kind, Difference, str] | None:
+    """An edit to which rows an incremental model takes in changes no full build, only the stored table."""
+    if node.materialized != "incremental":
+        return None
+    before, after = (from_scratch(each, node.id, scene.queries) for each in (old, new))
+    if before != after:
+        return None
+    past = scene.history.of(node.id, now.at)
+    # An edit that broke the build left the table as it was.
+    if not (built := [each for each in (*past.good, *past.since) if each.at >= now.at]):
+        return None
+    if (missed := (_count(scene, node, after) or 0) - built[-1].rows) > 0:
+        return Kind.ROWS_FILTERED, differences[0], f", and it is {rows_of(missed)} short of a full build"
+    return Kind.LOGIC_CHANGE, differences[0], ""
 
 
 def _effect(scene: Scene, node: Node, differences: list[Difference]) -> tuple[Kind, Difference | None, str]:

@@ -81,11 +81,12 @@ def batch_suspects(case: Case, shift: Shift) -> Iterator[Suspect]:
     yield Suspect(
         shift.node.id,
         Kind.NEW_VALUE if codes else Kind.VALUE_SHIFT,
-        f"The latest load of {shift.label}, {rows_of(count)}, brings the bad {names}",
+        f"The failures involve {names} in the latest load of {shift.label}, {rows_of(count)}",
         0.2,
         column=read[0].name if len(read) == 1 else None,
         shown_by=shift.counting(latest),
         undos=(shift.without(latest, "the latest load", Precision.BATCH),),
+        next_step=f"Compare the failing rows with the latest load of {shift.label}.",
     )
 
 

@@ -91,7 +91,7 @@ def key_suspects(case: Case, shift_of: Callable[[str], Shift | None], found: lis
     for link, count in unmatched:
         short = [each for each in suspects if each.node == link.parent.node.id and each.kind in _SHORT]
         if not any(each.strength > 0.5 for each in short) and (
-            cut := _cut_short(link, count) or _left_alone(link, count)
+            cut := _cut_short(link, count) or _made_up(link, count, short) or _left_alone(link, count)
         ):
             suspects.append(cut)
             short = [cut]
@@ -175,8 +175,10 @@ def _points_at_key(link: Link, case: Case) -> bool:
         by_day = any(parent.lenses[name].family == "time" for _, name in link.pairs)
         return not (by_day and parent.now.rows > child.now.rows)
     # A log of changes repeats its key, which a model then makes unique.
-    return (parent.was or parent.now).is_unique(link.parent_key) or case.scene.is_tested(
-        Column(parent.node.id, link.parent_key), "unique", among=case.ancestors
+    return (
+        (parent.was or parent.now).is_unique(link.parent_key)
+        or case.scene.is_tested(Column(parent.node.id, link.parent_key), "unique", among=case.ancestors)
+        or case.scene.refers(Column(child.node.id, link.key), parent.node.id)
     )
 
 
@@ -195,6 +197,22 @@ def _cut_short(link: Link, count: int) -> Suspect | None:
         return None
     says = f"{parent.label} stops short: {rows_of(count)} of {link.child.label} name {link.parent_key} values just past its last"
     return Suspect(parent.node.id, Kind.MISSING_ROWS, says, 0.7, shown_by=link.counting(), whole_rows=True)
+
+
+def _made_up(link: Link, count: int, short: Sequence[Suspect]) -> Suspect | None:
+    """A light load may be a quiet day, unless the keys that find no match are about as many as it lacks."""
+    parent = link.parent
+    if not (short and parent.volume and 0 < (lacks := parent.volume.shortfall) <= 2 * count):
+        return None
+    names = [column(name) for name, _ in link.pairs]
+    keys = query("select distinct _key from _rows as unmatched", key=names, rows=link.unmatched())
+    counting = query("select count(*) from _keys as absent", keys=keys)
+    absent = parent.scene.probes.count(counting) or 0
+    if not lacks / 2 <= absent <= 2 * lacks:
+        return None
+    named = f"{counted(absent, f'{link.parent_key} value')} that {link.child.label} has"
+    says = f"{parent.label} {parent.volume.says}, and lacks {named}"
+    return Suspect(parent.node.id, Kind.MISSING_ROWS, says, 0.6, shown_by=keys, whole_rows=True)
 
 
 def _left_alone(link: Link, count: int) -> Suspect | None:
@@ -229,6 +247,7 @@ def _orphans(link: Link, count: int, case: Case, *, explained: bool) -> Iterator
             link.counting(),
             undos,
             is_symptom=True,
+            next_step=f"Restore {link.parent_key} in {parent.label}, or rekey {child.label} to match.",
         )
         return
     if (
@@ -265,4 +284,19 @@ def _orphans(link: Link, count: int, case: Case, *, explained: bool) -> Iterator
             undos,
             sizes,
             is_symptom=True,
+            doubt=f"{parent.label} may instead have loaded short" if _may_lack_rows(link) else None,
         )
+
+
+def _may_lack_rows(link: Link) -> bool:
+    """A load can lose a few rows unseen, unless its ids count up and skip no more than they did."""
+    was, now = link.parent.was, link.parent.now
+    if not (was and now) or link.parent.unchanged or link.child.edited(link.key):
+        return False
+    return not any(
+        each.gaps is not None
+        and name in was.columns
+        and was.is_unique(name)
+        and each.gaps == was.columns[name].gaps
+        for name, each in now.columns.items()
+    )

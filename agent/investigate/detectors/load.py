@@ -27,6 +27,9 @@ def volume_suspects(shift: Shift) -> Iterator[Suspect]:
         yield _whole(shift, Kind.STALE_SOURCE, says, 0.85)
     elif lost and not (volume.direction < 0 and volume.strength >= lost.strength):
         yield lost
+    elif lost and lost.sizes and shift.new and not shift.old_rows_move:
+        # The new rows hide a part of the loss from the row count.
+        yield replace(lost, strength=volume.strength)
     elif volume.direction < 0:
         yield replace(
             _whole(shift, Kind.MISSING_ROWS, says, volume.strength), sizes=lost.sizes if lost else {}

@@ -45,7 +45,7 @@ def null_suspects(shift: Shift, lens: Lens) -> Iterator[Suspect]:
         strength = 0.8 if excess > 4 or shift.churns(lens.name) is False else 0.35
         if shift.is_new and not shift.edited(lens.name):
             odd = sql("_odd and _new", odd=odd, new=shift.is_new)
-    undos = [shift.without(odd, f"the rows with no {lens.name}")]
+    undos = [shift.without(odd, f"the rows that lack {lens.name}")]
     if lens.family in ("number", "text", "time") and nulls < now.rows:
         filler = query("select max(_x) from _t", x=lens.value, t=shift.table)
         undos.append(
@@ -133,10 +133,13 @@ def _new_category(
     counts = {
         profile.columns[lens.name].distinct for profile in shift.history if lens.name in profile.columns
     }
+    # Digits that are kept as text, and to which no good load has added, are codes like any other.
+    is_amount = was.is_number and not (lens.family == "text" and len(counts) == 1 and shift.history[2:])
     # A new number among numbers, or a new id, is more often growth, a shifted value or an orphan.
-    strength = 0.35 if len(counts) > 2 else 0.45 if was.is_number or was.is_time or lens.is_key else 0.85
-    undos = [shift.without(odd, "the rows that hold it")]
-    for rank in range(0 if was.is_number or lens.is_key else min(was.distinct, _GUESSES)):
+    is_word = not (was.is_time or lens.is_key or is_amount)
+    strength = 0.35 if len(counts) > 2 else 0.45 if not is_word else 0.6 if was.is_number else 0.85
+    undos = [shift.without(odd, "those rows")]
+    for rank in range(0 if is_amount or lens.is_key else min(was.distinct, _GUESSES)):
         known = query(
             "select _x from _t where _x is not null and not _odd group by _x order by count(*) desc, _x limit 1 offset _k",
             x=lens.value,

@@ -1,5 +1,6 @@
 """Sets a load against the table's own older rows, which can show what no stored profile does."""
 
+import math
 from collections.abc import Iterator
 from datetime import timedelta
 from itertools import product
@@ -23,14 +24,19 @@ _MAX_SEGMENTS = 40
 _DAYS = 15
 # A segment that should have this many rows in a load has none by chance once in 3,000 times.
 _EXPECTED_ROWS = 8
-# The segments whose new rows' mean lies over five standard errors, and 5%, from that of their old rows.
+# Where nearly all recent values are gone, the column names a batch or a period and has merely moved on.
+_MAX_LOST_SHARE = 0.8
+# The segments whose new rows all have the other sign, or whose mean lies over five standard errors, and 5%,
+# from that of their old rows.
 _MOVED = (
-    "select * from (select _code as mac_segment, "
+    "select *, case when signs = -1 then -1 else latest / usual end as ratio from (select _code as mac_segment, "
+    "avg(case when _old then sign(_x) end) * avg(case when not _old then sign(_x) end) as signs, "
     "avg(case when _old then _x end) as usual, stddev_samp(case when _old then _x end) as spread, "
     "count(case when _old then _x end) as had, avg(case when not _old then _x end) as latest, "
     "count(case when not _old then _x end) as got from _t group by _code) as segments "
     "where had >= 5 and usual <> 0 and latest <> 0 and abs(latest - usual) > 0.05 * abs(usual) "
-    "and (latest - usual) * (latest - usual) * had * got > 25 * spread * spread * (had + got)"
+    "and (signs = -1 and got >= 3 "
+    "or (latest - usual) * (latest - usual) * had * got > 25 * spread * spread * (had + got))"
 )
 
 
@@ -64,8 +70,8 @@ def _moved_segments(shift: Shift, pairs: list[tuple[Lens, Lens]]) -> Iterator[Su
     ]
     tallies = [
         query(
-            "select _n as place, count(*) as segments, sum(got) as n, min(latest / usual) as low, "
-            "max(latest / usual) as high from _moved as moved",
+            "select _n as place, count(*) as segments, sum(got) as n, min(ratio) as low, "
+            "max(ratio) as high from _moved as moved",
             n=place,
             moved=each,
         )
@@ -78,12 +84,13 @@ def _moved_segments(shift: Shift, pairs: list[tuple[Lens, Lens]]) -> Iterator[Su
     place, segments, rows, low, high = max(found, key=lambda row: max(abs(row[3] - 1), abs(row[4] - 1)))
     (amount, code), odd = pairs[place], moved[place]
     ratio = " to ".join(dict.fromkeys(number(round(each, 2)) for each in (low, high)))
+    how = "has the opposite sign" if low == high == -1 else f"is {ratio} times its usual"
     says = (
-        f"{amount.name} is {ratio} times its usual for {counted(segments, f'{code.name} value')}, "
+        f"{amount.name} {how} for {counted(segments, f'{code.name} value')}, "
         f"in {rows_of(int(rows))} newly loaded into {shift.label}"
     )
     factor = query(
-        "select max(usual / latest) from _odd as odd where mac_segment = _code", odd=odd, code=code.value
+        "select max(1 / ratio) from _odd as odd where mac_segment = _code", odd=odd, code=code.value
     )
     among = code.value.isin(query=query("select mac_segment from _odd as odd", odd=odd))
     undo = shift.mended(
@@ -92,7 +99,14 @@ def _moved_segments(shift: Shift, pairs: list[tuple[Lens, Lens]]) -> Iterator[Su
         exp.and_(shift.is_new, among),
         "those values scaled back",
     )
-    yield Suspect(shift.node.id, Kind.VALUE_SHIFT, says, 0.65, amount.name, odd, (undo,))
+    means = query(
+        "select _code, _new as is_new, avg(_x) as mean from _t group by 1, 2 order by 1, 2",
+        code=code.value,
+        new=shift.is_new,
+        x=_number(amount),
+        t=shift.table,
+    )
+    yield Suspect(shift.node.id, Kind.VALUE_SHIFT, says, 0.65, amount.name, means, (undo,))
 
 
 def _lost_segments(shift: Shift, codes: list[Lens]) -> Iterator[Suspect]:
@@ -106,22 +120,21 @@ def _lost_segments(shift: Shift, codes: list[Lens]) -> Iterator[Suspect]:
         return
     lost = [
         query(
-            "select _n as place, _code as segment, count(*) as had from _t where not _older group by _code "
+            "select _code as segment, count(*) as had from _t where not _older group by _code "
             "having count(case when not _old then 1 end) = 0 and count(*) >= _enough",
-            n=place,
             code=exp.cast(code.value, "text"),
             t=shift.table,
             older=before.is_old,
             old=shift.watermark.is_old,
-            enough=_EXPECTED_ROWS * recent / shift.new.rows,
+            enough=math.ceil(_EXPECTED_ROWS * recent / shift.new.rows),
         )
-        for place, code in enumerate(codes)
+        for code in codes
     ]
-    tally = (
-        "select place, count(*) as segments, sum(had) as had from _lost as lost group by 1 order by 3 desc, 1"
-    )
-    if found := shift.scene.probes.row(query(tally, lost=union_all(lost))):
-        place, segments, had = found
+    tally = "select _n as place, count(*) as segments, sum(had) as had from _lost as lost"
+    tallies = union_all([query(tally, n=place, lost=each) for place, each in enumerate(lost)])
+    found = [row for row in shift.scene.probes.all(tallies) if row[1] and row[2] <= _MAX_LOST_SHARE * recent]
+    if found:
+        place, segments, had = max(found, key=lambda row: (row[2], -row[0]))
         says = (
             f"{shift.label} got no new rows for {counted(segments, f'{codes[place].name} value')}, "
             f"which made up {had / recent:.0%} of its recent loads"
