@@ -11,7 +11,9 @@ from .progress import say
 
 
 def draft_tests(
-    matrix: Annotated[Path, typer.Argument(metavar="MATRIX", help="The model's matrix, a YAML file.")],
+    matrix: Annotated[
+        Path, typer.Argument(metavar="MATRIX", help="A matrix file, or a model whose matrix is in matrix/.")
+    ],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the diff, and write nothing.")] = False,
     strict: Annotated[
         bool, typer.Option("--strict", help="Fail if a cell has neither a check nor a reason.")

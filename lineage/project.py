@@ -143,7 +143,7 @@ class Project:
         return self.nodes[node].label if node in self.nodes else node
 
     def find(self, name: str) -> Node:
-        """The model, seed, snapshot or source that a person means by a name, label or unique id."""
+        """The model, seed, snapshot or source that a person means by a name, label, unique id or file."""
         if name in self.nodes:
             return self.nodes[name]
         wanted = name.lower()
@@ -152,6 +152,7 @@ class Project:
             [node for node in data if node.label.lower() == wanted]
             or [node for node in data if node.name.lower() == wanted and node.latest]
             or [node for node in data if (node.identifier or "").lower() == wanted]
+            or [node for node in self.nodes.values() if node.kind in ("model", "seed") and node.path == name]
         )
         found = [node for node in found if node.package == self.name] or found
         if len(found) == 1:

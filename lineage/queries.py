@@ -147,6 +147,10 @@ class Queries:
         table = TableName(node.database or "", node.schema or "", node.identifier or "")
         return self.node_named(table) or node
 
+    def as_read(self, node: Node) -> Node:
+        """A seed that only loads a source's table has no lineage of its own. Whoever names it means the source."""
+        return self.standing_for(node) if node.kind == "seed" and node.id not in self._read else node
+
     def tables(self, query: exp.Expr) -> Iterator[tuple[exp.Table, Node]]:
         for table in query.find_all(exp.Table):
             if node := self.node_for(table):

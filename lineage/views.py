@@ -13,6 +13,7 @@ from ..errors import MacError
 from .columns import Column, ColumnLineage
 from .drawing import Edge, T, mermaid, printable, tree
 from .project import Node, Project
+from .queries import Queries
 
 _COMPLETE = {"complete": True}
 
@@ -36,6 +37,7 @@ def view(lineage: ColumnLineage, subject: str | None) -> "ProjectView | NodeView
     if subject is None:
         return ProjectView(lineage)
     node, name = _split(lineage.project, subject)
+    node = Queries(lineage.project).as_read(node)
     return NodeView(lineage, node.id) if name is None else ColumnView(lineage, _column(lineage, node, name))
 
 

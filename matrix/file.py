@@ -1,6 +1,7 @@
 """Reads a matrix file, and finds places in it."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -35,6 +36,10 @@ def read_matrix(path: Path) -> Matrix:
             )
         first[check.id.lower()] = line
     return matrix
+
+
+def usual_path(project_dir: Path, model: str) -> Path:
+    return project_dir / "matrix" / (re.sub(r"[^\w.-]", "_", model) + ".yaml")
 
 
 def place(path: Path, *keys: str | int) -> str:

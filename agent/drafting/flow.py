@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ...errors import MacError
 from ...matrix.checks import Standing
+from ...matrix.file import usual_path
 from ...prompts import load_prompt
 from ...tools.claude import Claude, NoAnswer
 from ...tools.workspace import PROJECT_FILE, Workspace
@@ -35,6 +36,7 @@ def draft_tests(
         raise MacError(
             f"{workspace.project_dir} has no {PROJECT_FILE} to write tests beside. Point --project-dir at the project."
         )
+    matrix_path = _meant(matrix_path, workspace)
     subject = load_subject(workspace, matrix_path, progress)
     drafts = compile_matrix(subject)
     remembered, memory = read_memory(memory_path(matrix_path)), Memory()
@@ -55,6 +57,15 @@ def draft_tests(
     if not dry_run:
         apply(plan.changes, subject.project_dir)
     return Outcome(subject, proof, plan, tuple(review.suggestions), dry_run, has_key=claude is not None)
+
+
+def _meant(path: Path, workspace: Workspace) -> Path:
+    """The other commands take a model's name, so one is taken here for its matrix."""
+    if path.is_file() or not str(path).isidentifier():
+        return path
+    if not (usual := usual_path(workspace.project_dir, path.name)).is_file():
+        raise MacError(f"There is no matrix at {path} or {usual}. Start one: mac-agent init-matrix {path}")
+    return usual
 
 
 def _claude(workspace: Workspace, questions: int) -> Claude | None:

@@ -53,7 +53,8 @@ def trace(workspace: Workspace, model: str, assignment: str, progress: Progress)
         value = value[1:-1]
 
     def needs(project: Project) -> set[str]:
-        return {each for each in project.downstream([project.find(model).id]) if project.nodes[each].is_data}
+        start = Queries(project).as_read(project.find(model))
+        return {each for each in project.downstream([start.id]) if project.nodes[each].is_data}
 
     with open_project(workspace, needs=needs, progress=progress) as opened:
         placement = Placement(opened.project, workspace.settings)
@@ -70,7 +71,7 @@ class _Tracer:
         self._made_from: dict[Column, list[Column]] = defaultdict(list)
 
     def run(self, model: str, key: str, value: str) -> list[Stop]:
-        node = self._project.find(model)
+        node = self._queries.as_read(self._project.find(model))
         if not (start := self._lineage.column(node.id, key)):
             names = list(self._lineage.step(node.id).outputs)
             mend = next(

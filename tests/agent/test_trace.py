@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from support.lab import sources
@@ -119,3 +121,20 @@ def test_a_value_stays_text_and_mistakes_name_the_mend(lab):
     assert set(fates(traced(lab, "fct_sales", "ref=x' or '1'='1"))) == {"absent"}
     assert "Did you mean sale_id?" in run_cli("trace", "fct_sales", "sale=1", *here).err
     assert run_cli("trace", "fct_sales", "1", *here).exit_code == 2
+
+
+def test_a_seed_that_loads_a_source_is_followed_as_that_source(labs):
+    declared = {"sources": [{"name": "till", "schema": "main", "tables": [{"name": "raw_sales"}]}]}
+    lab = labs(
+        {
+            "seeds/raw_sales.csv": "id\n1\n",
+            "models/sources.yml": json.dumps(declared),
+            "models/sales.sql": "select id from {{ source('till', 'raw_sales') }}",
+        }
+    )
+    lab.dbt("seed")
+    lab.dbt("run")
+
+    assert list(traced(lab, "raw_sales", "id=1")) == ["till.raw_sales", "sales"]
+    for name in ("raw_sales", "seeds/raw_sales.csv"):
+        assert "└── sales" in run_cli("lineage", name, "--project-dir", lab.folder).out
