@@ -17,6 +17,12 @@ def init_matrix(
         Path | None,
         typer.Option("--output", help="Where to write it; - for stdout. Default: matrix/<model>.yaml."),
     ] = None,
+    grain: Annotated[
+        str,
+        typer.Option(
+            "--grain", metavar="COLUMNS", help="Its key, if no test says it: a,b. Rows are compared by it."
+        ),
+    ] = "",
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
     project_dir: ProjectDir = None,
     profiles_dir: ProfilesDir = None,
@@ -33,6 +39,7 @@ def init_matrix(
         Workspace.locate(project_dir, profiles_dir, target, target_path, state),
         model,
         path,
+        grain=[name.strip() for name in grain.split(",") if name.strip()],
         force=force,
         progress=say,
     )
@@ -47,6 +54,8 @@ def init_matrix(
             "Existing tests placed: {existing}. Checks to review: {proposed}. Left out: {left_out}. "
             "Undecided cells: {undecided}.".format(path=started.path, **started.counts)
         )
+        if not started.grain:
+            print("No key is known, so little can be compared. If it has one, add: --grain COLUMNS --force")
         print(f"{first}, then run: mac-agent draft-tests {shlex.quote(str(started.path))}")
     else:
         print(started.text, end="")

@@ -46,6 +46,11 @@ def _compared(name: str, value: exp.Expr, lookups: Lookups, when: exp.Expr | Non
         kept = all_of([when, *conditions])
         return Proposal(scope, Basis.SOURCE, rule, {"when": text_of(kept, subject), **form} if kept else form)
 
+    if all(
+        isinstance(each, exp.Cast | exp.DataType | exp.Null)
+        for each in value.walk(prune=lambda each: isinstance(each, exp.DataType))
+    ):
+        value = exp.Null()
     if _is_constant(value):
         rule = f"{name} is {text_of(value, subject)}{where}."
         constant = proposal(Scope.COLUMN, rule, {"expect": text_of(_equals(column, value), subject)})
@@ -157,7 +162,7 @@ def _worked_out(name: str, value: exp.Expr, lookups: Lookups) -> Proposal:
             "no tested key pairs its rows with a parent's" if not keys else "it is part of the key"
         )
     values = {f"key_{n}": lookups.columns[each] for n, each in enumerate(keys[0], 1)}
-    rows = restated(lookups.block, {**values, "expected": value}, facts, subject)
+    rows = restated(lookups.block, {**values, "expected": value}, facts, subject, counted=False)
     actual, expected = exp.column(name, "built"), exp.column("expected", "parents")
     kind = kind_of(exp.column(name), subject.model, subject)
     is_number = kind.is_number or (kind is Kind.UNKNOWN and rows.find(exp.Sum, exp.Avg, exp.Div))
@@ -182,6 +187,7 @@ def _worked_out(name: str, value: exp.Expr, lookups: Lookups) -> Proposal:
 def _drawn_from(name: str, value: exp.Expr, lookups: Lookups) -> Proposal | None:
     """The least that can be said of a value from one input: some row or group of the parent gives it."""
     block, inputs = lookups.block, inputs_of(value)
+    is_flag = lookups.subject.model.columns.get(name, "").lower().startswith("bool")
     while isinstance(value, exp.Column) and isinstance(inner := block.inputs[value.table].source, Block):
         if value.name not in inner.columns or inner.deduplicated or block.deduplicated:
             break
@@ -196,6 +202,9 @@ def _drawn_from(name: str, value: exp.Expr, lookups: Lookups) -> Proposal | None
     for key in block.deduplicated if inputs == inputs_of(*block.deduplicated) else ():
         if block is lookups.block and (ours := lookups.in_model(key)) and is_known(theirs := flat.value(key)):
             pairs[ours] = theirs
+    # Some row of the parent is true and some row false, whatever becomes of a flag.
+    if is_flag and len(pairs) == 1:
+        return None
     if not is_known(*pairs.values()) or any(map(aggregates, pairs.values())):
         return None
     found = lookups.finds(Lookup(flat, tuple(pairs), tuple(pairs.values()), flat.where))

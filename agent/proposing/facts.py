@@ -1,6 +1,5 @@
 """What is sure of a block's rows, given its SQL and the tests on what it reads."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from sqlglot import exp
@@ -122,8 +121,8 @@ class Facts:
         return isinstance(tree, exp.Literal | exp.Boolean | exp.Count)
 
     def _tested(self, node: Node | None, form: str) -> list[tuple[str, ...]]:
-        def held(node: Node) -> Iterator[tuple[str, ...]]:
-            for names in tested(node, form, self._subject):
-                yield tuple(map(self._spelling.held, names))
-
-        return list(held(node)) if node else []
+        found = list(tested(node, form, self._subject)) if node else []
+        # A grain that the user gives is as good as its tests, which will be drafted with the rest.
+        if node is self._subject.model and (grain := self._subject.matrix.grain):
+            found[:0] = [grain] if form == "unique" else [(name,) for name in grain]
+        return [tuple(map(self._spelling.held, names)) for names in found]

@@ -1,11 +1,12 @@
 """`init-matrix`: load the project, outline the model's matrix, write it."""
 
-import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ...errors import MacError
 from ...lineage.project import Project
+from ...matrix.file import usual_path
 from ...tools.workspace import Workspace
 from ..compiled import Progress, load_project, silent
 from ..drafting.stamp import is_drafted
@@ -22,6 +23,7 @@ class Started:
     path: Path | None
     text: str
     counts: dict[str, int]
+    grain: tuple[str, ...]
 
 
 def init_matrix(
@@ -29,6 +31,7 @@ def init_matrix(
     name: str,
     path: Path | None = None,
     *,
+    grain: Sequence[str] = (),
     force: bool = False,
     progress: Progress = silent,
 ) -> Started:
@@ -43,9 +46,9 @@ def init_matrix(
         raise MacError(
             f"{model.label} is a {model.kind}, and a matrix is for a model. Name a model that reads it."
         )
-    outline = outline_of(model, project, workspace.settings)
+    outline = outline_of(model, project, workspace.settings, grain)
     text = page_of(outline)
-    path = path or workspace.project_dir / "matrix" / (re.sub(r"[^\w.-]", "_", model.label) + ".yaml")
+    path = path or usual_path(workspace.project_dir, model.label)
     if path != STDOUT:
         _write(path, text, force)
     repeated = sum(bool(check.test) for check in outline.checks)
@@ -57,7 +60,7 @@ def init_matrix(
         "undecided": len(undecided(outline)),
         "systems_to_name": list(outline.records.values()).count("TODO"),
     }
-    return Started(model.label, None if path == STDOUT else path, text, counts)
+    return Started(model.label, None if path == STDOUT else path, text, counts, outline.grain)
 
 
 def _write(path: Path, text: str, force: bool) -> None:

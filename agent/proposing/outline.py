@@ -1,7 +1,8 @@
 """Gathers what a model's tests and SQL say into a first matrix."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from ...matrix.tiers import tier_of_test
 from ...settings import Settings
 from ..classify.placement import Placement
 from ..drafting.forms import compile_check
+from ..drafting.forms.binding import held_name
 from ..drafting.suite import Subject
 from .blocks import Block, Input, block_of
 from .columns import column_checks
@@ -30,12 +32,14 @@ from .ties import ties
 from .wording import all_of, name_of, text_of
 
 
-def outline_of(model: Node, project: Project, settings: Settings) -> Outline:
-    placement, queries = Placement(project, settings), Queries(project)
+def outline_of(model: Node, project: Project, settings: Settings, grain: Sequence[str] = ()) -> Outline:
+    placement, queries = Placement(project, settings), Queries(project, about=model.id)
     matrix = Matrix(model=model.label, layer=placement.layer(model.id))
     subject = Subject(
         matrix, Path(), Path(), project, model, queries, ColumnLineage(project, queries), settings
     )
+    held = tuple(dict.fromkeys(held_name(name, model, subject) for name in grain))
+    subject = replace(subject, matrix=matrix.model_copy(update={"grain": held}))
     outline = Outline(name_of(model, subject), str(matrix.layer), model.description)
     facts = Facts(subject)
     derived: list[Proposal | Remark]
@@ -111,7 +115,7 @@ def _rule(form: dict[str, Any]) -> str:
         return f"Each {form['accepted_values']['column']} is a listed value."
     if "references" in form:
         return f"Each {form['references']['column']} is in {form['references']['to']}."
-    return "The condition holds."
+    return f"No row breaks `{form['expect'].removeprefix('coalesce(').removesuffix(', true)')}`."
 
 
 def _read_by(proposal: Proposal, subject: Subject) -> set[str] | None:

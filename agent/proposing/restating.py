@@ -13,12 +13,18 @@ from .facts import Facts
 from .wording import all_of, table_of
 
 
-def restated(block: Block, values: Mapping[str, exp.Expr], facts: Facts, subject: Subject) -> exp.Select:
-    """The block's rows with only these values, and only the joins that bear on them. Raises Unreadable."""
+def restated(
+    block: Block, values: Mapping[str, exp.Expr], facts: Facts, subject: Subject, *, counted: bool = True
+) -> exp.Select:
+    """The block's rows with only these values, and only the joins that bear on them. Raises Unreadable.
+
+    Unless the rows are `counted`, a left join that could only repeat them is left out.
+    """
+    counted = counted or block.group is not None
     used = [*values.values(), *block.where, *(block.group or ())]
     kept = []
     for name, each in reversed(block.inputs.items()):
-        if not each.outer or name in inputs_of(*used) or not facts.is_lookup(block, name):
+        if not each.outer or name in inputs_of(*used) or (counted and not facts.is_lookup(block, name)):
             kept.insert(0, name)
             used += each.on
     if not is_known(*used):
@@ -37,7 +43,15 @@ def restated(block: Block, values: Mapping[str, exp.Expr], facts: Facts, subject
             each: source.columns.get(each) or (exp.column(each, source.rest) if source.rest else UNKNOWN)
             for each in read
         }
-        return restated(source, inner, facts, subject).subquery(name)
+        first = source.inputs[source.first].source
+        is_bare = len(source.inputs) == 1 and not source.where and source.group is None
+        if (
+            is_bare
+            and isinstance(first, Node)
+            and all(value == exp.column(each, source.first) for each, value in inner.items())
+        ):
+            return table_of(first, subject, name)
+        return restated(source, inner, facts, subject, counted=counted).subquery(name)
 
     dialect = subject.project.dialect
     shown = [exp.alias_(value, identifier(name, dialect)) for name, value in values.items()]

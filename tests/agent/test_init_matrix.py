@@ -34,6 +34,10 @@ MODELS = {
     "fanned": f"select l.id, l.deposit, f.fee from {LOANS} l left join {FEES} f on l.id = f.loan_id",
     "clocked": f"select id, random() as luck, now() as seen, sum(deposit) over (order by id) as run from {LOANS}",
     "stacked": f"select id from {LOANS} union all select id from {FEES}",
+    "keyless": f"select id + 0 as loan, state = 'back' as is_back, null::date as unset from {LOANS} where id > 1",
+    "wide": f"with fees as (select * from {FEES}) select l.id, l.deposit + fees.fee as due from {LOANS} l "
+    f"left join fees on fees.id = l.id left join {FEES} other on other.fee = l.deposit",
+    "shelves": "select id as shelf_id, width from {{ source('seeded', 'raw_shelves') }}",
     "growing": f"{{{{ config(materialized='incremental') }}}} select id, deposit from {LOANS}",
 }
 STATES = {"accepted_values": {"arguments": {"values": ["out", "back", "lost", "NO", "007", "a, b: #c"]}}}
@@ -49,7 +53,8 @@ SCHEMA = {
                 },
                 {"name": "fees", "columns": [KEY]},
             ],
-        }
+        },
+        {"name": "seeded", "schema": "main", "tables": [{"name": "raw_shelves", "columns": [KEY]}]},
     ],
     "models": [
         {
@@ -75,9 +80,10 @@ create table raw.fees as from (values
 
 @pytest.fixture(scope="module")
 def lab(labs):
-    lab = labs({"models/schema.yml": json.dumps(SCHEMA), **{f"models/{n}.sql": s for n, s in MODELS.items()}})
-    lab.sql(ROWS)
-    assert lab.dbt("build").exit_code == 0
+    files = {"models/schema.yml": json.dumps(SCHEMA), "seeds/raw_shelves.csv": "id,width\n1,80\n"}
+    lab = labs(files | {f"models/{n}.sql": s for n, s in MODELS.items()})
+    lab.sql(f"{ROWS}; create table raw_shelves as select 1 as id, 80 as width")
+    assert lab.dbt("build", "--exclude", "raw_shelves").exit_code == 0
     return lab
 
 
@@ -86,9 +92,9 @@ def run(lab, *args):
         return CliRunner().invoke(app, args, catch_exceptions=False)
 
 
-def started(lab, model, system="Till"):
+def started(lab, model, system="Till", *flags):
     path = lab.folder / "matrix" / f"{model}.yaml"
-    run(lab, "init-matrix", model, "--force")
+    run(lab, "init-matrix", model, "--force", *flags)
     path.write_text(path.read_text().replace(": TODO", f": {system}"))
     return path
 
@@ -200,3 +206,39 @@ def test_a_file_is_never_replaced_without_force(lab, tmp_path):
         run(lab, "init-matrix", "daily", "--output", str(path))
 
     assert path.read_text() == "mine"
+
+
+def test_a_stated_grain_pairs_rows_that_no_test_does(lab):
+    path = lab.folder / "matrix" / "keyless.yaml"
+    assert "--grain" in run(lab, "init-matrix", "keyless").stdout
+    assert not any(check.compare and check.scope == "column" for check in read_matrix(path).checks)
+    assert "Each is_back is one that" not in path.read_text()
+
+    matrix = read_matrix(path := started(lab, "keyless", "Till", "--grain", "LOAN"))
+
+    assert matrix.grain == ("loan",)
+    (flag,) = [check.compare for check in matrix.checks if check.compare and check.compare.value == "is_back"]
+    assert flag.by == ("loan",)
+    assert [check.expect for check in matrix.checks if check.basis == "absolute"] == ["unset IS NULL"]
+    assert failing(lab, drafts_of(lab, path)) == []
+    with pytest.raises(MacError, match="Did you mean `loan`"):
+        run(lab, "init-matrix", "keyless", "--grain", "laon", "--force")
+
+
+def test_a_restated_column_has_only_the_joins_that_it_needs(lab):
+    path = started(lab, "wide", "Till", "--grain", "id")
+
+    (restated,) = [check.sql for check in read_matrix(path).checks if check.sql]
+    assert (restated.count("LEFT JOIN"), restated.count("SELECT")) == (1, 2)
+    assert failing(lab, drafts_of(lab, path)) == []
+
+
+def test_a_source_over_a_seeds_table_is_proven_and_written_as_the_source(lab):
+    own = lab.copy()
+    path = started(own, "shelves")
+
+    checks = json.loads(run(own, "draft-tests", str(path), "--format", "json").stdout)["checks"]
+
+    assert {check["status"] for check in checks} == {"proven"}
+    written = "".join(each.read_text() for each in own.folder.glob("tests/mac/shelves/*.sql"))
+    assert "source('seeded', 'raw_shelves')" in written and "ref('raw_shelves')" not in written
