@@ -25,7 +25,7 @@ _FAMILIES = {
 _POSTGRES_OTHER = re.compile(
     r".*\]|jsonb?|xml|bytea|interval.*|point|line|lseg|box|path|polygon|circle|(.*\.)?(geo(metry|graphy).*|vector)"
 )
-_KEY_NAME = re.compile(r"(^|_)(id|key|no|num|seq|sk|pk)$|[a-z]Id$|^ID$|_(ID|KEY)$")
+_KEY_NAME = re.compile(r"(?i:(^|_)(id|key|no|num|seq|sk|pk))$|[a-z]Id$")
 
 _COMMON = {
     "hash": f"abs(hash(_x) % {HASH_RANGE})",

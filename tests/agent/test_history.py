@@ -5,6 +5,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from mac_agent.agent.history.lenses import Lens
 from mac_agent.agent.history.past import Past, Reading
 from mac_agent.agent.history.profile import Profile
 from mac_agent.agent.history.volume import judge_volume
@@ -198,3 +199,9 @@ def test_a_table_of_the_same_size_is_profiled_again_if_a_value_or_a_name_changes
             for build in ledger.builds("source.lab.raw.payments", 9)
         )
     assert same.same_content(first) and not changed.same_content(same)
+
+
+def test_a_key_is_known_by_its_name_in_either_letter_case():
+    keys, others = ["order_no", "ORDER_NO", "CUSTOMER_SK", "ID", "orderId"], ["paid", "PAID", "CASINO"]
+
+    assert [name for name in keys + others if Lens(name, "integer", "duckdb").is_key] == keys
