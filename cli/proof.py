@@ -12,6 +12,7 @@ from ..agent.drafting.suite import Draft, Status
 from .grid import grid
 
 _COLOURS = {Status.PROVEN: "green", Status.FINDING: "red", Status.REJECTED: "red", Status.MANUAL: ""}
+_MISSES_SHOWN = 20
 
 
 def print_outcome(outcome: Outcome) -> None:
@@ -22,15 +23,18 @@ def print_outcome(outcome: Outcome) -> None:
         print(outcome.diff)
     console.print(grid(subject.model.label, outcome.tests_by_cell, subject.matrix.cells()))
     console.print(_proof_table(outcome))
+    # One bug often breaks many checks on the same rows.
+    titles: dict[tuple[str, ...], list[str]] = {}
     for draft in proof.drafts:
         if draft.counterexample:
-            title = "Finding" if draft.status is Status.FINDING else "In doubt"
-            _section(
-                console,
-                f"{title} {draft.check.id}: {draft.check.rule}".removesuffix(": "),
-                _counterexample(draft),
-            )
-    _section(console, "Bugs that this suite would miss", proof.mutants.survivors)
+            word = "Finding" if draft.status is Status.FINDING else "In doubt"
+            title = f"{word} {draft.check.id}: {draft.check.rule}".removesuffix(": ")
+            titles.setdefault(tuple(_counterexample(draft)), []).append(title)
+    for lines, each in titles.items():
+        _section(console, "\n".join(each), lines)
+    missed, more = proof.mutants.survivors[:_MISSES_SHOWN], len(proof.mutants.survivors) - _MISSES_SHOWN
+    rest = [f"... and {more} more, in --format json"] * (more > 0)
+    _section(console, "Bugs that this suite would miss", [*missed, *rest])
     _section(
         console,
         "Checks that Claude suggests",

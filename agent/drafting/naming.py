@@ -5,7 +5,6 @@ import re
 from pathlib import PurePosixPath
 
 from ...matrix.checks import Check
-from ..compiled import folders
 from .suite import Subject
 
 # Postgres cuts a longer name short, and with store_failures a test's name is a table's.
@@ -26,4 +25,4 @@ def name_of(check: Check, subject: Subject, says: str = "") -> str:
 
 def path_of(file: str, subject: Subject, paths: str = "test-paths") -> str:
     """From the project's folder. `paths` is the setting of dbt_project.yml that it lies under."""
-    return str(PurePosixPath(folders(subject.project_dir, paths)[0], "mac", subject.model.label, file))
+    return str(PurePosixPath(subject.folder(paths), "mac", subject.model.label, file))

@@ -16,6 +16,7 @@ from ...matrix.terms import Tier
 from ...matrix.tiers import tier_of_test
 from ...settings import Settings
 from ..classify.placement import Placement
+from ..compiled import folders
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -45,6 +46,13 @@ class Subject:
     queries: Queries
     lineage: ColumnLineage
     settings: Settings = field(default_factory=Settings)
+    _folders: dict[str, str] = field(default_factory=dict, repr=False, compare=False)
+
+    def folder(self, setting: str) -> str:
+        """The first of the folders that a setting such as `test-paths` lists."""
+        if setting not in self._folders:
+            self._folders[setting] = folders(self.project_dir, setting)[0]
+        return self._folders[setting]
 
     def tier_of(self, check: Check) -> Tier:
         layer = self.matrix.layer or Placement(self.project, self.settings).layer(self.model.id)

@@ -265,3 +265,19 @@ def test_rows_meet_across_a_join_with_using_that_no_test_speaks_of(tmp_path):
         [(rows, stays)] = fixtures.connection.sql("select count(*), count(distinct id) from gold").fetchall()
 
     assert rows == stays > 10
+
+
+def test_a_date_that_is_always_null_can_still_be_given_a_fault(tmp_path):
+    assert judged(tmp_path, "cast(null as date)", {"expect": "x is null"}).status == "proven"
+
+
+def test_a_fan_out_is_laid_to_the_key_and_the_totals_and_not_to_each_column(tmp_path):
+    gold = "select v.id, r.amount from db.main.visits v left join db.main.refunds r on r.visit_id = v.id"
+    carried = {"value": "amount", "to": "refunds", "by": ["id"], "to_by": ["visit_id"]}
+    checks = [{"unique": ["id"]}, ALL_THERE, {"when": "amount is not null", "compare": carried}]
+    subject = subject_of_sql(tmp_path, *checks, models={"gold": gold}, sources=SOURCES, tests=TESTS)
+    drafts = compile_matrix(subject)
+
+    with make_fixtures(subject, drafts) as fixtures:
+        assert fixtures.raw_failures == {draft.tests[0].name for draft in drafts[:2]}
+    assert prove_quickly(subject, drafts)[0].status == "finding"

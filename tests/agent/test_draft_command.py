@@ -5,6 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from mac_agent.cli.main import app
+from mac_agent.errors import MacError
 from support.drafting_lab import FILLED, IN_WORDS, snapshot, subject_of, write_matrix
 
 BROKEN = {
@@ -62,3 +63,23 @@ def test_strict_fails_on_an_undecided_cell(orders_lab):
     write_matrix(orders_lab, IN_WORDS)
 
     assert (run(orders_lab).exit_code, run(orders_lab, "--strict").exit_code) == (0, 1)
+
+
+def test_checks_that_break_on_the_same_rows_show_them_once(orders_lab):
+    write_matrix(orders_lab, BROKEN, {**BROKEN, "id": "C3"}, model="twice")
+
+    shown = run(orders_lab, "--dry-run", model="twice").stdout
+
+    assert "row each.\nFinding C3: " in shown
+    assert shown.count("  stg_orders: ") == 1
+
+
+def test_a_models_name_stands_for_its_matrix(orders_lab):
+    write_matrix(orders_lab, IN_WORDS)
+
+    with chdir(orders_lab.folder):
+        shown = CliRunner().invoke(app, ["draft-tests", "orders", "--format", "json"]).stdout
+        with pytest.raises(MacError, match="init-matrix twice"):
+            CliRunner().invoke(app, ["draft-tests", "twice"], catch_exceptions=False)
+
+    assert json.loads(shown)["checks"][0]["id"] == "R1"

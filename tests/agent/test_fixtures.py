@@ -346,3 +346,60 @@ def test_a_csv_named_for_no_relation_is_refused(subject_of):
     subject = override(subject_of(), "deal_id\n1\n", name="stg_deal")
     with pytest.raises(MacError, match="Did you mean stg_deals"), fixtures_of(subject):
         pass
+
+
+def test_a_table_that_a_date_spine_multiplies_gets_few_rows(subject_of):
+    days = "select id, day from db.main.deals, range(date '2020-01-01', date '2026-01-01', interval 1 day) t(day)"
+
+    with fixtures_of(subject_of(models={"gold": days})) as fixtures:
+        assert one(fixtures, "select count(distinct day) from gold") == 2192
+        assert 2 <= one(fixtures, "select count(*) from deals") <= 4
+
+
+def test_a_generated_model_keeps_a_constant_that_a_join_needs(subject_of):
+    models = {
+        "stg_deals": "select id, cast('eu' as text) as tenant from db.main.deals",
+        # It cannot be built here, so its rows are generated.
+        "stg_payments": "select deal_id, own_function(cents) as paid, 'eu' as tenant from db.main.payments",
+        "gold": "select d.id, p.deal_id from db.main.stg_deals as d "
+        "left join db.main.stg_payments as p on p.deal_id = d.id and p.tenant = d.tenant",
+    }
+
+    with fixtures_of(subject_of(models=models)) as fixtures:
+        assert one(fixtures, "select count(deal_id) from gold") > 10
+
+
+def test_rows_meet_where_each_table_holds_the_key_of_the_other(subject_of):
+    sources = {"invoices": "id charge_id", "charges": "id invoice_id"}
+    gold = (
+        "select i.id, c.id as charge from db.main.invoices as i "
+        "left join db.main.charges as c on c.id = i.charge_id and c.invoice_id = i.id"
+    )
+
+    with fixtures_of(subject_of(models={"gold": gold}, sources=sources)) as fixtures:
+        assert one(fixtures, "select count(charge) from gold") > 5
+
+
+def test_a_table_that_is_joined_twice_is_thinned_by_the_key_that_repeats(subject_of):
+    sources = {"entries": "id", "refunds": "id entry_id charge_id", "charges": "id entry_id amount"}
+    gold = (
+        "select e.id, c.amount, back.amount as refunded from db.main.entries e "
+        "left join db.main.refunds r on r.entry_id = e.id left join db.main.charges c on c.entry_id = e.id "
+        "left join db.main.charges back on back.id = r.charge_id"
+    )
+    subject = subject_of(models={"gold": gold}, sources=sources, grain=["id"])
+
+    with fixtures_of(subject) as fixtures:
+        assert not failing(fixtures, subject)
+        assert one(fixtures, "select count(*) from entries") == 16
+
+
+def test_rows_that_a_join_repeats_many_times_are_thinned_to_the_grain(subject_of):
+    gold = (
+        "select d.id, d.amount, p.cents from db.main.deals d left join db.main.payments p on p.deal_id = d.id"
+    )
+    subject = subject_of(models={"gold": gold}, grain=["id"])
+
+    with fixtures_of(subject) as fixtures:
+        assert not failing(fixtures, subject)
+        assert one(fixtures, "select count(cents) from gold") > 5

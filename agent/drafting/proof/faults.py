@@ -83,6 +83,8 @@ class _Site:
             templates = ["_x + 1", "_x - 1", "-abs(_x) - 1", "0", "_x * 100", "abs(_x) + 1000000", "1e12"]
         elif self.is_a(name, exp.DataType.TEMPORAL_TYPES):
             templates = [f"_x {sign} interval {step}" for step in ("1 day", "100 year") for sign in "+-"]
+            # For a column that holds only nulls.
+            templates.append("date '2000-01-01'")
         elif self.is_a(name, [exp.DType.BOOLEAN]):
             templates = ["not _x", "true", "false"]
         elif self.is_a(name, [exp.DType.UUID]):

@@ -14,6 +14,7 @@ from ....lineage.templates import column, query, sql
 _KEY = re.compile(r"(^|_)(id|key|sk|pk|fk)$", re.IGNORECASE)
 _WRONG_AGGREGATE = {exp.Sum: exp.Max, exp.Avg: exp.Max, exp.Min: exp.Max, exp.Max: exp.Min}
 _WRONG_OPERATOR = {exp.Add: exp.Sub, exp.Sub: exp.Add, exp.Mul: exp.Div, exp.Div: exp.Mul}
+_SIGNS = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/"}
 
 # The bug in words, the node to replace, and what replaces it.
 _Edit = tuple[str, exp.Expr, exp.Expr]
@@ -115,7 +116,14 @@ def _periods(model: exp.Query) -> Iterator[_Edit]:
 def _arithmetic(model: exp.Query) -> Iterator[_Edit]:
     for step in model.find_all(*_WRONG_OPERATOR):
         wrong = _WRONG_OPERATOR[type(step)](this=step.this.copy(), expression=step.expression.copy())
-        yield f"{_quoted(step)} becomes {_quoted(wrong)}", step, exp.paren(wrong)
+        before, after = _quoted(step), _quoted(wrong)
+        # A long one is cut short before the sign that changes.
+        words = (
+            f"{before} becomes {after}"
+            if before != after
+            else f"the `{_SIGNS[type(step)]}` before {_quoted(step.expression)}{_within(step)} becomes `{_SIGNS[type(wrong)]}`"
+        )
+        yield words, step, exp.paren(wrong)
 
 
 def _amounts(model: exp.Query, types: Mapping[str, exp.DataType]) -> Iterator[Mutation]:

@@ -13,7 +13,6 @@ from ....lineage.project import Node, Project
 from ....lineage.queries import Queries
 from ....lineage.results import Outcome, Result, read_results
 from ....tools.dbt import Dbt
-from ...compiled import folders
 from ..render import render, with_refs
 from ..suite import Draft, Subject
 from .bench import DUCKDB, Bench
@@ -87,7 +86,7 @@ def _files(draft: Draft, bench: Bench, twin: Subject) -> dict[str, str]:
         )
         files = render(replace(draft, tests=tuple(tests)), twin)
     # The user's own folders may be nested in each other, or lie outside their project.
-    homes = {PurePosixPath(folders(subject.project_dir, key)[0]): name for key, name in _FOLDERS.items()}
+    homes = {PurePosixPath(subject.folder(key)): name for key, name in _FOLDERS.items()}
 
     def moved(path: PurePosixPath) -> str:
         return f"{next(homes[parent] for parent in path.parents if parent in homes)}/{path.name}"

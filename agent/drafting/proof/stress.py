@@ -15,7 +15,7 @@ from .bench import DUCKDB, Compiled
 from .hazards import Harm, Hazard, find_hazards
 from .parents import Parents, Unwanted
 from .taming import nulls
-from .witness import Verdict, deleting_orphans, smallest_failure
+from .witness import Verdict, Witness, deleting_orphans, smallest_failure
 
 # Each costs a build of the model and of what stands between it and the changed table.
 _MOST_HAZARDS = 40
@@ -27,6 +27,7 @@ class Stress:
         self._suite = suite
         self._checks = {test.name: check for check, test in suite}
         self._allowed: dict[Hazard, bool] = {}
+        self._witnesses: dict[Hazard, Witness] = {}
 
     def verdict(self, test: Compiled, *, failing: bool) -> Verdict | None:
         """From the first hazard that breaks it. Those that are known to occur come first."""
@@ -42,7 +43,11 @@ class Stress:
             emptied = {hazard.node, *self._bench.subject.project.downstream([hazard.node])}
             needed = set(parents.nodes) - emptied if failing else ()
             plant = partial(self._plant, hazard)
-            if witness := smallest_failure(test.sql, parents, tame, needed=needed, plant=plant):
+            search = partial(smallest_failure, test.sql, parents, needed=needed, plant=plant)
+            # The rows on which it broke another test usually break this one, and save cutting all down again.
+            earlier = self._witnesses.get(hazard)
+            if witness := (earlier and search([*tame, *earlier.others()])) or search(tame):
+                self._witnesses[hazard] = witness
                 return Verdict(witness, "" if hazard.is_expected else hazard.words)
         return None
 
