@@ -360,7 +360,7 @@ def test_a_generated_model_keeps_a_constant_that_a_join_needs(subject_of):
     models = {
         "stg_deals": "select id, cast('eu' as text) as tenant from db.main.deals",
         # It cannot be built here, so its rows are generated.
-        "stg_payments": "select deal_id, own_function(cents) as paid, 'eu' as tenant from db.main.payments",
+        "stg_payments": "select deal_id, own_function(cents) as paid, 'e' || 'u' as tenant from db.main.payments",
         "gold": "select d.id, p.deal_id from db.main.stg_deals as d "
         "left join db.main.stg_payments as p on p.deal_id = d.id and p.tenant = d.tenant",
     }

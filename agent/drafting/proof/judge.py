@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
+from textwrap import shorten
 
 import duckdb
 
@@ -79,7 +80,9 @@ def _errored(draft: Draft, message: str, bench: Bench) -> Draft:
 def _planted(draft: Draft, tests: Sequence[Compiled], bench: Bench) -> Draft:
     when = bench.expression(draft.check.when, draft.check)
     if draft.check.when and not bench.run("select 1 from _t where _when limit 1", t=bench.model, when=when):
-        return replace(draft, status=Status.UNPROVEN, reason=f"No fixture row meets `{draft.check.when}`.")
+        said = shorten(draft.check.when, 80, placeholder=" ...")
+        reason = f"No fixture row meets `{said}`. If real rows can, give one in a CSV fixture."
+        return replace(draft, status=Status.UNPROVEN, reason=reason)
     found = [_first_fault(draft, test, bench) for test in tests]
     if None in found:
         reason = f"No fault was found that makes {tests[found.index(None)].name} fail."
