@@ -110,9 +110,10 @@ class Scene:
         with suppress(Unseen):
             tree = self.logic(node).tree
             is_bare = {key for key, part in tree.args.items() if part} == {"expressions", "from_"}
-            # Constants may stand beside the star, such as the name of the connection that it came from.
+            # A macro may spell the star out, or add a constant such as the name of the connection.
             read = [each for each in tree.selects if each.find(exp.Star, exp.Column)]
-            is_bare = is_bare and read == [exp.Star()] and not tree.find(exp.Subquery)
+            is_copy = bool(read) and all(each == exp.Star() or isinstance(each, exp.Column) for each in read)
+            is_bare = is_bare and is_copy and not tree.find(exp.Subquery)
             return is_bare and any(map(self.is_silver, readers))
         return False
 

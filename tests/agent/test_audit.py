@@ -113,7 +113,7 @@ def test_an_intermediate_model_may_join_filter_and_aggregate(shop):
     assert not [rule for rule, node in results(shop) if node == "int_x" and rule.startswith("silver")]
 
 
-@pytest.mark.parametrize("columns", ["*", "*, cast('eu' as text) as region"])
+@pytest.mark.parametrize("columns", ["*", "*, cast('eu' as text) as region", "order_id, amount"])
 def test_a_bare_copy_is_judged_through_its_reader(shop, columns):
     shop.model("staging/stg_tmp", f"select {columns} from {RAW}")
     shop.model("staging/stg_x", "select order_id from {{ ref('stg_tmp') }}")
@@ -287,7 +287,7 @@ def test_a_short_budget_goes_to_row_counts_before_spot_checks(shop):
 
     page = shop.cli("audit", *names, "--format", "markdown").out
 
-    assert page.count("1 rows against 1") == len(names)
+    assert page.count("1 row against 1") == len(names)
     assert page.count("Spot checks, counted") == 2
     assert page.count("No spot checks: `The budget of 13 queries is spent") == 4
 
