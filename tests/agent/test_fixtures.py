@@ -359,8 +359,11 @@ def test_a_table_that_a_date_spine_multiplies_gets_few_rows(subject_of):
 def test_a_generated_model_keeps_a_constant_that_a_join_needs(subject_of):
     models = {
         "stg_deals": "select id, cast('eu' as text) as tenant from db.main.deals",
+        "cash": "select deal_id, cents, 'e' || 'u' as tenant from db.main.payments",
+        "cards": "select deal_id, cents, 'eu' as tenant from db.main.payments",
         # It cannot be built here, so its rows are generated.
-        "stg_payments": "select deal_id, own_function(cents) as paid, 'e' || 'u' as tenant from db.main.payments",
+        "stg_payments": "select deal_id, own_function(cents) as paid, tenant from db.main.cash "
+        "union all select deal_id, cents, tenant from db.main.cards",
         "gold": "select d.id, p.deal_id from db.main.stg_deals as d "
         "left join db.main.stg_payments as p on p.deal_id = d.id and p.tenant = d.tenant",
     }
@@ -403,3 +406,13 @@ def test_rows_that_a_join_repeats_many_times_are_thinned_to_the_grain(subject_of
     with fixtures_of(subject) as fixtures:
         assert not failing(fixtures, subject)
         assert one(fixtures, "select count(cents) from gold") > 5
+
+
+def test_a_generated_models_span_of_time_is_a_number(subject_of):
+    models = {
+        "stg": "select own_function(id) as id, date_diff('day', opened_on, closed_on) as wait from db.main.deals",
+        "gold": "select id, wait from db.main.stg",
+    }
+
+    with fixtures_of(subject_of(models=models)) as fixtures:
+        assert one(fixtures, "select typeof(wait) from gold") == "BIGINT"
