@@ -416,3 +416,10 @@ def test_a_generated_models_span_of_time_is_a_number(subject_of):
 
     with fixtures_of(subject_of(models=models)) as fixtures:
         assert one(fixtures, "select typeof(wait) from gold") == "BIGINT"
+
+
+def test_a_wrong_version_of_the_model_cannot_make_millions_of_rows(subject_of):
+    with fixtures_of(subject_of()) as fixtures:
+        fixtures.rebuild(sqlglot.parse_one("select * from main.deals, range(1000000)", "duckdb"))
+
+        assert one(fixtures, "select count(*) from gold") == 50_000
