@@ -50,7 +50,8 @@ def gate(
         for says, names in reasons.items():
             print(f"Held: {', '.join(names)}\n  {says}")
         if free := [ruling.model for ruling in rulings if not ruling.holds]:
-            print(f"May be served: {', '.join(free) if models else f'{len(free)} of {len(rulings)} models'}")
+            tally = f"{len(free)} of {len(rulings)} models, seeds and snapshots"
+            print(f"May be served: {', '.join(free) if models else tally}")
     raise typer.Exit(1 if held else 0)
 
 
