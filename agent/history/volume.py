@@ -123,6 +123,10 @@ def _like_days(
 ) -> tuple[list[int], str | None]:
     """The same day of the week if there are enough, else weekdays or weekends, else all."""
     local = at.astimezone(zone)
+    # With several runs to a day, the figures are those of a run.
+    each = (
+        "a run on " if len(series) > 1.5 * len({when.astimezone(zone).date() for when, _ in series}) else ""
+    )
     same_day = [value for when, value in series if when.astimezone(zone).weekday() == local.weekday()]
     if len(same_day) == len(series):
         return same_day, None
@@ -136,14 +140,14 @@ def _like_days(
         )
         >= 4
     ):
-        return same_day, f"a {local:%A}"
+        return same_day, f"{each}a {local:%A}"
     weekdays, weekends = _by_kind(series, zone, lag)
     is_weekend = _is_weekend(at - lag, zone)
     same_kind = weekends if is_weekend else weekdays
     # A single weekend day will do where it lies well below a working week.
     is_dip = is_weekend and weekends and len(weekdays) >= 3 and max(weekends) < 0.7 * min(weekdays)
     if len(same_kind) >= _LIKE_DAYS_NEEDED or is_dip:
-        return same_kind, f"{'a run after ' if lag else ''}{'a weekend day' if is_weekend else 'a weekday'}"
+        return same_kind, f"{'a run after ' if lag else each}{'a weekend day' if is_weekend else 'a weekday'}"
     return [value for _, value in series], None
 
 

@@ -117,19 +117,29 @@ class Case:
         return 0 if complete else 0.7
 
     @cached_property
-    def joined(self) -> list[tuple[tuple[Column, Column], ...]]:
+    def joins(self) -> list[list[tuple[Column, Column]]]:
         """The key columns of each join on the way, as the columns that they were copied from."""
-        lineage = self.scene.lineage
+        return [
+            [
+                (a, b)
+                for left, right in join.pairs
+                for a in sorted(self.bases(left))
+                for b in sorted(self.bases(right))
+                if a.node != b.node
+            ]
+            for node in (self.check, *reversed(self.ancestors))
+            for join in self.scene.lineage.step(node.id).joins
+        ]
+
+    @cached_property
+    def joined(self) -> list[tuple[tuple[Column, Column], ...]]:
+        """The joins, split so that each is between two tables."""
         found: dict[tuple[tuple[Column, Column], ...], None] = {}
-        for node in (self.check, *reversed(self.ancestors)):
-            for join in lineage.step(node.id).joins:
-                by_tables: dict[tuple[str, str], list[tuple[Column, Column]]] = {}
-                for left, right in join.pairs:
-                    for a in sorted(self.bases(left)):
-                        for b in sorted(self.bases(right)):
-                            if a.node != b.node:
-                                by_tables.setdefault((a.node, b.node), []).append((a, b))
-                found |= dict.fromkeys(tuple(dict.fromkeys(pairs)) for pairs in by_tables.values())
+        for join in self.joins:
+            by_tables: dict[tuple[str, str], list[tuple[Column, Column]]] = {}
+            for a, b in join:
+                by_tables.setdefault((a.node, b.node), []).append((a, b))
+            found |= dict.fromkeys(tuple(dict.fromkeys(pairs)) for pairs in by_tables.values())
         return list(found)
 
     @cached_property

@@ -34,6 +34,12 @@ def test_a_quiet_saturday_is_usual_and_a_quiet_tuesday_is_not():
     assert (tuesday.direction, tuesday.caveat) == (-1, None)
 
 
+def test_with_several_runs_a_day_the_usual_growth_is_that_of_a_run():
+    good = [Reading(Build("node", day(n / 4), day(n / 4), 100 * n)) for n in range(1, 8)]
+
+    assert judge_volume(Past(good, []), 700, day(2), UTC).says.endswith("a run on a weekday adds about 100")
+
+
 def test_a_quiet_monday_after_a_quiet_weekend_is_unusual():
     monday = judge(WEEK, 100)
 

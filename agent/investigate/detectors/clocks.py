@@ -166,7 +166,7 @@ def _moved_back(shift: Shift, lens: Lens, moved: float, where: exp.Expr | None) 
     hours = 24 * round(moved / _DAY) if abs(moved) > 0.75 * _DAY and where else round(moved / _HOUR)
     interval = exp.Interval(this=exp.Literal.string(-hours), unit=exp.var("HOUR"))
     value = sql("cast(_x as timestamp) + _interval", x=lens.value, interval=interval)
-    return shift.mended(lens.name, value, where, f"{lens.name} moved back by {_span(abs(hours) * _HOUR)}")
+    return shift.mended(lens.name, value, where, f"{lens.name} moved {_by(-hours * _HOUR)}")
 
 
 def _by(seconds: float) -> str:

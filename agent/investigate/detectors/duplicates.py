@@ -48,15 +48,13 @@ def _keys(shift: Shift, case: Case) -> dict[tuple[str, ...], float | None]:
             lens.is_key or any(name == each.name for each in _join_keys(shift, case))
         ):
             keys[name,] = 0.95
-    for join in case.joined:
-        for side in zip(*join, strict=True):
-            names = tuple(dict.fromkeys(each.name for each in side))
-            if (
-                side[0].node == shift.node.id
-                and (len(names) > 1 or not was)
-                and set(names) <= now.columns.keys()
-            ):
-                keys.setdefault(names, None)
+    # A lookup's key is all that one join asks of it, though the parts may be matched to several tables.
+    for join in case.joins:
+        names = tuple(
+            dict.fromkeys(each.name for pair in join for each in pair if each.node == shift.node.id)
+        )
+        if len(names) > (1 if was else 0) and set(names) <= now.columns.keys():
+            keys.setdefault(names, None)
     comparable = [name for name, lens in shift.lenses.items() if lens.hash]
     # A batch sent again often has new ids or a new load time, and is otherwise the same.
     fresh = {name for name in comparable if was and now.is_unique(name) and shift.lenses[name].is_key}

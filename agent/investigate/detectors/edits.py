@@ -102,7 +102,7 @@ def suspect_tests(case: Case, has_history: bool) -> Iterator[Suspect]:
     if was.fingerprint == test.fingerprint and not recompiled:
         return
     settings = changed_settings(was.config, test.config)
-    differences = compare_sql(old, new, case.scene.project.dialect) if old and new else []
+    differences = compare_sql(old, new, case.scene.project.dialect) if old and new and old != new else []
     detail = differences[0].says if differences else ", ".join(settings)
     suspect = Suspect(
         test.id,

@@ -14,7 +14,11 @@ from ..scene import Case
 from ..shift import Shift
 from ..suspects import Precision, Suspect, Undo
 
-_KIND_OF_TEST = {"not_null": Kind.NULL_SPIKE, "accepted_values": Kind.NEW_VALUE}
+_KIND_OF_TEST = {
+    "not_null": Kind.NULL_SPIKE,
+    "accepted_values": Kind.NEW_VALUE,
+    "unique": Kind.DUPLICATE_ROWS,
+}
 
 
 def drift_suspects(case: Case, clears: Callable[[Undo], bool]) -> Iterator[Suspect]:
@@ -77,10 +81,14 @@ def batch_suspects(case: Case, shift: Shift) -> Iterator[Suspect]:
         return
     known = [shift.was.columns[lens.name] for lens in read if shift.was and lens.name in shift.was.columns]
     codes = not any(each.is_number or each.is_time for each in known)
+    kind = Kind.NEW_VALUE if codes else Kind.VALUE_SHIFT
+    # No profile sees inside a document, nor keys that repeat only once they are recased or trimmed.
+    if case.generic == "unique" or all(lens.family == "other" for lens in read):
+        kind = _KIND_OF_TEST.get(case.generic or "", kind)
     names = " or ".join(lens.name for lens in read[:3])
     yield Suspect(
         shift.node.id,
-        Kind.NEW_VALUE if codes else Kind.VALUE_SHIFT,
+        kind,
         f"The failures involve {names} in the latest load of {shift.label}, {rows_of(count)}",
         0.2,
         column=read[0].name if len(read) == 1 else None,
@@ -99,8 +107,13 @@ def carried_suspects(case: Case, failing: Callable[[exp.Query], int | None]) -> 
     if not (tested := scene.tested_column(case.check, subject)):
         return
     wrong, count = tested, case.failure.size
+    # A test's `where` reads other columns, which have to be followed too.
+    read = {
+        each.name: each for each in sorted(scene.lineage.step(case.check.id).filters) if each.node == subject
+    }
     while (output := scene.lineage.output(wrong)).copied:
-        counts = {source: failing(_as_subject(case, source, tested)) for source in sorted(output.sources)}
+        copies = {each: _copied_from(case, read, each, tested.name) for each in sorted(output.sources)}
+        counts = {source: failing(_as_subject(case, source.node, copies[source])) for source in copies}
         if None in counts.values():
             return
         if not any(counts.values()):
@@ -109,15 +122,11 @@ def carried_suspects(case: Case, failing: Callable[[exp.Query], int | None]) -> 
         if case.generic == "unique" and counts[source] != count:
             # A model that groups or deduplicates is meant to have a parent with repeats.
             break
-        wrong, count = source, counts[source]
+        wrong, count, read = source, counts[source], copies[source]
     node = scene.project.nodes[wrong.node]
     size = f" ({counted(count, 'failure')})" if count else ""
     if not scene.lineage.output(wrong).sources:
-        kind = (
-            Kind.DUPLICATE_ROWS
-            if case.generic == "unique"
-            else _KIND_OF_TEST.get(case.generic or "", Kind.VALUE_SHIFT)
-        )
+        kind = _KIND_OF_TEST.get(case.generic or "", Kind.VALUE_SHIFT)
         says = f"{wrong.name} already fails this check in {node.label}{size}"
         yield Suspect(node.id, kind, says, 0.45, wrong.name, _listing(case, wrong), whole_rows=True)
     elif (
@@ -135,12 +144,25 @@ def _may_have_drifted(case: Case, node: Node) -> bool:
     return node.materialized == "incremental" or not since or since[-1].at < case.question.at
 
 
-def _as_subject(case: Case, source: Column, tested: Column) -> exp.Query:
-    node = case.scene.project.nodes[source.node]
+def _copied_from(case: Case, read: dict[str, Column], source: Column, tested: str) -> dict[str, Column]:
+    """The columns that the test reads, a step upstream, in the node that has `source`."""
+    found = {tested: source}
+    for name in sorted(read.keys() - {tested}):
+        output = case.scene.lineage.output(read[name])
+        beside = [each for each in output.sources if each.node == source.node]
+        if not output.copied or len(beside) != 1:
+            raise Unreadable(f"{name} is not copied from the same relation as {tested}")
+        found[name] = beside[0]
+    return found
+
+
+def _as_subject(case: Case, node_id: str, columns: dict[str, Column]) -> exp.Query:
+    node = case.scene.project.nodes[node_id]
     stored = case.scene.replay.stored(node)
     if stored is None:
         raise Unreadable(f"{node.label} has no SQL that can be run again")
-    return query("select _x from _t as t", x=column(source.name).as_(tested.name, quoted=True), t=stored)
+    renamed = [column(each.name).as_(name, quoted=True) for name, each in columns.items()]
+    return query("select _c from _t as t", c=renamed, t=stored)
 
 
 def _listing(case: Case, wrong: Column) -> exp.Query | None:

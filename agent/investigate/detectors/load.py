@@ -7,6 +7,7 @@ from sqlglot import exp
 
 from ....lineage.templates import column, query
 from ...findings import Kind
+from ...history.watermarks import MOVES_LATER
 from ...wording import counted, rows_of
 from ..shift import Shift
 from ..suspects import Precision, Suspect, Undo
@@ -91,9 +92,15 @@ def _rows_lost(shift: Shift) -> Suspect | None:
     if not (was and old and now):
         return None
     if old.rows < was.rows:
-        says = f"{shift.label} lost {was.rows - old.rows:,} of the {rows_of(was.rows)} that it had"
+        # A row that is updated in place leaves a time's watermark just as a deleted one does.
+        mark = shift.watermark
+        may_move = mark and not mark.is_counter and (shift.old_rows_move or MOVES_LATER.search(mark.column))
+        fate = "updated or lost" if may_move else "lost"
+        says = f"{shift.label} {fate} {was.rows - old.rows:,} of the {rows_of(was.rows)} that it had"
         suspect = _whole(shift, Kind.MISSING_ROWS, says, 0.3 if shift.old_rows_move else 0.7)
-        return replace(suspect, sizes=_sizes(shift))
+        # The number of a load's routine updates matches a gap only by chance.
+        is_routine = may_move and shift.old_rows_move and not (shift.volume and shift.volume.direction < 0)
+        return suspect if is_routine else replace(suspect, sizes=_sizes(shift))
     for name, column_now in () if shift.volume and shift.volume.direction > 0 else now.columns.items():
         gaps = {profile.columns[name].gaps for profile in shift.history if name in profile.columns}
         if (

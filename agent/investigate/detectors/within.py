@@ -58,7 +58,7 @@ def within_suspects(case: Case, shift: Shift) -> Iterator[Suspect]:
     ]
     codes.sort(key=lambda lens: -case.weight(shift.node.id, lens.name))
     yield from _moved_segments(shift, list(product(amounts[:_MAX_AMOUNTS], codes[:_MAX_CODES])))
-    yield from _lost_segments(shift, codes[:_MAX_CODES])
+    yield from _lost_segments(case, shift, codes[:_MAX_CODES])
 
 
 def _moved_segments(shift: Shift, pairs: list[tuple[Lens, Lens]]) -> Iterator[Suspect]:
@@ -109,7 +109,7 @@ def _moved_segments(shift: Shift, pairs: list[tuple[Lens, Lens]]) -> Iterator[Su
     yield Suspect(shift.node.id, Kind.VALUE_SHIFT, says, 0.65, amount.name, means, (undo,))
 
 
-def _lost_segments(shift: Shift, codes: list[Lens]) -> Iterator[Suspect]:
+def _lost_segments(case: Case, shift: Shift, codes: list[Lens]) -> Iterator[Suspect]:
     """One feed of several has stopped, which may take fewer rows from a load than chance does."""
     assert shift.watermark and shift.new
     # Against the last few loads only, since stores close and products retire.
@@ -132,7 +132,11 @@ def _lost_segments(shift: Shift, codes: list[Lens]) -> Iterator[Suspect]:
     ]
     tally = "select _n as place, count(*) as segments, sum(had) as had from _lost as lost"
     tallies = union_all([query(tally, n=place, lost=each) for place, each in enumerate(lost)])
-    found = [row for row in shift.scene.probes.all(tallies) if row[1] and row[2] <= _MAX_LOST_SHARE * recent]
+    found = [
+        (place, segments, had)
+        for place, segments, had in shift.scene.probes.all(tallies)
+        if segments and (had <= _MAX_LOST_SHARE * recent or _is_flag(case, shift, codes[place].name))
+    ]
     if found:
         place, segments, had = max(found, key=lambda row: (row[2], -row[0]))
         says = (
@@ -140,6 +144,12 @@ def _lost_segments(shift: Shift, codes: list[Lens]) -> Iterator[Suspect]:
             f"which made up {had / recent:.0%} of its recent loads"
         )
         yield Suspect(shift.node.id, Kind.MISSING_ROWS, says, 0.65, shown_by=lost[place], whole_rows=True)
+
+
+def _is_flag(case: Case, shift: Shift, name: str) -> bool:
+    """Whether the check reads a column that keeps to two values, and so has none to move on to."""
+    counts = {each.columns[name].distinct for each in (shift.was, shift.now) if each and name in each.columns}
+    return counts == {2} and bool(case.weight(shift.node.id, name))
 
 
 def _thin_load(shift: Shift) -> Iterator[Suspect]:
