@@ -232,6 +232,16 @@ def test_a_draft_is_held_to_its_own_examples(tmp_path, passing, failing, status)
     assert draft.status == status
 
 
+def test_a_bug_that_cleaning_hides_is_found_with_the_sql_that_dbt_compiled(tmp_path):
+    model = "select id, total, total > 100 as is_large from db.raw.orders where total is not null"
+    subject = subject_of(tmp_path, {"large": {"expect": "is_large = (total >= 100)"}}, model)
+
+    (draft,) = prove(subject, compile_matrix(subject)).drafts
+
+    assert draft.status == "finding", draft.reason
+    assert [row["total"] for row in draft.counterexample[subject.model.label]] == [100]
+
+
 def test_a_versioned_snowflake_model_is_proven_through_transpiling(tmp_path):
     model = """
         select id, iff(status = 'returned', 0, zeroifnull(total))::number(12, 2) as net,
