@@ -8,7 +8,7 @@ from mac_agent.agent.drafting.proof import prove_quickly
 from support.sql_subject import subject_of_sql
 
 SOURCES = {
-    "visits": "id patient_id kind channel fee_amount copay_amount quantity booked_on seen_on",
+    "visits": "id patient_id kind channel fee_amount copay_amount quantity booked_on seen_on booked_at",
     "patients": "id age",
     "refunds": "id visit_id amount status",
     "wards": "code name",
@@ -31,6 +31,10 @@ REFUNDS = (
 PATIENTS = "join db.main.patients as p on p.id = v.patient_id"
 FILLED = {"not_null": ["x"]}
 ALL_THERE = {"scope": "aggregate", "compare": {"value": "count(*)", "to": "visits"}}
+NOT_TESTS = {
+    "scope": "aggregate",
+    "compare": {"value": "count(*)", "to": "visits", "to_when": "channel is distinct from 'test'"},
+}
 
 
 def judged(folder, x, check, joins="", others=()):
@@ -91,6 +95,19 @@ BUGS = {
         {"accepted_values": {"column": "kind", "values": ["routine", "urgent"]}},
     ),
     "null from a join": ("fee_amount - <|coalesce(r.back, 0)|r.back|>", REFUNDS, FILLED),
+    "one default of two": ("coalesce(r.n, 0) as n, <|coalesce(r.back, 0)|r.back|>", REFUNDS, FILLED),
+    "last day": (
+        "cast(booked_at as timestamp) <|< date '2024-04-01'|<= date '2024-03-31'|>",
+        "",
+        {
+            "compare": {
+                "value": "x",
+                "to": "visits",
+                "to_value": "cast(booked_at as date) <= date '2024-03-31'",
+                "by": ["id"],
+            }
+        },
+    ),
     "zero": (
         "<|coalesce(fee_amount / nullif(quantity, 0), 0)|fee_amount / nullif(quantity, 0)|>",
         "",
@@ -140,6 +157,8 @@ def test_the_rows_shown_are_those_of_the_missing_branch(tmp_path):
             "two rows for one code",
         ),
         ("1", "join db.main.wards as w on w.code = v.channel", ALL_THERE, "wards"),
+        ("1", "where channel <> 'test'", NOT_TESTS, "visits.channel is null"),
+        ("round(fee_amount)", "", {"expect": "x >= fee_amount"}, "visits.fee_amount is "),
         ("1", "where seen_on is null", BUGS["no filter"][2], "kind is home gets past its filters"),
     ],
 )
@@ -174,12 +193,22 @@ def test_what_another_check_states_of_the_data_settles_a_doubt(tmp_path):
     assert judged(tmp_path, x, FILLED, others=[{"not_null": ["copay_amount"]}]).status == "proven"
 
 
+def test_a_null_that_another_check_forbids_is_no_doubt_for_a_comparison(tmp_path):
+    compare = {"value": "x", "to": "visits", "to_value": "copay_amount", "by": ["id"]}
+    x, filled = "copay_amount, coalesce(copay_amount, 0)", {"not_null": ["copay_amount"]}
+
+    assert "copay_amount is null" in judged(tmp_path, x, {"compare": compare}).reason
+    assert judged(tmp_path, x, {"compare": compare}, others=[filled]).status == "proven"
+
+
 @pytest.mark.parametrize(
     ("x", "joins", "check"),
     [
         ("copay_amount / 100", "", FILLED),
         ("r.back", REFUNDS, FILLED),
         ("r.sent", REFUNDS, {"when": "kind = 'home'", **FILLED}),
+        ("coalesce(r.n, 0) as n, r.sent, if(kind = 'home', r.back, 0)", REFUNDS, FILLED),
+        ("coalesce(r.n, 0) as n, r.back", REFUNDS, {"when": "kind = 'home'", **FILLED}),
         ("coalesce(r.n, 0)", REFUNDS, {"when": "kind = 'home'", "expect": "x >= 2"}),
         ("fee_amount - coalesce(copay_amount, 0)", "", {"expect": "x >= 0"}),
         ("fee_amount / (quantity + 1)", "", {"expect": "x between 40 and 60"}),

@@ -5,7 +5,7 @@ finding. It is at fault only on rows that nothing speaks of: unproven, with the 
 what is wrong with its input, which is what the test is there to catch.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
@@ -63,7 +63,10 @@ class Blame:
         if (failing or hidden) and (case := self._case(check, test)):
             # Cleaning redraws and drops the rows on which a test fails, and those may be a real bug's.
             places = [*([self._uncleaned] if hidden else []), *([self._parents] if failing else [])]
-            if verdict := _looked_for(case, places):
+            verdict = _looked_for(case, places)
+            if check.compare and not verdict:
+                verdict = _on_nulls(case, places[0], self._stated.values())
+            if verdict:
                 yield verdict
         if verdict := self._stress.verdict(test, failing=failing):
             yield verdict
@@ -105,3 +108,13 @@ def _looked_for(case: Case, places: Sequence[Parents]) -> Verdict | None:
         return None
     names = " or ".join(map(places[0].name, nameless))
     return replace(verdict, doubt=f"{names} holds a value that the model does not name")
+
+
+def _on_nulls(case: Case, parents: Parents, stated: Iterable[Unwanted]) -> Verdict | None:
+    """The two sides of a comparison read the same null, and make different things of it."""
+    nullable = case.used - parents.keys
+    tame = [*nulls(case.used, parents, but=nullable), *strangers(case.used, parents).values(), *stated]
+    if not (verdict := case.look(parents, tame)):
+        return None
+    empty = [parents.name(each) for each in sorted(nullable) if None in verdict.witness.cells(each).values()]
+    return replace(verdict, doubt=f"{' or '.join(empty)} is null") if empty else None

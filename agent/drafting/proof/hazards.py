@@ -4,7 +4,7 @@ A null term of a sum, a zero divisor, a key with no match, a key with two.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from sqlglot import exp
@@ -34,6 +34,8 @@ class Harm(Enum):
     NULL = auto()
     ZERO = auto()
     UNMATCHED = auto()
+    # An output is null for want of a match, where the model has a default for another.
+    UNFILLED = auto()
     REPEATED = auto()
 
 
@@ -47,7 +49,7 @@ class Hazard:
     statement: str
     # Whether the project's SQL or tests show that it happens.
     is_expected: bool
-    # The generated columns of the value that it spoils. With none, it loses or multiplies whole rows.
+    # The generated columns of the values that it spoils. With none, it loses or multiplies whole rows.
     spoils: frozenset[Column] = frozenset()
     nulled: Column | None = None
 
@@ -55,7 +57,15 @@ class Hazard:
 def find_hazards(bench: Bench, tests: list[exp.Query]) -> list[Hazard]:
     finder = _Finder(bench, tests)
     return list(
-        dict.fromkeys([*finder.repeats(), *finder.lost_rows(), *finder.null_terms(), *finder.zeros()])
+        dict.fromkeys(
+            [
+                *finder.repeats(),
+                *finder.lost_rows(),
+                *finder.null_terms(),
+                *finder.zeros(),
+                *finder.unfilled(),
+            ]
+        )
     )
 
 
@@ -139,6 +149,15 @@ class _Finder:
                         is_stated,
                         spoils,
                     )
+
+    def unfilled(self) -> Iterator[Hazard]:
+        for join in self._model.find_all(exp.Join):
+            outputs = join.parent_select.selects if join.parent_select else ()
+            bare = [each for each in outputs if any(gap is join for gap in self._gaps(each))]
+            if bare and self._expects_no_match(join):
+                spoils = frozenset(source for each in bare for source in self._tracer.sources(each))
+                for hazard in self._unmatched(join, is_expected=True, spoils=spoils):
+                    yield replace(hazard, kind=Harm.UNFILLED)
 
     def _gaps(self, place: Place, *, zero: bool = False, depth: int = 0) -> list[Column | exp.Join]:
         """The generated columns, and the model's left joins, that can make a value null, or else zero."""

@@ -137,7 +137,7 @@ def _verdict(rule: _Rule, witness: Witness, experiment: Experiment, parents: Par
         return None
     valued = [each for each in free if each not in rule.steering or _is_passed_on(each, rule, experiment)]
     if _other_values_might_do(rule, free, valued, experiment):
-        return None
+        return _against_its_own_input(rule, witness, experiment, parents)
     # An equation that only zero solves is a rule of the data only if it singles out some rows.
     picks_rows = rule.when != exp.true()
     reach = [Reach.NEGATIVE] if not rule.equation else [Reach.ZERO] if picks_rows else []
@@ -177,6 +177,18 @@ def _other_values_might_do(
         else (change.crosses and rule.equation)
         for change in experiment.changes(free, Reach.NEAR, Reach.FAR)
     )
+
+
+def _against_its_own_input(
+    rule: _Rule, witness: Witness, experiment: Experiment, parents: Parents
+) -> Verdict | None:
+    """`billed_kg >= kg`, where the one is made from the other alone, says more of the model than of the data."""
+    bench = parents.bench
+    pairs = ([set(bench.columns(bench.model, side)) for side in sides] for sides in rule.comparisons)
+    if len(rule.used) != 1 or not any(left and right and left != right for left, right in pairs):
+        return None
+    (only,) = rule.used
+    return Verdict(witness, f"{parents.name(only)} is {experiment.shown(only)}")
 
 
 def _may_be_kept_out(witness: Witness, rule: _Rule, parents: Parents) -> str:

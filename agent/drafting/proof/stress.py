@@ -34,7 +34,9 @@ class Stress:
         parents = self._parents
         hazards = [each for each in self._hazards if self._could_break(each, test)]
         tame: list[Unwanted] = []
-        if failing and (hazards := [each for each in hazards if each.kind is Harm.UNMATCHED]):
+        if failing and (
+            hazards := [each for each in hazards if each.kind in (Harm.UNMATCHED, Harm.UNFILLED)]
+        ):
             # Cleaning gave up on it. A missing match is the cause only if it passes where every row has one.
             tame = nulls(parents.sources(test.tree), parents)
             if smallest_failure(test.sql, parents, tame, needed=parents.nodes):
@@ -64,17 +66,21 @@ class Stress:
         others = set(bench.transpiler.reads(test.tree)) - {model, *self._parents.nodes}
         if others or self._is_of_the_data(test):
             return False
+        tracer = bench.fixtures.tracer
+        made = (
+            {each for place in tracer.output(model, name) for each in tracer.sources(place)}
+            for name in self._parents.judged(check, test)
+            if not self._parents.is_copied(name)
+        )
+        if hazard.kind is Harm.UNFILLED:
+            # With `when`, or under a CASE, it may only say that rows of some kind always have a match.
+            return bool(check.not_null and not check.when) and any(each <= hazard.spoils for each in made)
         if not hazard.spoils:
             is_total = check.compare and check.scope is Scope.AGGREGATE
             return bool(is_total or (hazard.kind is Harm.REPEATED and (check.unique or check.compare)))
         if check.form not in ("not_null", "accepted_values", "expect", "compare", "sql", None):
             return False
-        tracer = bench.fixtures.tracer
-        return any(
-            hazard.spoils <= {each for place in tracer.output(model, name) for each in tracer.sources(place)}
-            for name in self._parents.judged(check, test)
-            if not self._parents.is_copied(name)
-        )
+        return any(hazard.spoils <= each for each in made)
 
     def _is_of_the_data(self, test: Compiled) -> bool:
         """Whether it speaks of single rows' values that the model only passes on, as a parent's test would."""

@@ -20,12 +20,12 @@ class Case(NamedTuple):
     look: Callable[[Parents, list[Unwanted]], Verdict | None]
 
 
-def nulls(used: Collection[Column], parents: Parents) -> list[Unwanted]:
+def nulls(used: Collection[Column], parents: Parents, but: Collection[Column] = ()) -> list[Unwanted]:
     model = parents.bench.fixtures.model_query
     return [
         (each.node, column(each.name).is_(exp.null()))
         for each in sorted({*used, *parents.filters, *parents.keys})
-        if not _is_meant_to_be_null(each.name, model)
+        if each not in but and not _is_meant_to_be_null(each.name, model)
     ]
 
 
