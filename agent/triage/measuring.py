@@ -11,7 +11,7 @@ from ...tools.warehouse.base import Warehouse
 from ...tools.workspace import Workspace
 from ..incidents.announce import Announcer
 from ..incidents.lifecycle import gauge
-from ..incidents.model import any_due, open_incidents
+from ..incidents.model import open_incidents
 
 
 def measure_run(
@@ -64,8 +64,13 @@ def _uncounted(ledger: Ledger, project: Project, run: Run) -> Invocation | None:
         state for state in ledger.nodes().values() if state.ran_at == run.at and state.node in project.nodes
     ]
     built = any(state.passed_at == run.at and project.nodes[state.node].is_data for state in ran)
+    # A stale source that was reported since is no sign that this run was left unfinished.
+    is_due = any(
+        incident.due and any(watch.at == run.at for watch in incident.failing.values())
+        for incident in open_incidents(ledger)
+    )
     # Tests alone may leave no count even when measured, and a load since then must not pass for theirs.
-    if not (built or any_due(ledger)):
+    if not (built or is_due):
         return None
     outcomes = {state.node: Outcome.PASSED if state.passed_at == run.at else Outcome.FAILED for state in ran}
     results = {node: Result(node, outcome, outcome) for node, outcome in outcomes.items()}

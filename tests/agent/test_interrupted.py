@@ -218,3 +218,30 @@ def test_a_page_whose_sender_was_killed_goes_out_half_a_minute_later(shop, pager
     shop.triage()
 
     assert len(pager_api.pages) == 1
+
+
+def test_a_load_since_a_green_test_run_is_not_counted_as_its_own_when_a_source_goes_stale(labs):
+    lab = labs(
+        {
+            "models/sources.yml": sources("sales", "rates"),
+            "models/fct_sales.sql": "select * from {{ source('raw', 'sales') }}",
+            "tests/positive.sql": "select * from {{ ref('fct_sales') }} where amount < 0",
+        }
+    )
+    lab.sql("create table raw.sales as select 1 as amount; create table raw.rates as select 1 as rate")
+    lab.run("run", at=day(0))
+    lab.run("test", at=day(0) + timedelta(minutes=5))
+    lab.sql("insert into raw.sales values (2)")
+    stale = {"unique_id": "source.lab.raw.rates", "status": "error", "max_loaded_at_time_ago_in_s": 90_000}
+    lab.write(
+        {
+            "target/sources.json": json.dumps(
+                {"metadata": {"generated_at": day(1).isoformat()}, "results": [stale]}
+            )
+        }
+    )
+
+    [incident] = lab.triage()["incidents"]
+
+    assert incident["cause"]["kind"] == "stale_source"
+    assert lab.counts("source.lab.raw.sales") == [1]
