@@ -152,8 +152,8 @@ class Court:
 
     def passes(self, undo: Undo) -> str:
         gap = self.case.failure.gap
-        closing = f", closing its gap of {number(gap)}" if gap else ""
-        return f"With {undo.says}, {self.case.check.label} passes{closing}"
+        was = f", having been off by {number(gap)}" if gap else ""
+        return f"With {undo.says}, {self.case.check.label} passes{was}"
 
     def _judge(
         self, asked: exp.Query, replaced: dict[str, exp.Query], config: dict[str, Any]
