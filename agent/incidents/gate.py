@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Literal
 
-from ...lineage.results import Invocation, Outcome
+from ...lineage.results import Invocation, Outcome, Result
 from ...matrix.terms import Tier
-from ...tools.store.ledger import Ledger, NodeState
+from ...tools.store.ledger import Ledger, NodeState, Run
 from .model import Incident, open_incidents
 
 _SERVED = ("model.", "snapshot.", "seed.")
@@ -46,9 +46,7 @@ def gate(
     holding = [
         (each, {node.id for node in each.finding.affected}) for each in incidents if _holds(each, states)
     ]
-    unrecorded = (
-        set(states) if _has_unrecorded_failure(ledger, freshness) else _unrecorded(ledger, last_run, states)
-    )
+    unrecorded = _unrecorded(ledger, last_run, freshness, states) if ledger else set[str]()
 
     def holds(state: NodeState) -> Iterator[Hold]:
         held = [each for each, affected in holding if state.node in affected or state.node in each.subjects]
@@ -107,22 +105,20 @@ def _cleared(test: NodeState, model: NodeState) -> bool:
     return not model.node.startswith(_SERVED) or model.ran_at is None or test.passed_at >= model.ran_at
 
 
-def _unrecorded(ledger: Ledger | None, run: Invocation | None, nodes: Collection[str]) -> set[str]:
-    """What a run that has not been triaged may have spoilt."""
-    newest = ledger.last_build_run() if ledger else None
-    if not (run and run.executed and newest and run.at > newest.at):
-        return set()
+def _unrecorded(
+    ledger: Ledger, build: Invocation | None, freshness: Invocation | None, nodes: Collection[str]
+) -> set[str]:
+    """What the invocations that have not been triaged may have spoilt."""
+    ran = _newer(build, ledger.last_build_run()) if build and build.executed else []
     # The store has no graph, so it cannot say what a failure reaches.
-    if any(result.outcome.is_failure for result in run.results.values()):
+    if any(result.outcome.is_failure for result in (*ran, *_newer(freshness, ledger.last_run()))):
         return set(nodes)
-    return {node for node, result in run.results.items() if result.outcome is not Outcome.SKIPPED}
+    return {result.node for result in ran if result.outcome is not Outcome.SKIPPED}
 
 
-def _has_unrecorded_failure(ledger: Ledger | None, freshness: Invocation | None) -> bool:
-    newest = ledger.last_run() if ledger else None
-    if not (freshness and newest and freshness.at > newest.at):
-        return False
-    return any(result.outcome.is_failure for result in freshness.results.values())
+def _newer(invocation: Invocation | None, recorded: Run | None) -> list[Result]:
+    """Its results, if it came after the recorded run."""
+    return [*invocation.results.values()] if invocation and recorded and invocation.at > recorded.at else []
 
 
 def _named(name: str | None, states: Collection[NodeState]) -> list[NodeState]:
