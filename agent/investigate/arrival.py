@@ -32,6 +32,11 @@ _STAYED_AWAY = (
 )
 
 
+def control_of(scene: Scene, undo: Undo) -> exp.Query | None:
+    """The undone node, without the undo."""
+    return undo.control or scene.replay.stored(scene.project.nodes[undo.node])
+
+
 def stayed_away(scene: Scene, undo: Undo, node: Node) -> exp.Query | None:
     """Gives 1 if the stored table has no trace of what the undo takes back, and how many rows that is.
 
@@ -39,7 +44,7 @@ def stayed_away(scene: Scene, undo: Undo, node: Node) -> exp.Query | None:
     """
     columns = [column(name) for name, made in scene.lineage.step(node.id).outputs.items() if made.sources]
     table = scene.replay.stored(node)
-    control = undo.control or scene.replay.stored(scene.project.nodes[undo.node])
+    control = control_of(scene, undo)
     if not (columns and table and control):
         return None
     copies = query(
@@ -57,9 +62,9 @@ def gateways(case: Case, undo: Undo) -> Iterator[Node]:
     project = case.scene.project
     if undo.control:
         yield project.nodes[undo.node]
-    between = case.scene.replay.reached([undo.node]) & project.upstream([case.check.id])
-    for node in map(project.nodes.__getitem__, sorted(between - {undo.node, case.check.id})):
+    between = case.scene.replay.between(undo.node, case.check.id)
+    for node in map(project.nodes.__getitem__, sorted(between - {case.check.id})):
         if node.materialized == "incremental":
-            around = project.graph.subgraph({*between, case.check.id} - {node.id})
+            around = project.graph.subgraph({undo.node, *between, case.check.id} - {node.id})
             if not nx.has_path(around, undo.node, case.check.id):
                 yield node

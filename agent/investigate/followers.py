@@ -11,7 +11,7 @@ from ...lineage.queries import Unreadable
 from ...lineage.templates import query, select_from, union_all
 from ...tools.warehouse.base import WarehouseError
 from ..findings import Confidence
-from .arrival import gateways, stayed_away
+from .arrival import control_of, gateways, stayed_away
 from .scene import Case, Question, Scene
 from .suspects import Precision, Undo
 from .trial import Court, Trial
@@ -64,7 +64,7 @@ def _cleared(courts: list[Court], undo: Undo, scene: Scene) -> list[Court]:
     still = _failing(courts, {undo.node: undo.query}, scene)
     courts = [each for each in courts if each not in still]
     doubted = [each for each in courts if not each.is_fresh(undo)]
-    control = undo.control or scene.replay.stored(scene.project.nodes[undo.node])
+    control = control_of(scene, undo)
     upheld = _upheld(doubted, undo, control, stored) if control and doubted else []
     return [each for each in courts if each in upheld or each not in doubted]
 

@@ -64,6 +64,10 @@ class Replay:
                     waiting.append(child)
         return self._reached.setdefault(key, frozenset(reached))
 
+    def between(self, changed: str, check: str) -> frozenset[str]:
+        """The nodes that a replay of the check computes afresh below the changed one."""
+        return (self.reached([changed]) & self._project.upstream([check])) - {changed}
+
     def recipe(self, node_id: str) -> exp.Query | None:
         """The query that would build the model from nothing."""
         if node_id not in self._recipes:

@@ -207,14 +207,13 @@ class Court:
     def is_fresh(self, undo: Undo) -> bool:
         """Whether this run built from nothing all that a replay recomputes, so that dbt has run the control."""
         built = self._scene.history.passed_at(self.case.question.at)
-        project = self._scene.project
-        between = self._scene.replay.reached([undo.node]) & project.upstream([self.case.check.id])
+        between = self._scene.replay.between(undo.node, self.case.check.id)
         return all(
             node.is_ephemeral
             or (
                 node.id in built and node.materialized in ("table", "view") and "post-hook" not in node.config
             )
-            for node in map(project.nodes.__getitem__, between - {undo.node})
+            for node in map(self._scene.project.nodes.__getitem__, between)
         )
 
     def _doubted(self, suspect: Suspect, undo: Undo) -> Trial | None:

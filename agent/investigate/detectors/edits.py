@@ -53,9 +53,14 @@ def model_suspect(scene: Scene, node: Node, was: Code, now: Code) -> Suspect | N
             node.id, Kind.LOGIC_CHANGE, says, 0.7, undos=_reverting(scene, node, old), whole_rows=True
         )
     differences = compare_sql(old, new, scene.project.dialect)
-    kind, telling, effect = _intake(scene, node, old, new, now, differences) or _effect(
-        scene, node, differences
-    )
+    intake = control = None
+    if node.materialized == "incremental":
+        before, after = (from_scratch(each, node.id, scene.queries) for each in (old, new))
+        if before == after:
+            intake = _intake(scene, node, after, now, differences)
+        elif not settings:
+            control = _control(scene, before, after, differences)
+    kind, telling, effect = intake or _effect(scene, node, differences)
     what = "SQL" if edited else "compiled SQL"
     says = f"The {what} of {node.label} changed{effect}{f': {telling.says}' if telling else ''}"
     return Suspect(
@@ -64,9 +69,7 @@ def model_suspect(scene: Scene, node: Node, was: Code, now: Code) -> Suspect | N
         says,
         0.85 if edited else 0.6,
         column=telling.column if telling else None,
-        undos=_reverting(
-            scene, node, old, None if settings else _control(scene, node, old, new, differences)
-        ),
+        undos=_reverting(scene, node, old, control),
         whole_rows=True,
         is_recompiled=not edited,
         next_step=_where_to_look(node, kind, telling, edited=edited),
@@ -135,19 +138,14 @@ def _predecessor(case: Case) -> Code | None:
 
 
 def _intake(
-    scene: Scene, node: Node, old: exp.Query, new: exp.Query, now: Code, differences: list[Difference]
+    scene: Scene, node: Node, in_full: exp.Query, now: Code, differences: list[Difference]
 ) -> tuple[Kind, Difference, str] | None:
     """An edit to which rows an incremental model takes in changes no full build, only the stored table."""
-    if node.materialized != "incremental":
-        return None
-    before, after = (from_scratch(each, node.id, scene.queries) for each in (old, new))
-    if before != after:
-        return None
     past = scene.history.of(node.id, now.at)
     # An edit that broke the build left the table as it was.
     if not (built := [each for each in (*past.good, *past.since) if each.at >= now.at]):
         return None
-    if (missed := (_count(scene, node, after) or 0) - built[-1].rows) > 0:
+    if (missed := (_count(scene, node, in_full) or 0) - built[-1].rows) > 0:
         return Kind.ROWS_FILTERED, differences[0], f", and it is {rows_of(missed)} short of a full build"
     return Kind.LOGIC_CHANGE, differences[0], ""
 
@@ -187,17 +185,10 @@ def _count(scene: Scene, node: Node, rows: exp.Query) -> int | None:
     return scene.probes.count(query("select count(*) from _rows as counted", rows=whole))
 
 
-def _control(
-    scene: Scene, node: Node, old: exp.Query, new: exp.Query, differences: list[Difference]
-) -> exp.Query | None:
+def _control(scene: Scene, was: exp.Query, now: exp.Query, differences: list[Difference]) -> exp.Query | None:
     """The undo also rebuilds an incremental model. So must its control, unless the edit is to what it takes in."""
-    if node.materialized != "incremental":
-        return None
-    was, now = (from_scratch(each, node.id, scene.queries) for each in (old, new))
     in_full = compare_sql(was, now, scene.project.dialect)
-    return (
-        now if was != now and [each.says for each in in_full] == [each.says for each in differences] else None
-    )
+    return now if [each.says for each in in_full] == [each.says for each in differences] else None
 
 
 def _reverting(
