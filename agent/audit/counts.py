@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from ...lineage.project import Node
 from ...lineage.queries import Unreadable
-from ...lineage.templates import column, query, relation, sql
+from ...lineage.templates import column, query, relation, sql, union_all
 from ...tools.warehouse.base import Unreachable, WarehouseError
 from ..investigate.replay import Replay
 from ..wording import rows_of
@@ -106,7 +106,7 @@ def _spot_checks(scene: Scene, node: Node, columns: dict[str, str]) -> SpotCheck
         )
         selects.append(_figures(place, rows, key, names))
     spots = []
-    answers = sorted(scene.warehouse.query(exp.union(*selects, distinct=False, copy=False)))
+    answers = sorted(scene.warehouse.query(union_all(selects)))
     for period, answer in zip(_RANGES, answers, strict=True):
         _, count, keys, *filled = map(int, answer)
         nulls = {name: count - each for name, each in zip(names, filled, strict=True) if each < count}
