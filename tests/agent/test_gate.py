@@ -5,9 +5,9 @@ from datetime import timedelta
 import pytest
 
 from support.claude import refuses
-from support.lab import sources
 from support.shop import Shop, run_cli
 from support.slack import shown
+from support.totals import off_by_ten
 
 STOP, PAUSE, GO = (
     "unique_fct_orders_order_id",
@@ -217,15 +217,7 @@ def test_a_day_of_hourly_runs_is_one_note_and_one_conversation(shop, slack_api, 
 
 
 def test_an_acceptance_lapses_when_one_failing_total_drifts_further(labs):
-    lab = labs(
-        {
-            "models/sources.yml": sources("sales", "ledger"),
-            "models/fct_sales.sql": "select * from {{ source('raw', 'sales') }}",
-            "tests/ties.sql": "select * from (select sum(amount) as ours from {{ ref('fct_sales') }}), "
-            "(select amount as theirs from {{ source('raw', 'ledger') }}) where ours <> theirs",
-        }
-    )
-    lab.sql("create table raw.sales as select 110 as amount; create table raw.ledger as select 100 as amount")
+    lab = off_by_ten(labs)
     [incident] = lab.run()["incidents"]
     here = ("--project-dir", lab.folder)
     run_cli("accept", incident["id"], *here)

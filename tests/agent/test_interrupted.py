@@ -19,6 +19,7 @@ from support.lab import day, sources
 from support.service import let_time_pass, wait_until, worker_for
 from support.shop import run_cli
 from support.slack import shown
+from support.totals import off_by_ten
 
 PAYMENTS = "source.lab.raw.payments"
 PAUSE = "revenue_ties_to_ledger"
@@ -59,15 +60,7 @@ def gate(lab):
 @pytest.fixture(scope="module")
 def accepted(labs):
     """A total that was accepted when it was off by 10, and is off by 900 in a build not yet triaged."""
-    lab = labs(
-        {
-            "models/sources.yml": sources("sales", "ledger"),
-            "models/fct_sales.sql": "select * from {{ source('raw', 'sales') }}",
-            "tests/ties.sql": "select * from (select sum(amount) as ours from {{ ref('fct_sales') }}), "
-            "(select amount as theirs from {{ source('raw', 'ledger') }}) where ours <> theirs",
-        }
-    )
-    lab.sql("create table raw.sales as select 110 as amount; create table raw.ledger as select 100 as amount")
+    lab = off_by_ten(labs)
     [incident] = lab.run(at=day(0))["incidents"]
     run_cli("accept", incident["id"], "--project-dir", lab.folder)
     assert gate(lab).exit_code == 0
