@@ -26,7 +26,7 @@ _CONFIG = (
     *("severity", "where", "limit", "fail_calc", "warn_if", "error_if"),
 )
 _Config = TypedDict(
-    "_Config", dict.fromkeys((*_CONFIG, "meta", "tags", "enabled", "freshness"), Any), total=False
+    "_Config", dict.fromkeys((*_CONFIG, "meta", "tags", "enabled", "freshness", "schema"), Any), total=False
 )  # pyright: ignore
 
 
@@ -140,6 +140,7 @@ def _node(unique_id: str, raw: _Node) -> Node:
         latest=version is None or str(version) == str(raw.get("latest_version")),
         database=raw.get("database"),
         schema=raw.get("schema"),
+        custom_schema=str(full_config.get("schema") or "").strip() or None,
         identifier=raw.get("identifier") or raw.get("alias") or name,
         materialized=config.get("materialized"),
         language=raw.get("language") or "sql",

@@ -41,6 +41,8 @@ class Node:
     latest: bool = True
     database: str | None = None
     schema: str | None = None
+    # The `schema` of its config, which dbt adds to the target's own.
+    custom_schema: str | None = None
     identifier: str | None = None
     # The table as dbt writes it in SQL. None for what has no table: ephemeral models, tests, exposures.
     relation: str | None = None
