@@ -5,13 +5,14 @@ import json
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
 from .files import read_json
 from .project import Node, Project, TestSpec
+from .variables import var_names
 
 _CONFIG = (
     *(
@@ -88,6 +89,13 @@ class _Manifest(TypedDict, total=False):
     macros: dict[str, _Macro] | None
 
 
+class _Called(NamedTuple):
+    """A macro, with all that it calls."""
+
+    digest: str
+    var_names: set[str]
+
+
 _MANIFEST = TypeAdapter(_Manifest)
 _sorted_json = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
@@ -103,9 +111,13 @@ def read_manifest(path: Path, *, fingerprints: bool = True) -> Project:
         if (entry.get("config") or {}).get("enabled") is not False
     }
     nodes = {unique_id: _node(unique_id, entry) for unique_id, entry in entries.items()}
-    macro_digest = _macro_digests(raw.get("macros") or {}, adapter)
+    macro = _macro_reader(raw.get("macros") or {}, adapter)
     for node in nodes.values() if fingerprints else ():
-        node.fingerprint = _fingerprint(node, entries[node.id], macro_digest)
+        entry = entries[node.id]
+        macros = [macro(name) for name in set((entry.get("depends_on") or {}).get("macros") or ())]
+        own = f"{node.raw_code} {node.test.arguments if node.test else ''} {node.config}"
+        node.fingerprint = _fingerprint(node, entry, macros)
+        node.var_names = tuple(sorted(var_names(own).union(*(each.var_names for each in macros))))
     return Project(
         name=metadata.get("project_name") or _root_package(nodes, metadata.get("project_id")),
         adapter=adapter,
@@ -166,11 +178,11 @@ def _node(unique_id: str, raw: _Node) -> Node:
     return node
 
 
-def _fingerprint(node: Node, raw: _Node, macro_digest: Callable[[str], str]) -> str:
-    macros = sorted(map(macro_digest, set((raw.get("depends_on") or {}).get("macros") or ())))
+def _fingerprint(node: Node, raw: _Node, macros: list[_Called]) -> str:
+    digests = sorted(each.digest for each in macros if each.digest)
     inputs = [node.test and node.test.arguments, raw.get("given"), raw.get("expect")]
     code = node.raw_code.replace("\r\n", "\n")
-    return _digest(_sorted_json([code, list(filter(None, macros)), node.config, inputs]))
+    return _digest(_sorted_json([code, digests, node.config, inputs]))
 
 
 def _test(raw: _Node) -> TestSpec:
@@ -186,21 +198,22 @@ def _test(raw: _Node) -> TestSpec:
     )
 
 
-def _macro_digests(macros: dict[str, _Macro], adapter: str) -> Callable[[str], str]:
+def _macro_reader(macros: dict[str, _Macro], adapter: str) -> Callable[[str], _Called]:
     # An upgrade of dbt rewrites its own macros, which is no edit to anybody's model.
     built_in = ("macro.dbt.", f"macro.dbt_{adapter}.")
 
     @cache
-    def digest(macro: str) -> str:
+    def read(macro: str) -> _Called:
         seen, waiting = set[str](), [macro]
         while waiting:
             name = waiting.pop()
             if name in macros and name not in seen and not name.startswith(built_in):
                 seen.add(name)
                 waiting += (macros[name].get("depends_on") or {}).get("macros") or []
-        return _digest("".join(macros[name].get("macro_sql") or "" for name in sorted(seen))) if seen else ""
+        code = "".join(macros[name].get("macro_sql") or "" for name in sorted(seen))
+        return _Called(_digest(code) if seen else "", var_names(code))
 
-    return digest
+    return read
 
 
 def _digest(text: str) -> str:

@@ -58,6 +58,9 @@ class Node:
     sql: str | None = None
     # Raw code, macros and config. Compiled SQL changes without any edit, so it cannot stand in for this.
     fingerprint: str = ""
+    # The vars that its code and macros read, and a digest of each as the project's files set it.
+    var_names: tuple[str, ...] = ()
+    vars: dict[str, str] = field(default_factory=dict)
     # Every column in order, with its type, where the catalog or the warehouse has told us.
     columns: dict[str, str] = field(default_factory=dict)
     # Columns named in YAML: often only some, and in the author's own letter case.
