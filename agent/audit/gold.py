@@ -38,9 +38,9 @@ def reference(scene: Scene, node: Node) -> Verdict:
     tests = [
         test.label
         for test in scene.tests(node)
-        if test.test and scene.placement.cell(test).basis in _COMPARES
+        if test.test and scene.placement.cell(test).basis in _COMPARES and scene.can_fail(test)
     ]
-    return passed(some(tests)) if tests else failed("no test compares it with another relation")
+    return passed(some(tests)) if tests else failed("no test that can fail compares it with another relation")
 
 
 def _prefix(node: Node) -> str:

@@ -15,6 +15,7 @@ from ...matrix.terms import Layer
 from ...tools.workspace import Workspace
 from ..classify.placement import Placement
 from ..compiled import Opened
+from ..drafting.strictness import why_it_cannot_fail
 from .rows import RowLogic
 from .verdicts import Unseen
 
@@ -84,6 +85,9 @@ class Scene:
 
     def tests(self, node: Node) -> list[Node]:
         return self._tests.get(node.id, [])
+
+    def can_fail(self, test: Node) -> bool:
+        return not why_it_cannot_fail(test, self.project.dialect)
 
     def as_last_run(self, node: Node) -> Node | None:
         """The node as dbt last saw it, unless it has been edited since."""

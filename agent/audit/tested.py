@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from sqlglot import exp
 
 from ...lineage.project import Node
-from ...lineage.queries import Unreadable
+from ...lineage.queries import EPHEMERAL_PREFIX, Unreadable
 from ...lineage.results import Outcome
+from ..drafting.strictness import keeps_all, why_it_allows_failures, why_it_skips_rows
 from .scene import Scene
 from .verdicts import Unseen, Verdict, failed, passed, some, unless
 
@@ -27,6 +29,15 @@ _KINDS = {
     "primary_key": ("unique", "not_null"),
 }
 _LISTS = ("combination_of_columns", "column_list", "column_names", "fk_column_names", "fk_column_name")
+_DROPS_ROWS = (exp.Having, exp.Qualify, exp.Join, exp.Limit, exp.Offset, exp.TableSample, exp.Distinct)
+_DROPS_ROWS += (exp.Except, exp.Intersect)
+
+
+class _Claim(NamedTuple):
+    test: str
+    columns: tuple[str, ...]
+    # Why the test does not vouch for every row.
+    gap: str | None
 
 
 def grain(_: Scene, node: Node) -> Verdict:
@@ -38,15 +49,17 @@ def grain(_: Scene, node: Node) -> Verdict:
 def key_tests(scene: Scene, node: Node) -> Verdict:
     keys, filled = _tested(scene, node, "unique"), _filled(scene, node)
     if not keys:
-        return failed("has no unique test")
+        return failed(f"has no unique test{_uncounted(scene, node, 'unique')}")
     key = min(keys, key=lambda key: len(set(key) - filled))
     if bare := [name for name in key if name not in filled]:
-        return failed(f"has no not_null test on its key, {some(bare)}")
+        return failed(
+            f"has no not_null test on its key, {some(bare)}{_uncounted(scene, node, 'not_null', bare)}"
+        )
     return passed(some(key))
 
 
 def foreign_keys(scene: Scene, node: Node) -> Verdict | None:
-    names = [name for key in _tested(scene, node, "foreign") for name in key]
+    names = [name for claim in _claims_on(scene, node, "foreign") for name in claim.columns]
     filled = _filled(scene, node)
     return (
         unless((name for name in names if name not in filled), "has no not_null test on") if names else None
@@ -88,6 +101,8 @@ def _results(scene: Scene, tests: Sequence[Node], nodes: Sequence[Node]) -> Verd
     good = sum(not each.is_data and result.outcome is Outcome.PASSED for each, result in ran)
     if good < len(tests):
         raise Unseen("some of its tests were skipped or not selected in the last run")
+    if not any(map(scene.can_fail, tests)):
+        raise Unseen("none of its tests can fail")
     return passed(f"{good} of {good} passed")
 
 
@@ -96,26 +111,45 @@ def _filled(scene: Scene, node: Node) -> set[str]:
 
 
 def _tested(scene: Scene, node: Node, kind: str) -> list[tuple[str, ...]]:
-    found = (names for test in scene.tests(node) for each, names in _claims(scene, test) if each == kind)
-    return [tuple(name.strip('"`').lower() for name in names) for names in found if names]
+    return [claim.columns for claim in _claims_on(scene, node, kind) if not claim.gap]
 
 
-def _claims(scene: Scene, test: Node) -> Iterator[tuple[str, list[str]]]:
+def _uncounted(scene: Scene, node: Node, kind: str, among: Sequence[str] = ()) -> str:
+    claims = (each for each in _claims_on(scene, node, kind) if not among or set(among) & set(each.columns))
+    return next((f": {each.test} {each.gap}" for each in claims if each.gap), "")
+
+
+def _claims_on(scene: Scene, node: Node, kind: str) -> Iterator[_Claim]:
+    dialect = scene.project.dialect
+    for test in scene.tests(node):
+        for each, names, is_whole in _claims(scene, test):
+            if each == kind and (columns := tuple(name.strip('"`').lower() for name in names)):
+                # Whether a key may be null is for its not-null test to say.
+                gap = why_it_allows_failures(test, dialect) or why_it_skips_rows(
+                    test, dialect, but_nulls_in=columns if kind == "unique" else ()
+                )
+                yield _Claim(test.label, columns, gap or (None if is_whole else "checks only some rows"))
+
+
+def _claims(scene: Scene, test: Node) -> Iterator[tuple[str, list[str], bool]]:
     if not test.test:
         return
     if test.test.generic:
         listed = next(filter(None, map(test.test.arguments.get, _LISTS)), test.test.column) or []
         names = list(map(str, listed if isinstance(listed, list) else [listed]))
+        kinds = _KINDS.get(test.test.generic, ())
         if len(names) == 1 and not re.fullmatch(r"[\w\s\"`]+", names[0]):
+            # A call such as `coalesce(id, 0)` may be filled in where its column is not.
+            kinds = [kind for kind in kinds if kind != "not_null" or not re.search(r"\w\s*\(", names[0])]
             # `unique` on `a || '-' || b` tests a key of two columns.
             names = re.findall(r"\b[a-zA-Z_]\w*\b(?!\s*\()", re.sub(r"'[^']*'|(::|\bas )\w+", "", names[0]))
-        yield from ((kind, names) for kind in _KINDS.get(test.test.generic, ()))
+        yield from ((kind, names, True) for kind in kinds)
     elif len(test.depends_on) == 1:
         with suppress(Unreadable):
             yield from _written_claims(scene.queries.of(test.id))
 
 
-def _written_claims(tree: exp.Query) -> Iterator[tuple[str, list[str]]]:
+def _written_claims(tree: exp.Query) -> Iterator[tuple[str, list[str], bool]]:
     """The same two tests written out as SQL, as `draft-tests` writes them."""
     for select in tree.find_all(exp.Select):
         group, having, where = (select.args.get(key) for key in ("group", "having", "where"))
@@ -126,13 +160,31 @@ def _written_claims(tree: exp.Query) -> Iterator[tuple[str, list[str]]]:
                 and more.expression.name == "1"
             ):
                 places = {str(at): each.unalias() for at, each in enumerate(select.selects, 1)}
-                yield "unique", [(places.get(each.name) or each).name for each in group.expressions]
+                names = [(places.get(each.name) or each).name for each in group.expressions]
+                yield "unique", names, _reads_every_row(tree, having, [name.lower() for name in names])
         elif where and select is tree:
             either = where.this.unnest()
             for part in either.flatten() if isinstance(either, exp.Or) else [either]:
                 if (
                     isinstance(part, exp.Is)
                     and isinstance(part.expression, exp.Null)
+                    and isinstance(part.this, exp.Column)
                     and not part.args.get("negate")
                 ):
-                    yield "not_null", [part.this.name]
+                    yield "not_null", [part.this.name], _reads_every_row(tree, where)
+
+
+def _reads_every_row(tree: exp.Query, condition: exp.Expr, but_nulls_in: Sequence[str] = ()) -> bool:
+    """Whether nothing but its own condition keeps a row out of the result."""
+
+    def is_the_models(part: exp.Expr) -> bool:
+        return isinstance(part, exp.CTE) and part.alias.lower().startswith(EPHEMERAL_PREFIX)
+
+    return not any(
+        not keeps_all(part.this, but_nulls_in)
+        if isinstance(part, exp.Where)
+        else isinstance(part, _DROPS_ROWS)
+        for part in tree.walk(prune=is_the_models)
+        # A limit on the result leaves a bad row in it.
+        if part is not condition and part is not tree.args.get("limit")
+    )

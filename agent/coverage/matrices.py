@@ -30,7 +30,7 @@ class Matrices:
         self._by_model: dict[str, list[Matrix]] = defaultdict(list)
         self._find = cache(project.find)
         # With --target-path alone, the current folder may be anything, even another project.
-        own = _search(workspace.project_dir) if workspace.project_name == project.name else ()
+        own = find_matrices(workspace.project_dir) if workspace.project_name == project.name else ()
         own = _bearing_on(about, project, own) if about else own
         given = [file for path in more for file in _given(path)]
         for path in {path.absolute(): None for path in (*own, *given)}:
@@ -79,10 +79,10 @@ def _names(project: Project, nodes: Iterable[str]) -> set[str]:
 def _given(path: Path) -> list[Path]:
     if not path.exists():
         raise MacError(f"{path} does not exist. Point --matrix at a matrix file or a folder of them.")
-    return list(_search(path)) if path.is_dir() else [path]
+    return list(find_matrices(path)) if path.is_dir() else [path]
 
 
-def _search(root: Path) -> Iterator[Path]:
+def find_matrices(root: Path) -> Iterator[Path]:
     for name, folders, files in os.walk(root):
         folder = Path(name)
         # Another dbt project, such as an installed package, or a Python environment.

@@ -12,6 +12,7 @@ from ...tools.compiler import parsed_project
 from ...tools.workspace import Workspace
 from ..classify.placement import Placement
 from ..compiled import Progress, own_models, project_files, silent
+from ..drafting.strictness import why_it_cannot_fail
 from .matrices import Matrices
 from .model import Coverage, ModelCoverage, PlacedTest
 from .systems import sources_without_system
@@ -36,10 +37,13 @@ def measure(
     wanted = {node.id for node in chosen}
     matrices = Matrices(project, workspace, matrix_paths, about=wanted if names else ())
     placed: dict[str, list[PlacedTest]] = defaultdict(list)
-    elsewhere = 0
+    elsewhere, uncounted = 0, []
     for test in (node for node in project.nodes.values() if node.kind in ("test", "unit_test")):
         subjects = wanted.intersection(placement.subjects(test))
         elsewhere += not subjects
+        if subjects and (reason := why_it_cannot_fail(test, project.dialect)):
+            uncounted.append(f"{test.label} is not counted: it {reason}.")
+            continue
         for subject in subjects:
             placed[subject].append(PlacedTest(test, placement.cell(test)))
 
@@ -49,7 +53,7 @@ def measure(
     ]
     models.sort(key=lambda each: (-each.layer.rank, each.decided, len(each.tests), each.node.label))
     sources, mistakes = sources_without_system(project, wanted, matrices.systems)
-    notices = [*matrices.notices, *mistakes, *placement.notices]
+    notices = [*matrices.notices, *mistakes, *placement.notices, *uncounted]
     return Coverage(project.name, models, sources, elsewhere, notices)
 
 

@@ -7,6 +7,7 @@ from ...errors import MacError
 from ...lineage.project import Node
 from ..drafting.forms.binding import find_relation
 from ..drafting.generic import read_generic
+from ..drafting.strictness import why_it_allows_failures
 from ..drafting.suite import Subject
 from .wording import name_of
 
@@ -30,6 +31,8 @@ def as_form(test: Node, node: Node, subject: Subject) -> dict[str, Any]:
     if not said or (test.test and test.test.attached not in (None, node.id)):
         return {}
     if config.get("severity") == "warn" or str(config.get("error_if", "!=0")).replace(" ", "") != "!=0":
+        return {}
+    if why_it_allows_failures(test, subject.project.dialect):
         return {}
     when = {"when": said.where} if said.where else {}
     if said.kind == "expression_is_true":

@@ -21,6 +21,7 @@ from ...settings import Settings
 from ..classify.placement import Placement
 from ..drafting.forms import compile_check
 from ..drafting.forms.binding import held_name
+from ..drafting.strictness import why_it_cannot_fail
 from ..drafting.suite import Subject
 from .blocks import Block, Input, block_of
 from .columns import column_checks
@@ -84,6 +85,9 @@ def _existing(lookups: Lookups, placement: Placement) -> Iterator[Proposal | Rem
         if model.id not in placement.subjects(test):
             continue
         cell, form = placement.cell(test), as_form(test, model, subject)
+        if reason := why_it_cannot_fail(test, subject.project.dialect):
+            yield Remark(cell.scope, cell.basis, f"{test.name} is not counted: it {reason}.")
+            continue
         # The data may keep such a test green, but fixtures that meet the parents' tests would not.
         is_unsure = any(
             not lookups.facts.is_filled(lookups.block, held(name)) for name in form.get("not_null", ())
