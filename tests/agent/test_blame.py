@@ -204,8 +204,6 @@ def test_a_null_that_another_check_forbids_is_no_doubt_for_a_comparison(tmp_path
 @pytest.mark.parametrize(
     ("x", "joins", "check"),
     [
-        ("copay_amount / 100", "", FILLED),
-        ("r.back", REFUNDS, FILLED),
         ("r.sent", REFUNDS, {"when": "kind = 'home'", **FILLED}),
         ("coalesce(r.n, 0) as n, r.sent, if(kind = 'home', r.back, 0)", REFUNDS, FILLED),
         ("coalesce(r.n, 0) as n, r.back", REFUNDS, {"when": "kind = 'home'", **FILLED}),
@@ -232,14 +230,115 @@ def test_a_null_that_another_check_forbids_is_no_doubt_for_a_comparison(tmp_path
         ),
         ("upper(channel)", "", {"expect": "length(x) = 3"}),
         ("case when kind = 'home' then copay_amount else fee_amount end", "", {"expect": "x = fee_amount"}),
+    ],
+)
+def test_a_rule_on_a_computed_value_that_only_other_data_meets_is_unproven_with_rows(
+    tmp_path, x, joins, check
+):
+    draft = judged(tmp_path, x, check, joins)
+
+    assert draft.status == "unproven"
+    assert draft.counterexample["gold"], draft.reason
+
+
+@pytest.mark.parametrize(
+    ("x", "joins", "check"),
+    [
+        ("copay_amount / 100", "", FILLED),
+        ("copay_amount", "", {"expect": "x > 300"}),
         ("seen_on is not null", "", {"when": "kind = 'home'", "expect": "x"}),
     ],
 )
-def test_a_rule_that_other_data_would_meet_is_never_laid_to_the_model(tmp_path, x, joins, check):
-    draft = judged(tmp_path, x, check, joins)
+def test_what_the_model_only_passes_on_is_proven_on_redrawn_rows(tmp_path, x, joins, check):
+    assert judged(tmp_path, x, check, joins).status == "proven"
+
+
+def test_a_left_join_with_no_match_is_not_laid_to_the_model(tmp_path):
+    draft = judged(tmp_path, "r.back", FILLED, REFUNDS)
 
     assert draft.status in ("proven", "unproven")
     assert not draft.counterexample, draft.reason
+
+
+VISITS = "coalesce(r.n, 0) as n, rank() over (order by coalesce(r.n, 0) <|desc|asc|>)"
+LATEST = "qualify row_number() over (partition by patient_id order by booked_on <|desc|asc|>) = 1"
+HIDDEN_BUGS = {
+    "reversed ranking": (
+        VISITS,
+        REFUNDS,
+        {"sql": "select a.id from gold as a join gold as b on a.x < b.x where a.n < b.n"},
+    ),
+    "reversed ranking by an amount": (
+        "rank() over (order by fee_amount <|desc|asc|>)",
+        "",
+        {
+            "sql": "select id from gold a where exists (from gold b where b.x > a.x and b.fee_amount > a.fee_amount)"
+        },
+    ),
+    "first row for the last": (
+        "patient_id",
+        f"where booked_on is not null {LATEST}",
+        {
+            "sql": "select g.id from gold g join visits v on v.patient_id = g.x where v.booked_on > g.booked_on"
+        },
+    ),
+    "wrong sign": (
+        "<|greatest(fee_amount - copay_amount, 0)|copay_amount - fee_amount|>",
+        "",
+        {"expect": "x >= 0"},
+    ),
+    "computed condition": (
+        "fee_amount <|>|<|> 100",
+        "",
+        {"when": "x", "expect": "fee_amount > 100"},
+    ),
+    "tie": (
+        "<|row_number|rank|>() over (order by booked_at)",
+        "where booked_at is not null",
+        {"unique": ["x"]},
+    ),
+    "equal terms": (
+        "r.back",
+        "join (select visit_id, sum(<||distinct|> amount) as back from db.main.refunds group by 1) as r "
+        "on r.visit_id = v.id",
+        {
+            "compare": {
+                "value": "x",
+                "to": "refunds",
+                "to_value": "sum(amount)",
+                "by": ["id"],
+                "to_by": ["visit_id"],
+            }
+        },
+    ),
+    "boundary between columns": (
+        "quantity, fee_amount <|>=|>|> quantity",
+        "",
+        {"expect": "x = (fee_amount >= quantity)"},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", HIDDEN_BUGS)
+def test_a_bug_that_other_rows_would_hide_is_not_proven_and_its_mend_is(tmp_path, name):
+    x, joins, check = HIDDEN_BUGS[name]
+
+    right, wrong = (judged(tmp_path, version(x, at), check, version(joins, at)) for at in (0, 1))
+
+    assert wrong.status in ("finding", "unproven") and wrong.counterexample, wrong.reason
+    assert right.status == "proven", right.reason
+
+
+def test_a_parents_test_that_allows_bad_rows_rules_none_out(tmp_path):
+    models = {"gold": "select id, fee_amount - quantity as x from db.main.visits"}
+    subject = subject_of_sql(tmp_path, FILLED, models=models, sources=SOURCES, tests=TESTS)
+    assert prove_quickly(subject, compile_matrix(subject))[0].status == "proven"
+
+    for node in subject.project.nodes.values():
+        if node.test and node.test.column == "quantity":
+            node.config = {"warn_if": "> 100", "error_if": "> 1000"}
+
+    assert "quantity is null" in prove_quickly(subject, compile_matrix(subject))[0].reason
 
 
 def joined_by_name(folder, x, joins, check):

@@ -18,6 +18,7 @@ from ..forms.reading import Reader
 from ..suite import Rows, Subject
 
 DUCKDB = "duckdb"
+_ROWS_SHOWN = 5
 
 
 class Compiled(NamedTuple):
@@ -57,6 +58,10 @@ class Bench:
     def fails(self, test: str) -> bool:
         # As dbt wraps it. The line break ends a closing comment.
         return self.fetch(f"select count(*) from (\n{test}\n)") != [(0,)]
+
+    def failures(self, test: str) -> list[dict[str, Any]]:
+        """The first few rows that a test returns."""
+        return self.rows(f"from (\n{test}\n) limit {_ROWS_SHOWN}")
 
     def passes(self, test: str) -> bool:
         try:

@@ -14,17 +14,21 @@ from ....matrix.checks import Check
 from ..suite import Draft, Status
 from .bench import Bench, Compiled
 from .parents import Parents, Unwanted
+from .redrawn import judges_the_model, unexplained_rows
 from .rules import broken_rule
 from .stress import Stress
 from .taming import Case, nulls, strangers
 from .ties import broken_tie, fan_out
 from .witness import Verdict
 
-_ROWS_SHOWN = 5
 _BROKEN = "The model breaks it on these rows."
 _IN_DOUBT = (
     "The model breaks it when {}, which no test of the parents rules out. "
     "If that cannot happen, add the test. If it can, mend the model."
+)
+_REDRAWN = (
+    "It fails on these generated rows, and it judges what the model computes, so passing on others proves nothing. "
+    "If such rows cannot occur, add a test to the parent or give CSV fixtures. If they can, mend the model."
 )
 
 
@@ -37,7 +41,7 @@ class Blame:
         subject = self._bench.subject
         for test in failing:
             if self._parents.vouch_for(draft.check, test):
-                rows = {subject.model.label: self._bench.rows(f"from (\n{test.sql}\n) limit {_ROWS_SHOWN}")}
+                rows = {subject.model.label: self._bench.failures(test.sql)}
                 return replace(draft, status=Status.FINDING, reason=_BROKEN, counterexample=rows)
         best: Verdict | None = None
         for verdict in (
@@ -47,14 +51,23 @@ class Blame:
             if not best.doubt:
                 break
         if not best:
-            return None
-        shown = {subject.project.label(node): [*rows.values()] for node, rows in best.witness.parents.items()}
+            return self._redrawn(draft, tests)
         return replace(
             draft,
             status=Status.UNPROVEN if best.doubt else Status.FINDING,
             reason=_IN_DOUBT.format(best.doubt) if best.doubt else _BROKEN,
-            counterexample=shown | {subject.model.label: best.witness.output},
+            counterexample=best.witness.shown(subject),
         )
+
+    def _redrawn(self, draft: Draft, tests: Sequence[Compiled]) -> Draft | None:
+        """Finding no fault of the model's does not show that there is none."""
+        check, at_first = draft.check, self._bench.fixtures.raw_failures
+        for test in tests:
+            if test.name in at_first and judges_the_model(check, test, self._parents):
+                stated = [rule for name, rule in self._stated.items() if name != test.name]
+                if rows := unexplained_rows(check, test, self._uncleaned, stated):
+                    return replace(draft, status=Status.UNPROVEN, reason=_REDRAWN, counterexample=rows)
+        return None
 
     def _verdicts(self, check: Check, test: Compiled, failing: bool) -> Iterator[Verdict]:
         if not self._parents.is_traced:

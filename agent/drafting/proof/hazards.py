@@ -1,6 +1,6 @@
 """Inputs that a model's SQL is not ready for, and that generated rows seldom hold or cleaning removes.
 
-A null term of a sum, a zero divisor, a key with no match, a key with two.
+A null term of a sum, a zero divisor, a key with no match, a key with two, two equal values.
 """
 
 from collections.abc import Iterator
@@ -37,6 +37,7 @@ class Harm(Enum):
     # An output is null for want of a match, where the model has a default for another.
     UNFILLED = auto()
     REPEATED = auto()
+    EQUAL = auto()
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,8 @@ def find_hazards(bench: Bench, tests: list[exp.Query]) -> list[Hazard]:
                 *finder.null_terms(),
                 *finder.zeros(),
                 *finder.unfilled(),
+                *finder.equal_rows(),
+                *finder.equal_columns(),
             ]
         )
     )
@@ -158,6 +161,30 @@ class _Finder:
                 spoils = frozenset(source for each in bare for source in self._tracer.sources(each))
                 for hazard in self._unmatched(join, is_expected=True, spoils=spoils):
                     yield replace(hazard, kind=Harm.UNFILLED)
+
+    def equal_rows(self) -> Iterator[Hazard]:
+        """A tie in a window's order, and two equal terms of a `sum(distinct ...)`."""
+        orders = (window.args.get("order") for window in self._model.find_all(exp.Window))
+        terms = (call.this for call in self._model.find_all(exp.Sum, exp.Avg))
+        for part in (*filter(None, orders), *(each for each in terms if isinstance(each, exp.Distinct))):
+            for each in self._tracer.carried(*part.expressions[:1]):
+                if each in self._facts.fields and not self._facts.is_unique(each):
+                    table = self._bench.fixtures.table(each.node)
+                    same = sql("(select max(_x) from _t)", x=column(each.name), t=table)
+                    words = f"two rows have the same {self._name(each)}"
+                    yield Hazard(
+                        Harm.EQUAL, words, each.node, self._setting(each, same), False, frozenset([each])
+                    )
+
+    def equal_columns(self) -> Iterator[Hazard]:
+        """The boundary of a comparison between two columns of one table."""
+        for sides in self._model.find_all(exp.GT, exp.GTE, exp.LT, exp.LTE):
+            pair = [each for side in (sides.left, sides.right) for each in self._tracer.carried(side)]
+            if len(pair) == len(set(pair)) == 2 and pair[0].node == pair[1].node:
+                one, other = pair
+                words = f"{self._name(one)} equals {other.name}"
+                setting = self._setting(one, column(other.name))
+                yield Hazard(Harm.EQUAL, words, one.node, setting, False, frozenset(pair))
 
     def _gaps(self, place: Place, *, zero: bool = False, depth: int = 0) -> list[Column | exp.Join]:
         """The generated columns, and the model's left joins, that can make a value null, or else zero."""
@@ -267,7 +294,7 @@ class _Finder:
         copies = query("select _all from _t where _known", all=exp.Star(replace=values), t=table, known=known)
         return exp.insert(copies, table).sql(DUCKDB)
 
-    def _setting(self, each: Column, value: int | None) -> str:
+    def _setting(self, each: Column, value: exp.Expr | int | None) -> str:
         table = self._bench.fixtures.table(each.node)
         return exp.Update(this=table, expressions=[column(each.name).eq(exp.convert(value))]).sql(DUCKDB)
 

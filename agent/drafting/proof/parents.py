@@ -7,6 +7,7 @@ import networkx as nx
 from sqlglot import exp
 
 from ....lineage.columns import Column
+from ....lineage.steps import Output
 from ....lineage.templates import column, sql
 from ....matrix.checks import Check
 from ....matrix.terms import Scope
@@ -67,10 +68,14 @@ class Parents:
         return f"{self.bench.subject.project.label(column.node)}.{column.name}"
 
     def is_copied(self, name: str) -> bool:
-        return self._outputs[name.lower()].copied
+        return self._output(name).copied
 
     def made_from(self, names: Iterable[str]) -> set[Column]:
-        return {_lower(each) for name in names for each in self._outputs[name.lower()].sources}
+        return {_lower(each) for name in names for each in self._output(name).sources}
+
+    def _output(self, name: str) -> Output:
+        # Where lineage is incomplete, the built model has columns that it does not list.
+        return self._outputs.get(name.lower(), Output())
 
     def as_rule_of_a_parent(self, check: Check, test: Compiled) -> Unwanted | None:
         """The rows of a parent that a test forbids, where the model only passes on the columns that it reads."""
@@ -84,6 +89,11 @@ class Parents:
             broken = unqualified(where.this)
         else:
             return None
+        return self.rows_of_a_parent(broken)
+
+    def rows_of_a_parent(self, broken: exp.Expr) -> Unwanted | None:
+        """A condition on the model's rows as one on a parent's, if it reads only what is copied from there."""
+        broken = broken.copy()
         names = self.bench.columns(self.bench.model, broken)
         origins = {name.lower(): self.made_from([name]) for name in names if self.is_copied(name)}
         nodes = {each.node for origin in origins.values() for each in origin}

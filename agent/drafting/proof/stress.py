@@ -78,7 +78,8 @@ class Stress:
         if not hazard.spoils:
             is_total = check.compare and check.scope is Scope.AGGREGATE
             return bool(is_total or (hazard.kind is Harm.REPEATED and (check.unique or check.compare)))
-        if check.form not in ("not_null", "accepted_values", "expect", "compare", "sql", None):
+        forms = ("not_null", "accepted_values", "expect", "compare", "sql", None)
+        if check.form not in forms and not (check.unique and hazard.kind is Harm.EQUAL):
             return False
         return any(hazard.spoils <= each for each in made)
 

@@ -10,6 +10,7 @@ from sqlglot import exp
 
 from ....lineage.columns import Column
 from ....lineage.templates import column, sql
+from ..suite import Rows, Subject
 from .bench import DUCKDB, Bench
 from .parents import Parents, Unwanted
 
@@ -44,9 +45,7 @@ def smallest_failure(
         with suppress(duckdb.Error), bench.trial():
             if plant:
                 plant()
-            remove(losing, bench)
-            while sum(bench.fetch(statement)[0][0] for statement in orphans):
-                pass
+            remove(losing, bench, orphans)
             bench.fixtures.rebuild()
             if not bench.fails(test):
                 return None
@@ -88,10 +87,13 @@ def deleting_orphans(child: Column, parent: Column, bench: Bench, *, nulls_too: 
     ).sql(DUCKDB)
 
 
-def remove(unwanted: Sequence[Unwanted], bench: Bench) -> None:
+def remove(unwanted: Sequence[Unwanted], bench: Bench, orphans: Sequence[str] = ()) -> None:
+    """The statements that delete `orphans` are then run until they find none."""
     for node in dict.fromkeys(node for node, _ in unwanted):
         rows = exp.or_(*(rows for each, rows in unwanted if each == node))
         bench.run("delete from _t where _rows", t=bench.fixtures.table(node), rows=rows)
+    while sum(bench.fetch(statement)[0][0] for statement in orphans):
+        pass
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,11 @@ class Witness:
     @property
     def repeated(self) -> set[str]:
         return {node for node in self.parents if self.count(node) > 1}
+
+    def shown(self, subject: Subject) -> dict[str, Rows]:
+        """By the label of their relation."""
+        parents = {subject.project.label(node): [*rows.values()] for node, rows in self.parents.items()}
+        return {**parents, subject.model.label: self.output}
 
     def count(self, node: str) -> int:
         return len(self.parents[node])

@@ -1,0 +1,130 @@
+"""Rows that were redrawn until a check passed prove nothing about a value that the model computes.
+
+Redrawing is harmless only where the first rows failed for want of something: a value, a match, or a rule that
+another check states. So those rows are taken out of the first draw, and the test must pass on all the rest.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import duckdb
+from sqlglot import exp
+
+from ....lineage.columns import Column
+from ....lineage.templates import query
+from ....matrix.checks import Check
+from ....matrix.terms import Scope
+from ..fixtures.tracer import Place
+from ..suite import Rows
+from .bench import DUCKDB, Bench, Compiled
+from .parents import Parents, Unwanted
+from .taming import nulls
+from .witness import deleting_orphans, remove, smallest_failure
+
+
+def judges_the_model(check: Check, test: Compiled, parents: Parents) -> bool:
+    """False where the test only reads values that the model passes on, as a parent's test would."""
+    bench = parents.bench
+    for name in _columns_read(check, test, parents):
+        places = bench.fixtures.tracer.output(bench.subject.model.id, name)
+        # What a comparison makes of a default is looked for by itself, on the nulls.
+        is_defaulted = check.compare and places and all(_is_passed_on(each, parents) for each in places)
+        if not (parents.is_copied(name) or is_defaulted):
+            return True
+    # Against a table that it is built from, the model's choice of rows is judged too.
+    model = bench.subject.model.id
+    above = bench.subject.project.upstream([model]) - {model}
+    picks_rows = parents.filters or bench.fixtures.model_query.find(exp.Window, exp.Limit, exp.Distinct)
+    return bool(picks_rows and not check.references and above & set(bench.transpiler.reads(test.tree)))
+
+
+def unexplained_rows(
+    check: Check, test: Compiled, first: Parents, stated: Sequence[Unwanted]
+) -> dict[str, Rows] | None:
+    """The rows of the `first` draw that break the test though they lack nothing, by their relation's label."""
+    bench, subject = first.bench, first.bench.subject
+    names = _columns_read(check, test, first)
+    # A default is a value that the model computes. It cannot be the null that these two forms fail on.
+    has_default = not (check.not_null or check.compare) and first.involves(names, exp.Coalesce)
+    unwanted = [
+        (node, rows)
+        for node, rows in (*stated, *_incomplete(check, test, first, names, has_default=has_default))
+        if node in first.nodes
+        and bench.runs(query("select 1 from _t where _x", t=bench.fixtures.table(node), x=rows).sql(DUCKDB))
+    ]
+    needed = () if has_default else first.nodes
+    failing = bench.failures(test.sql)
+    with suppress(duckdb.Error), bench.trial():
+        _keep_the_rest(first, unwanted, matched=not has_default)
+        if left := bench.failures(test.sql):
+            failing = left
+        elif _has_rows_to_judge(check, bench):
+            return None
+    # A total may fail on any few rows, and another relation would not lose rows in step with the parents.
+    is_closed = set(bench.transpiler.reads(test.tree)) <= {subject.model.id, *first.nodes}
+    can_shrink = is_closed and first.is_traced and check.scope is not Scope.AGGREGATE
+    if can_shrink and (witness := smallest_failure(test.sql, first, unwanted, needed=needed)):
+        return witness.shown(subject)
+    return {subject.model.label: failing}
+
+
+def _has_rows_to_judge(check: Check, bench: Bench) -> bool:
+    when = bench.expression(check.when, check)
+    return len(bench.run("select 1 from _t where _when limit 2", t=bench.model, when=when)) == 2
+
+
+def _columns_read(check: Check, test: Compiled, parents: Parents) -> list[str]:
+    """The model's columns that decide whether the test fails, and not those that it only shows."""
+    bench = parents.bench
+    if check.form in ("sql", None):
+        tree = test.tree.copy()
+        if isinstance(tree, exp.Select) and not tree.args.get("group"):
+            named = {each.name.lower() for each in tree.find_all(exp.Column)}
+            tree.set("expressions", [each for each in tree.selects if each.alias.lower() in named])
+        # A set operation compares whole rows.
+        is_whole = tree.find(exp.Except, exp.Intersect) and tree.find(exp.Star)
+        return list(bench.types(bench.model)) if is_whole else bench.columns(bench.model, tree)
+    periodic = check.swing
+    texts = [check.when, *(check.unique or ()), *(check.compare.by if check.compare else ())]
+    texts += [periodic.value, periodic.date] if periodic else []
+    names = bench.columns(bench.model, *(bench.expression(text, check) for text in texts if text))
+    return names if check.unique or periodic else [*parents.judged(check, test), *names]
+
+
+def _is_passed_on(place: Place, parents: Parents) -> bool:
+    """Whether it is a parent's value, with at most a constant for a null."""
+    fixtures = parents.bench.fixtures
+    if isinstance(place, Column) or place.root() is not fixtures.model_query:
+        return True
+    if isinstance(place, exp.Column):
+        steps = fixtures.tracer.define(place)
+        # A recursive CTE leads back to itself.
+        is_recursive = any(each.recursive for each in fixtures.model_query.find_all(exp.With))
+        return bool(steps) and not is_recursive and all(_is_passed_on(each, parents) for each in steps)
+    is_default = isinstance(place, exp.Coalesce) and not any(e.find(exp.Column) for e in place.expressions)
+    is_same = is_default or isinstance(place, exp.Alias | exp.Paren | exp.Cast)
+    return is_same and _is_passed_on(place.this, parents)
+
+
+def _incomplete(
+    check: Check, test: Compiled, parents: Parents, names: Sequence[str], *, has_default: bool
+) -> Iterator[Unwanted]:
+    """The rows with a null among what the test reads, and those that a total leaves out of one side only."""
+    bench = parents.bench
+    used = parents.made_from(names)
+    for node in set(bench.transpiler.reads(test.tree)) & set(parents.nodes):
+        used |= {Column(node, name.lower()) for name in bench.columns(bench.fixtures.table(node), test.tree)}
+    defaults = bench.fixtures.model_query.find_all(exp.Coalesce) if has_default else ()
+    defaulted = {use.name.lower() for each in defaults for use in each.this.find_all(exp.Column)}
+    yield from nulls(used, parents, but=[each for each in used if each.name in defaulted])
+    if check.compare and check.when and check.scope is Scope.AGGREGATE:
+        left_out = exp.not_(bench.expression(check.when, check))
+        yield from filter(None, [parents.rows_of_a_parent(left_out)])
+
+
+def _keep_the_rest(parents: Parents, unwanted: Sequence[Unwanted], *, matched: bool) -> None:
+    bench = parents.bench
+    pairs = [*parents.pairs, *((other, one) for one, other in parents.pairs)] if matched else []
+    orphans = [deleting_orphans(*pair, bench) for pair in dict.fromkeys([*parents.references, *pairs])]
+    remove(unwanted, bench, orphans)
+    bench.fixtures.rebuild_from(parents.nodes)
