@@ -19,7 +19,10 @@ def draft_tests(
         bool, typer.Option("--strict", help="Fail if a cell has neither a check nor a reason.")
     ] = False,
     force: Annotated[
-        bool, typer.Option("--force", help="Overwrite or remove drafted files that were edited.")
+        bool,
+        typer.Option(
+            "--force", help="Overwrite or remove drafted files that were edited, or are another matrix's."
+        ),
     ] = False,
     project_dir: ProjectDir = None,
     profiles_dir: ProfilesDir = None,

@@ -45,6 +45,10 @@ def draft_tests(
 
     progress(f"Proving {sum(len(draft.tests) for draft in drafts)} tests on fixtures")
     proof = _proven(subject, drafts)
+    plan = plan_output(subject, proof.drafts, force=force)
+    if plan.kept:
+        # The answer behind a test that stays is needed again if its words are put back.
+        memory.drafts = remembered.drafts | memory.drafts
     # A kept answer that no longer stands is forgotten, so that the next run drafts it anew.
     rejected = {draft.check.id for draft in proof.drafts if draft.status is Status.REJECTED}
     for check in subject.matrix.checks:
@@ -52,7 +56,6 @@ def draft_tests(
             memory.drafts.pop(key_of(check, subject.model.label), None)
     review = _review(subject, proof, claude, remembered, memory, progress)
 
-    plan = plan_output(subject, proof.drafts, force=force)
     plan = replace(plan, changes=(*plan.changes, *change_to(memory_path(matrix_path), memory.as_text())))
     if not dry_run:
         apply(plan.changes, subject.project_dir)

@@ -46,17 +46,22 @@ class Outcome:
     def notices(self) -> list[str]:
         return [
             *(
-                f"{self.name(path)} was edited by hand, and is left as it is. --force discards the edit."
+                f"{self.name(path)} was edited by hand, and is left as it is. "
+                "The proof is not of that text, and does not count it. --force discards the edit."
                 for path in self.plan.edited
             ),
-            *(f"{check} keeps the test that was drafted for it earlier." for check in self.plan.kept),
+            *(
+                f"{check} has no test for what it says now. What was drafted for it earlier stays, and is not "
+                f"counted: {', '.join(map(self.name, paths))}."
+                for check, paths in self.plan.kept.items()
+            ),
         ]
 
     def tests(self, draft: Draft) -> list[str]:
-        """dbt's names for the check's tests in the project."""
-        if draft.status and draft.status.is_written:
-            return [test.name for test in draft.tests]
-        return [path.stem for path in self.plan.kept.get(draft.check.id, ()) if path.suffix == ".sql"]
+        """dbt's names for the check's tests in the project, as far as they say what the check says."""
+        edited = {path.name for path in self.plan.edited}
+        tests = draft.tests if draft.status and draft.status.is_written else ()
+        return [test.name for test in tests if f"{test.name}.sql" not in edited]
 
     def name(self, path: Path) -> str:
         return shown(path, self.subject.project_dir)
@@ -84,5 +89,6 @@ class Outcome:
             "notes": [*self.proof.notes, *self.notices],
             "changes": [{"path": self.name(each.path), "action": each.action} for each in self.plan.changes],
             "edited": [self.name(path) for path in self.plan.edited],
+            "kept": [self.name(path) for paths in self.plan.kept.values() for path in paths],
             **({"diff": self.diff} if self.dry_run else {}),
         }

@@ -11,9 +11,10 @@ from tempfile import TemporaryDirectory
 
 from ...errors import MacError
 from ..compiled import project_files
+from .other_matrices import matrix_name, refuse_anothers_files
 from .render import render
 from .stamp import read_stamp, read_text, stamped
-from .suite import Draft, Status, Subject
+from .suite import Draft, Subject
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Plan:
     changes: tuple[Change, ...]
     # Files that a person has edited, which stay as they are.
     edited: tuple[Path, ...]
-    # The files of checks that cannot be drafted today, by check.
+    # What was drafted earlier for checks that have no test today, by check. It is no part of the suite.
     kept: dict[str, list[Path]]
 
 
@@ -56,19 +57,23 @@ def plan_output(subject: Subject, drafts: Sequence[Draft], *, force: bool) -> Pl
         wanted.setdefault(path if path in own else moved.get(path.name, path), text)
     _refuse_collisions([path for path in wanted if path not in own], list(stamps), subject)
 
-    waiting = {draft.check.id for draft in drafts if draft.status is Status.NEEDS_MODEL}
+    waiting = {d.check.id.lower(): d.check.id for d in drafts if d.status and not d.status.is_written}
+    by_hand = "".join(read_text(path) for path, stamp in own.items() if stamp.edited and not force)
     kept: dict[str, list[Path]] = {}
     changes, edited = [], []
     for path in sorted({*wanted, *own}):
         stamp = own.get(path)
-        if stamp and path not in wanted and stamp.check in waiting:
-            kept.setdefault(stamp.check, []).append(path)
+        if stamp and path not in wanted and stamp.check.lower() in waiting:
+            kept.setdefault(waiting[stamp.check.lower()], []).append(path)
         elif stamp and stamp.edited and not force:
             edited.append(path)
-        else:
+        # An edited `frozen` test stays, and cannot run without its snapshot.
+        elif path in wanted or f"ref('{path.stem}')" not in by_hand:
             changes += change_to(path, wanted.get(path))
-    files = sorted({*wanted, *(path for paths in kept.values() for path in paths)})
-    return Plan(tuple(files), tuple(changes), tuple(edited), kept)
+    if not force:
+        replaced = {change.path: own[change.path] for change in changes if change.path in own}
+        refuse_anothers_files(subject, replaced, removed=replaced.keys() - wanted.keys())
+    return Plan(tuple(sorted(wanted)), tuple(changes), tuple(edited), kept)
 
 
 def change_to(path: Path, text: str | None) -> list[Change]:
@@ -99,11 +104,12 @@ def shown(path: Path, root: Path) -> str:
 
 
 def _rendered(subject: Subject, drafts: Sequence[Draft]) -> Iterator[tuple[Path, str]]:
+    matrix = matrix_name(subject)
     for draft in drafts:
         if draft.status and draft.status.is_written:
             for name, text in render(draft, subject).items():
                 path, text = subject.project_dir / name, text.replace("\r\n", "\n").replace("\r", "\n")
-                yield path, stamped(text, path.suffix, subject.model.label, draft.check.id)
+                yield path, stamped(text, path.suffix, subject.model.label, draft.check.id, matrix)
 
 
 def _refuse_collisions(new: Sequence[Path], present: Sequence[Path], subject: Subject) -> None:

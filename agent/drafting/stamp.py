@@ -8,7 +8,8 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 _LINE = re.compile(
-    r"^(?:\{#|#) Drafted by mac-agent for (\S+), check (\S+)\. Checksum ([0-9a-f]{12})\.(?: #\})?\n",
+    r"^(?:\{#|#) Drafted by mac-agent for (\S+), check (\S+)(?: of (\S+))?\. "
+    r"Checksum ([0-9a-f]{12})\.(?: #\})?\n",
     re.MULTILINE,
 )
 # A Jinja comment in SQL: dbt allows nothing else around a snapshot or a macro.
@@ -20,10 +21,13 @@ class Stamp(NamedTuple):
     model: str
     check: str
     edited: bool
+    # From the project's folder. Empty for the model's usual matrix.
+    matrix: str
 
 
-def stamped(text: str, suffix: str, model: str, check: str) -> str:
-    words = f"Drafted by mac-agent for {quote(model)}, check {quote(check)}. Checksum {digest(text)}."
+def stamped(text: str, suffix: str, model: str, check: str, matrix: str = "") -> str:
+    of = f" of {quote(matrix)}" if matrix else ""
+    words = f"Drafted by mac-agent for {quote(model)}, check {quote(check)}{of}. Checksum {digest(text)}."
     return f"{_COMMENTS[suffix].format(words)}\n{text}"
 
 
@@ -33,7 +37,9 @@ def read_stamp(path: Path) -> Stamp | None:
     if not (line := _LINE.search(text)):
         return None
     rest = text[: line.start()] + text[line.end() :]
-    return Stamp(unquote(line[1]), unquote(line[2]), edited=digest(rest) != line[3])
+    return Stamp(
+        unquote(line[1]), unquote(line[2]), edited=digest(rest) != line[4], matrix=unquote(line[3] or "")
+    )
 
 
 def is_drafted(path: Path) -> bool:

@@ -14,8 +14,13 @@ KEYED = {"id": "C2", "scope": "column", "basis": "absolute", "rule": "One row ea
 REWORDED = FILLED | {"rule": "Never blank."}
 
 
-def write(lab, *checks, force=False, **more):
+def write(lab, *checks, force=False, at="matrix/orders.yaml", **more):
+    usual = lab.folder / "matrix/orders.yaml"
+    before = usual.exists() and usual.read_text()
     subject = subject_of(lab, *checks, **more)
+    if lab.folder / at != usual:
+        subject = replace(subject, matrix_path=usual.rename(lab.folder / at))
+        lab.write({usual: before} if before else {})
     drafts = [replace(draft, status=Status.PROVEN) for draft in compile_matrix(subject)]
     plan = output.plan_output(subject, drafts, force=force)
     output.apply(plan.changes, lab.folder)
@@ -100,6 +105,41 @@ def test_two_models_suites_leave_each_other_alone(orders_lab):
 
     assert not any(path.exists() for path in ours)
     assert theirs and all(path.exists() for path in theirs)
+
+
+@pytest.mark.parametrize("checks", [[KEYED], [REWORDED]])
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("matrix/orders.yaml", "matrix/more.yaml"), ("more.txt", "matrix/orders.yaml")],
+)
+def test_a_second_matrix_replaces_the_first_ones_tests_only_by_force(orders_lab, first, second, checks):
+    write(orders_lab, FILLED, at=first)
+    before = snapshot(orders_lab.folder / "tests")
+
+    with pytest.raises(MacError, match=f"check C1 in {first}"):
+        write(orders_lab, *checks, at=second)
+
+    assert snapshot(orders_lab.folder / "tests") == before
+    assert write(orders_lab, *checks, at=second, force=True).changes
+
+
+def test_a_matrix_that_is_moved_takes_its_tests_along(orders_lab):
+    first = write(orders_lab, FILLED, KEYED, at="matrix/old.yaml")
+    (orders_lab.folder / "matrix/old.yaml").unlink()
+
+    assert write(orders_lab, FILLED, KEYED, at="matrix/new.yaml").files == first.files
+    assert len(write(orders_lab, FILLED, at="matrix/new.yaml").changes) == 2
+
+
+def test_an_edited_frozen_test_keeps_its_snapshot(orders_lab):
+    frozen = {"value": "sum(amount)", "date": "cast(status as date)", "period": "month"}
+    plan = write(orders_lab, {"id": "A1", "scope": "aggregate", "basis": "temporal", "frozen": frozen})
+    memory, test = plan.files
+    test.write_text(f"{test.read_text()}-- mine\n")
+
+    write(orders_lab)
+
+    assert "snapshots" in memory.parts and memory.exists()
 
 
 @pytest.mark.parametrize("failing_step", range(0, 8, 2))

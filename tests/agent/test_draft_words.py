@@ -129,10 +129,35 @@ def test_with_no_key_a_reworded_check_keeps_its_test_until_it_is_removed(
     second = draft(IN_WORDS | {"rule": "Discounts are capped."})
 
     assert status(second) == ("needs_model", 0)
-    assert second["checks"][0]["tests"] == first["checks"][0]["tests"]
+    assert (second["checks"][0]["tests"], second["kept"]) == ([], first["files"])
     assert (orders_lab.folder / first["files"][0]).exists()
+    assert status(draft(IN_WORDS)) == ("proven", 0)
     draft()
     assert not (orders_lab.folder / first["files"][0]).exists()
+
+
+@pytest.mark.parametrize(
+    ("now", "outcome"),
+    [(IN_WORDS, ("needs_model", 0)), (IN_WORDS | {"expect": "1 = 1"}, ("rejected", 1))],
+)
+def test_a_check_that_gets_no_new_test_keeps_its_old_one_uncounted(draft, orders_lab, now, outcome):
+    draft(IN_WORDS | {"not_null": ["amount"]})
+    before = snapshot(orders_lab.folder / "tests")
+
+    result = draft(now)
+
+    assert status(result) == outcome
+    assert snapshot(orders_lab.folder / "tests") == before
+    assert result["checks"][0]["tests"] == result["files"] == []
+    assert any("not counted" in note and "amount_not_null" in note for note in result["notes"])
+
+
+def test_a_test_that_was_edited_by_hand_is_not_counted(draft, orders_lab):
+    check = IN_WORDS | {"not_null": ["amount"]}
+    path = orders_lab.folder / next(name for name in draft(check)["files"] if name.endswith(".sql"))
+    path.write_text(f"{path.read_text()} and false")
+
+    assert draft(check)["checks"][0]["tests"] == []
 
 
 def test_a_kept_answer_passes_the_guard_again(draft, claude_api, monkeypatch, orders_lab):
