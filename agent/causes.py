@@ -1,6 +1,6 @@
 """When two causes are one, and what to do about each kind."""
 
-from .findings import Cause, Kind
+from .findings import Cause, Confidence, Kind
 
 # Faults in one column. Two of these in one table can be two faults; anything else there is one.
 COLUMN_KINDS = frozenset({Kind.NULL_SPIKE, Kind.NEW_VALUE, Kind.VALUE_SHIFT, Kind.ORPHAN_KEYS})
@@ -36,6 +36,15 @@ def same_cause(one: Cause, other: Cause) -> bool:
     if one.kind in COLUMN_KINDS and other.kind in COLUMN_KINDS:
         return one.column == other.column
     return one.kind not in COLUMN_KINDS and other.kind not in COLUMN_KINDS
+
+
+def is_other_cause(was: Cause, now: Cause) -> bool:
+    """Whether a later diagnosis overturns an earlier one. A guess that could not be repeated does not."""
+    if same_cause(was, now):
+        return False
+    if Confidence.CONFIRMED in (was.confidence, now.confidence):
+        return True
+    return now.kind is not Kind.UNKNOWN and (was.kind is Kind.UNKNOWN or was.origin != now.origin)
 
 
 def next_step(cause: Cause, origin: str) -> str:

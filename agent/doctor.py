@@ -14,11 +14,13 @@ from sqlglot import exp
 
 from ..errors import MacError, ServiceError
 from ..lineage.artifacts import Artifacts, read_artifacts
+from ..lineage.project import Project
 from ..settings import Settings
 from ..tools import checkups
 from ..tools.background import in_background
 from ..tools.checkups import Caution, NotConfigured
 from ..tools.redact import without_secrets
+from ..tools.run_target import RunTarget, identify_target
 from ..tools.store import schema
 from ..tools.store.backlog import unsent_by_service
 from ..tools.store.database import Store
@@ -57,7 +59,9 @@ class Diagnosis:
 
 def diagnose(workspace: Workspace) -> Diagnosis:
     env, local = workspace.env, _Local(workspace)
-    settings, target = local.settings_or_defaults(), local.target_name()
+    settings = workspace.readable_settings()
+    run_target = local.target(settings)
+    target = run_target.name
     parts: dict[str, Callable[[], str]] = {
         "settings": local.settings,
         "project": local.project,
@@ -72,7 +76,7 @@ def diagnose(workspace: Workspace) -> Diagnosis:
         "slack_channel": lambda: checkups.slack_channel(env),
         "slack_buttons": lambda: checkups.slack_buttons(env),
         "pager": lambda: checkups.pager(env),
-        "target": lambda: _audible(target, settings),
+        "target": lambda: _audible(run_target),
     }
     started = {part: in_background(check) for part, check in parts.items()}
     deadline = time.monotonic() + DEADLINE_SECONDS
@@ -99,13 +103,13 @@ def _judge(part: str, answer: Future[str], deadline: float, workspace: Workspace
     return Check(part, "failed", says, ServiceError.exit_code)
 
 
-def _audible(target: str, settings: Settings) -> str:
-    if target in settings.quiet_targets:
+def _audible(target: RunTarget) -> str:
+    if target.is_quiet:
         raise Caution(
-            f"{target} is quiet: it neither pages nor posts. "
+            f"{target.name} is quiet: it neither pages nor posts. "
             "Pass --target, or take it out of quiet_targets in mac-agent.yaml."
         )
-    return f"{target} is not quiet: it may page and post."
+    return f"{target.name} is not quiet: it may page and post."
 
 
 @dataclass
@@ -114,16 +118,13 @@ class _Local:
 
     workspace: Workspace
 
-    def settings_or_defaults(self) -> Settings:
-        with suppress(MacError):
-            return self.workspace.settings
-        return Settings()
-
-    def target_name(self) -> str:
-        run = None
+    def target(self, settings: Settings) -> RunTarget:
+        artifacts = Artifacts(Project("", "", {}), None, None)
+        # A flag asks about a target that may not be the one that ran last.
         with suppress(MacError, NotConfigured):
-            run = self._artifacts.run
-        return self.workspace.target_name(run and run.target)
+            artifacts = artifacts if self.workspace.target_flag else self._artifacts
+        self.workspace.follow(artifacts.run)
+        return identify_target(self.workspace, settings, artifacts.project, artifacts.run)
 
     def settings(self) -> str:
         changed = sorted(self.workspace.settings.model_fields_set)

@@ -47,6 +47,12 @@ class Failure(_Frozen):
     status: str
     # Offending rows as dbt counted them, where it did.
     size: int | None = None
+    # False where that count may be of something else: groups, values, or the first few under a limit.
+    counts_rows: bool = True
+    # The count stopped at the test's limit.
+    is_capped: bool = False
+    # The rows affected, where dbt did not count them and the warehouse has.
+    rows: int | None = None
     # For a failing total, how far off it is.
     gap: float | None = None
     # Redacted error text, or how stale a source is.
@@ -61,6 +67,12 @@ class Failure(_Frozen):
     subjects: tuple[str, ...] = ()
     # What dbt skipped because of it.
     skipped: tuple[str, ...] = ()
+
+    @property
+    def lacks_size(self) -> bool:
+        """Whether the warehouse may know more about how large it is."""
+        is_total = self.scope is Scope.AGGREGATE
+        return bool(self.size) and ((is_total and self.gap is None) or not (self.counts_rows or self.rows))
 
     @property
     def prominence(self) -> tuple[int, bool]:

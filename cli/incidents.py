@@ -1,7 +1,6 @@
 """`mac-agent gate`, `incidents`, `accept` and `reject`."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -27,21 +26,23 @@ def gate(
     target: Target = None,
     target_path: TargetPath = None,
     state: State = None,
+    schema: Annotated[
+        str | None,
+        typer.Option(help="The schema to ask about, where several environments share a target's name."),
+    ] = None,
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """May this data be served? Exits 1 if not, and says why."""
-    from ..agent.incidents.lookup import ask_gate
+    from ..agent.incidents.ask_gate import ask_gate
     from ..tools.workspace import Workspace
 
-    rulings = ask_gate(Workspace.locate(project_dir, profiles_dir, target, target_path, state), models or [])
+    answer = ask_gate(
+        Workspace.locate(project_dir, profiles_dir, target, target_path, state), models or [], schema
+    )
+    rulings = answer.rulings
     held = [ruling for ruling in rulings if ruling.holds]
     if output is Format.JSON:
-        print(
-            json.dumps(
-                {"open": not held, "models": [{**asdict(each), "open": not each.holds} for each in rulings]},
-                indent=2,
-            )
-        )
+        print(json.dumps(answer.as_json(), indent=2))
     else:
         reasons: dict[str, list[str]] = {}
         for ruling in held:
@@ -52,6 +53,7 @@ def gate(
         if free := [ruling.model for ruling in rulings if not ruling.holds]:
             tally = f"{len(free)} of {len(rulings)} models, seeds and snapshots"
             print(f"May be served: {', '.join(free) if models else tally}")
+        print(answer.about)
     raise typer.Exit(1 if held else 0)
 
 
@@ -98,8 +100,10 @@ def incidents(
 
         print_report(Console(), announcer.report(found[0]), full=True)
     else:
-        for report in map(announcer.report, found):
+        for incident in found:
+            report = announcer.report(incident)
             headline = report.finding.note.headline.text
+            headline += " The page is undelivered." * incident.page_undelivered * (incident.state == "open")
             when = f"{report.at:%Y-%m-%d %H:%M}"
             print(
                 f"{report.incident}  {report.finding.tier.title():5}  {report.state:8}  {report.target}  {when}  {headline}"
@@ -156,8 +160,13 @@ def _show_decision(
     if output is Format.JSON:
         print(json.dumps(_as_json(incident, Announcer(workspace.settings, workspace.env)), indent=2))
     else:
-        effect = "It lapses if the failure grows." if incident.is_accepted else "Its data stays held."
-        print(f"{incident.standing.title()} {incident.id}. {effect}")
+        effect = (
+            "It lapses if the failure grows or its cause changes."
+            if incident.is_accepted
+            else "Its data stays held."
+        )
+        effect = "The tables that were built during it are released." if incident.closed_at else effect
+        print(f"{incident.decisions[-1].verdict.title()} {incident.id}. {effect}")
     if undelivered:
         raise ServiceError(
             f"The decision is stored, but a message is still undelivered: {' '.join(undelivered)}"
@@ -167,5 +176,14 @@ def _show_decision(
 def _as_json(incident: "Incident", announcer: "Announcer") -> dict[str, Any]:
     from ..agent.triage.summary import incident_json
 
-    kept = {"project", "target", "opened_at", "seen_at", "closed_at", "decisions", "earlier"}
+    kept = {
+        "project",
+        "target",
+        "opened_at",
+        "seen_at",
+        "closed_at",
+        "decisions",
+        "earlier",
+        "page_undelivered",
+    }
     return incident_json(announcer.report(incident)) | incident.model_dump(mode="json", include=kept)

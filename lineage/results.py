@@ -1,6 +1,6 @@
 """Reads run_results.json and sources.json."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
@@ -62,6 +62,15 @@ class Invocation:
     results: dict[str, Result]
     target: str | None = None
     is_retry: bool = False
+    is_full_refresh: bool = False
+    # What was passed with --vars.
+    vars: dict[str, Any] = field(default_factory=dict)
+    profiles_dir: Path | None = None
+    profile: str | None = None
+    # Whether this version of dbt records a target that was typed, so that none means the profile's default.
+    names_target: bool = True
+    # When its file was written, by this machine's clock. It ended no later, whatever its own stamp says.
+    written_at: datetime | None = None
 
     @property
     def executed(self) -> bool:
@@ -84,6 +93,7 @@ class _Result(TypedDict):
 class _Metadata(TypedDict):
     generated_at: datetime
     dbt_schema_version: NotRequired[str | None]
+    dbt_version: NotRequired[str | None]
     invocation_id: NotRequired[str | None]
 
 
@@ -110,6 +120,12 @@ def read_results(path: Path) -> Invocation:
         results={entry["unique_id"]: _result(entry, outcomes) for entry in raw.get("results", [])},
         target=args.get("target"),
         is_retry="retry" in (command, typed),
+        is_full_refresh=bool(args.get("full_refresh")),
+        vars=args["vars"] if isinstance(args.get("vars"), dict) else {},
+        profiles_dir=Path(str(args["profiles_dir"])) if args.get("profiles_dir") else None,
+        profile=str(args["profile"]) if args.get("profile") else None,
+        names_target=(raw["metadata"].get("dbt_version") or "1.").startswith(("0.", "1.")),
+        written_at=written_at(path),
     )
 
 
@@ -118,7 +134,13 @@ def read_freshness(path: Path) -> Invocation:
     # Here `error` means stale; a query that broke is `runtime error`.
     outcomes = {**_OUTCOMES, "error": Outcome.FAILED}
     results = {entry["unique_id"]: _result(entry, outcomes) for entry in raw.get("results", [])}
-    return Invocation(*_identity(raw["metadata"]), command="freshness", results=results)
+    return Invocation(
+        *_identity(raw["metadata"]), command="freshness", results=results, written_at=written_at(path)
+    )
+
+
+def written_at(path: Path) -> datetime:
+    return min(datetime.fromtimestamp(path.stat().st_mtime, UTC), datetime.now(UTC))
 
 
 def _identity(metadata: _Metadata) -> tuple[str, datetime]:

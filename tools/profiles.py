@@ -44,6 +44,10 @@ class Profile:
     def default_target(self) -> str:
         return str(render(self.raw.get("target") or "default", self.path))
 
+    @property
+    def targets(self) -> list[str]:
+        return [str(name) for name in self.raw["outputs"]]
+
     def output(self, target: str) -> dict[str, Any]:
         """A target's connection details, still unrendered."""
         outputs = {str(key): value for key, value in self.raw["outputs"].items()}

@@ -1,6 +1,7 @@
 """Where a command works: the dbt project, its artifacts, profile, state and settings."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,9 +13,11 @@ from ..matrix.yamlfile import read_dbt_yaml, read_yaml, validate
 from .profiles import Profile, read_profile, render
 
 if TYPE_CHECKING:
+    from ..lineage.results import Invocation
     from ..settings import Environment, Settings
 
 PROJECT_FILE = "dbt_project.yml"
+UNNAMED_TARGET = "default"
 
 
 @dataclass
@@ -27,6 +30,9 @@ class Workspace:
     given_env: "Environment | None" = None
     target_flag: str | None = None
     target_path_flag: Path | None = None
+    profiles_dir_flag: Path | None = None
+    # The profile that a run named with --profile.
+    run_profile: str | None = None
 
     @classmethod
     def locate(
@@ -46,16 +52,24 @@ class Workspace:
             raise MacError(
                 f"{project_dir} is not a folder. Point --project-dir at the one with {PROJECT_FILE}."
             )
-        profiles_dir = profiles_dir or _first_with("profiles.yml", here, project_dir) or _home_profiles()
+        profiles = profiles_dir or _first_with("profiles.yml", here, project_dir) or _home_profiles()
         state = str(state or project_dir / OWN_FOLDER / "state.db")
         return cls(
             project_dir=project_dir,
-            profiles_dir=_absolute(profiles_dir),
+            profiles_dir=_absolute(profiles),
             state=state if "://" in state else str(_absolute(state)),
             given_env=env,
             target_flag=target,
             target_path_flag=target_path,
+            profiles_dir_flag=profiles_dir,
         )
+
+    def follow(self, run: "Invocation | None") -> None:
+        """Takes the profile that the run used, where it is on this machine and no flag says otherwise."""
+        if run and run.profiles_dir and not self.profiles_dir_flag:
+            folders = (_absolute(run.profiles_dir, start) for start in (Path.cwd(), self.project_dir))
+            self.profiles_dir = _first_with("profiles.yml", *folders) or self.profiles_dir
+        self.run_profile = run and run.profile
 
     @cached_property
     def env(self) -> "Environment":
@@ -85,15 +99,30 @@ class Workspace:
     def settings(self) -> "Settings":
         from ..settings import Settings
 
+        path = self._settings_file()
+        return validate(Settings, read_yaml(path), path) if path else Settings()
+
+    def readable_settings(self) -> "Settings":
+        """Each setting that is sound by itself, for work that a typo must not stop."""
+        from ..settings import Settings
+
+        sound: dict[str, Any] = {}
+        with suppress(MacError):
+            content = read_yaml(path) if (path := self._settings_file()) else None
+            for key, value in content.items() if isinstance(content, dict) else ():
+                with suppress(ValueError):
+                    Settings.model_validate({key: value})
+                    sound[key] = value
+        return Settings.model_validate(sound)
+
+    def _settings_file(self) -> Path | None:
         # dbt's own files end in .yml, so people will type that too.
-        paths = [self.project_dir / name for name in ("mac-agent.yaml", "mac-agent.yml")]
-        match [path for path in paths if path.exists()]:
-            case []:
-                return Settings()
-            case [path]:
-                return validate(Settings, read_yaml(path), path)
-            case _:
-                raise MacError(f"{self.project_dir} has both mac-agent.yaml and mac-agent.yml. Keep one.")
+        paths = [
+            path for name in ("mac-agent.yaml", "mac-agent.yml") if (path := self.project_dir / name).exists()
+        ]
+        if paths[1:]:
+            raise MacError(f"{self.project_dir} has both mac-agent.yaml and mac-agent.yml. Keep one.")
+        return next(iter(paths), None)
 
     def target_name(self, run_target: str | None = None) -> str:
         """The target that history belongs to. Reading artifacts needs no profile, so this cannot fail."""
@@ -103,10 +132,11 @@ class Workspace:
         try:
             return self.profile().default_target
         except MacError:
-            return "default"
+            return UNNAMED_TARGET
 
     def profile(self) -> Profile:
-        name = os.getenv("DBT_ENGINE_PROFILE") or os.getenv("DBT_PROFILE") or self._project_setting("profile")
+        name = os.getenv("DBT_ENGINE_PROFILE") or os.getenv("DBT_PROFILE") or self.run_profile
+        name = name or self._project_setting("profile")
         # A lone profile in the home folder may well belong to some other project.
         if not name and self.profiles_dir == _home_profiles():
             raise MacError(f"No {PROJECT_FILE} names a profile. Pass --project-dir or --profiles-dir.")
@@ -126,7 +156,8 @@ class Workspace:
 
 
 def _first_with(name: str, *folders: Path) -> Path | None:
-    return next((folder for folder in folders if (folder / name).is_file()), None)
+    # Path.is_file raises for a folder that belongs to another user.
+    return next((folder for folder in folders if os.path.isfile(folder / name)), None)  # noqa: PTH113
 
 
 def _home_profiles() -> Path:

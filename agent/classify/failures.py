@@ -1,5 +1,6 @@
 """Turns dbt's results into failures with tiers."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from ...lineage.project import Node, Project
@@ -9,10 +10,11 @@ from ...matrix.tiers import ERRORED_TEST, NO_RESULTS, STALE_SOURCE, tier_of_buil
 from ...tools.redact import redact
 from ..causes import DEAD_RUN
 from ..findings import Failure
+from ..wording import age
 from .placement import Placement
 
+_NOT_ROWS = re.compile(r"\b(limit|top|fetch|distinct|group\s+by|count\s*\()", re.IGNORECASE)
 _DAY = 86_400
-_UNITS = (("days", _DAY), ("hours", 3600), ("minutes", 60))
 
 
 def failures_of(run: Invocation, placement: Placement) -> list[Failure]:
@@ -105,11 +107,16 @@ def _failure(node: Node, result: Result, skipped: set[str], placement: Placement
     errored = result.outcome is Outcome.ERRORED
     ruling = ERRORED_TEST if errored else placement.ruling(node, warned=warned, skipped_models=skipped_models)
     cell = placement.cell(node)
+    limit = str(node.config.get("limit", ""))
+    is_capped = limit.isdigit() and (result.failures or 0) >= int(limit)
+    is_plain = node.config.get("fail_calc", "count(*)") == "count(*)" and not _NOT_ROWS.search(node.sql or "")
     return Failure(
         **known,
         **ruling._asdict(),
         what="test",
         size=result.failures,
+        counts_rows=is_plain and not is_capped,
+        is_capped=is_capped,
         message=message,
         scope=cell.scope,
         basis=cell.basis,
@@ -123,8 +130,7 @@ def _age(result: Result) -> str:
     # dbt takes the year 1 for the load time of a table that has none.
     if result.age_seconds > 1000 * 365 * _DAY:
         return "it is empty, or no row has a load time"
-    unit, seconds = next((each for each in _UNITS if result.age_seconds >= 3 * each[1]), _UNITS[-1])
-    return f"its newest row is {result.age_seconds / seconds:,.0f} {unit} old"
+    return f"its newest row is {age(result.age_seconds)} old"
 
 
 def _names(node: Node, project: Project) -> Iterator[str]:

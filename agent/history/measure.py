@@ -6,7 +6,7 @@ from ...lineage.project import Node, Project
 from ...lineage.results import Invocation, Outcome
 from ...settings import WarehouseSettings
 from ...tools.store.database import Store
-from ...tools.store.ledger import Build, Run
+from ...tools.store.ledger import Build, DbtEnvironment, Run
 from ...tools.warehouse.base import Warehouse, WarehouseError
 from .lenses import can_profile
 from .profile import MAX_ROWS, Profile
@@ -17,7 +17,7 @@ from .remember import SAME_ROWS
 
 def measure(
     project: Project,
-    target: str,
+    environment: DbtEnvironment,
     invocation: Invocation,
     run: Run,
     warehouse: Warehouse,
@@ -30,7 +30,7 @@ def measure(
     scan = settings.scan if settings.scan is not None else not warehouse.bills_by_scan
     read = map(project.nodes.__getitem__, project.in_order(learn_reads(project, ran)))
     nodes = [node for node in read if node.relation]
-    with store.reading(project.name, target) as ledger:
+    with store.reading(environment) as ledger:
         before = ledger.last_builds([node.id for node in nodes], run.slot)
         # Of a view that this run did not build, the warehouse may hold other SQL.
         views = ledger.code(
@@ -78,7 +78,7 @@ def measure(
         for node in nodes
         if node.id in counts and is_news(node)
     ]
-    with store.writing(project.name, target) as ledger:
+    with store.writing(environment) as ledger:
         ledger.save(builds)
     return unseen
 

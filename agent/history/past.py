@@ -7,7 +7,7 @@ from functools import cached_property
 
 from ...lineage.project import Project
 from ...tools.store.database import Store
-from ...tools.store.ledger import Build, Code
+from ...tools.store.ledger import Build, Code, DbtEnvironment
 from .profile import Profile
 
 # Enough for five weeks of daily runs, so that a Saturday can be compared with Saturdays.
@@ -53,8 +53,10 @@ class Spoiled:
 
 
 class History:
-    def __init__(self, store: Store, project: Project, target: str, spoiled: Sequence[Spoiled]) -> None:
-        self._read = lambda: store.reading(project.name, target)
+    def __init__(
+        self, store: Store, project: Project, environment: DbtEnvironment, spoiled: Sequence[Spoiled]
+    ) -> None:
+        self._read = lambda: store.reading(environment)
         self._spoiled = [(span, project.downstream([span.origin])) for span in spoiled]
         self._later: dict[datetime, set[str]] = {}
         self._passed: dict[datetime, set[str]] = {}

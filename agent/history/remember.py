@@ -29,7 +29,9 @@ def remember_code(ledger: Ledger, project: Project, run: Invocation) -> None:
         edited = was is None or was.fingerprint != node.fingerprint or bool(_moved(had, node.vars))
         # `dbt test` overwrites the results of the `dbt run` before it, so there an edit counts as built.
         live = node.id in ran or node.is_ephemeral or (edited and run.command == "test")
-        if was is None or (live and (edited or node.vars.keys() - had.keys() or (node.sql and was.digest != digest))):
+        if was is None or (
+            live and (edited or node.vars.keys() - had.keys() or (node.sql and was.digest != digest))
+        ):
             # A unit test compiles to its fixture rows.
             sql = None if node.kind == "unit_test" else node.sql
             changed.append(Code(node.id, run.at, node.fingerprint, digest, sql, _config(node, queries)))

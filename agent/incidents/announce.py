@@ -46,10 +46,10 @@ class Announcer:
             remarks=tuple(self._remarks(incident, zone)),
         )
 
-    def concluded(self, ledger: Ledger, incident: Incident) -> None:
+    def concluded(self, ledger: Ledger, incident: Incident, *, materially: bool = True) -> None:
         if incident.posted:
-            self.changed(ledger, incident, materially=True)
-        elif incident.tier is not Tier.GO and self.env.slack_bot_token and not self.is_quiet(incident.target):
+            self.changed(ledger, incident, materially=materially)
+        elif incident.tier is not Tier.GO and self.env.slack_bot_token and not self.is_quiet(incident):
             incident.posted, incident.buttons = True, self.env.slack_app_token is not None
             incident.deciders = self.settings.slack.deciders
             incident.save(ledger)
@@ -62,8 +62,8 @@ class Announcer:
                 self._queue(ledger, incident, "reply")
             self._queue(ledger, incident, "update")
 
-    def is_quiet(self, target: str) -> bool:
-        return target in self.settings.quiet_targets
+    def is_quiet(self, incident: Incident) -> bool:
+        return incident.target in self.settings.quiet_targets if incident.quiet is None else incident.quiet
 
     def _remarks(self, incident: Incident, zone: ZoneInfo) -> Iterator[str]:
         if incident.merged_into:
@@ -71,8 +71,14 @@ class Announcer:
         elif incident.closed_at:
             yield f"Resolved on {incident.closed_at.astimezone(zone):%d %b at %H:%M}: its checks pass again, or are gone."
         elif incident.tier is Tier.STOP and not any(watch.page for watch in incident.failing.values()):
-            quiet = self.is_quiet(incident.target)
+            quiet = self.is_quiet(incident)
             yield f"Nobody was paged: {f'{incident.target} is a quiet target' if quiet else 'no pager is configured'}."
+        elif incident.page_undelivered:
+            yield "The page is undelivered: nobody has been woken yet."
+        diagnosed_at = incident.diagnosed_at or incident.opened_at
+        if incident.investigated and diagnosed_at < incident.seen_at:
+            since = "It is being diagnosed again" if incident.due else "It has failed again since"
+            yield f"The evidence is from {diagnosed_at.astimezone(zone):%d %b at %H:%M}. {since}."
         if last := incident.decisions[-1] if incident.decisions else None:
             said = _in_words(last)
             yield (

@@ -1,13 +1,16 @@
 """Accepting and rejecting an incident. The command line and the Slack buttons both come through here."""
 
 import getpass
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from ...errors import MacError
 from ...matrix.terms import Tier
 from ...tools.store.database import Store
+from ...tools.store.environments import environment_of_incident
 from ...tools.store.outbox import Outbox
 from ...tools.workspace import Workspace
+from ..causes import is_other_cause
 from .announce import Announcer, SlackLetter
 from .delivery import Courier
 from .growth import outgrown
@@ -32,24 +35,39 @@ def decide(
     found = find_incident(store, incident_id)
     reason = (reason or "").strip()[:_REASON_LENGTH] or None
     shown = None if letter is None else Outbox(store).body(found.id, letter)
-    with store.writing(found.project, found.target) as ledger:
+    with store.writing(environment_of_incident(store, found.id)) as ledger:
         # Read again under the lock: a run may have changed it.
         incident = Incident.model_validate_json(ledger.incident(found.id))
-        _check(incident, verdict, reason, override)
-        last = incident.decision
+        # The command line alone releases tables that outlast their incident: no note shows them.
+        is_over = incident.state == "resolved" and verdict == "accepted" and letter is None
+        kept = (
+            [each for each in ledger.nodes().values() if each.bad_rows_from == incident.id] if is_over else []
+        )
+        _check(incident, verdict, reason, override, is_holding=bool(kept))
+        ledger.save(replace(each, bad_rows_from=None) for each in kept)
+        last = None if kept else incident.decision
         # Slack can deliver one click twice.
         is_repeat = (
             last and last.verdict == verdict and reason in (None, last.reason) and last.override >= override
         )
-        if is_repeat and not incident.may_have_grown:
+        if is_repeat and not incident.doubt:
             return incident
         change = _change_since(shown, incident) if letter is not None and verdict == "accepted" else None
         if not change:
             covers = {check: watch.failure for check, watch in incident.failing.items()}
             at = datetime.now(UTC)
             incident.decisions.append(
-                Decision(verdict=verdict, by=by, reason=reason, override=override, at=at, covers=covers)
+                Decision(
+                    verdict=verdict,
+                    by=by,
+                    reason=reason,
+                    override=override,
+                    at=at,
+                    covers=covers,
+                    run_at=incident.seen_at,
+                )
             )
+            incident.cause_unchecked = False
             incident.save(ledger)
         # After a refusal too: a failure can grow by up to half before its note is edited.
         announcer.changed(ledger, incident)
@@ -74,7 +92,7 @@ def decide_and_deliver(
     announcer = Announcer(workspace.settings, workspace.env)
     with existing_store(workspace) as store:
         incident = decide(store, announcer, incident_id, verdict, by or _login(), reason, override=override)
-        return incident, Courier(store, workspace.env).drain()
+        return incident, Courier(store, announcer).drain()
 
 
 def _login() -> str:
@@ -85,8 +103,10 @@ def _login() -> str:
         return "the command line"
 
 
-def _check(incident: Incident, verdict: Verdict, reason: str | None, override: bool) -> None:
-    if incident.state != "open":
+def _check(
+    incident: Incident, verdict: Verdict, reason: str | None, override: bool, *, is_holding: bool
+) -> None:
+    if incident.state != "open" and not is_holding:
         raise MacError(f"Incident {incident.id} is already {incident.state}, so there is nothing to decide.")
     if verdict == "accepted" and incident.tier is Tier.STOP and not (override and reason):
         raise MacError(
@@ -106,4 +126,8 @@ def _change_since(letter_body: str | None, incident: Incident) -> str | None:
         return grown
     if letter.decisions != len(incident.decisions):
         return "a decision has been made on it"
-    return "it has failed again, by a gap that is not yet measured" if incident.has_lost_gap(shown) else None
+    if incident.outdated or is_other_cause(letter.report.finding.cause, incident.finding.cause):
+        return "its cause may have changed"
+    return (
+        "it has failed again, by a size that is not yet measured" if incident.has_lost_size(shown) else None
+    )

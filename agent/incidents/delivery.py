@@ -1,21 +1,24 @@
 """Sends what waits in the outbox."""
 
 import logging
+import time
 from collections.abc import Callable
 from functools import cached_property
 
 from ...errors import DeliveryError
-from ...settings import Environment
 from ...tools import pager
 from ...tools.slack import Message, Posted, Slack
 from ...tools.store.database import Store
+from ...tools.store.environments import environment_with_id
 from ...tools.store.outbox import Letter, Outbox
 from ..notes.slack import render_slack
-from .announce import PAGER, SLACK, SlackLetter
+from .announce import PAGER, SLACK, Announcer, SlackLetter
+from .paging import note_undelivered_pages
 
 log = logging.getLogger(__name__)
 
 _MAX_BACKOFF_SECONDS = {PAGER: 30, SLACK: 600}
+_POLL_SECONDS = 0.2
 _NEVER_EDITABLE = ("message_not_found", "cant_update_message", "edit_window_closed")
 
 
@@ -23,18 +26,22 @@ class Courier:
     def __init__(
         self,
         store: Store,
-        env: Environment,
+        announcer: Announcer,
         hold_seconds: float = 120,
         on_attempt: Callable[[str, bool], None] | None = None,
     ) -> None:
+        self._store, self._announcer = store, announcer
         self._outbox = Outbox(store, hold_seconds=hold_seconds)
         # A page whose sender was killed waits out the hold, so that is no longer than a send can take.
         self._pages = Outbox(store, hold_seconds=min(hold_seconds, pager.LONGEST_SEND_SECONDS))
-        self._env = env
+        self._env = announcer.env
         self._on_attempt = on_attempt or (lambda service, ok: None)
 
     def drain(self, *, patient: bool = False, only: str | None = None) -> list[str]:
-        """Tries each waiting letter once, pages first. Returns why those that still wait were not delivered."""
+        """Tries each waiting letter once, pages first. Returns why those that still wait were not delivered.
+
+        Unless `patient`, it ignores back-off, and waits for a letter that another sender holds.
+        """
         services = (
             (PAGER, self._env.pagerduty_routing_key, self._page),
             (SLACK, self._env.slack_bot_token, self._post),
@@ -49,7 +56,17 @@ class Courier:
     def _drain(self, service: str, send: Callable[[Letter], str | None], patient: bool) -> list[str]:
         failed: dict[int, str] = {}
         outbox = self._pages if service == PAGER else self._outbox
-        while letter := outbox.take(service, skip=failed, patient=patient):
+        last, deadline = 0 if patient else outbox.last_id(), time.monotonic() + outbox.hold_seconds + 1
+        while True:
+            # Asked first: a letter that is given back in between is then found below.
+            is_held = not patient and outbox.is_any_held(service, last)
+            if not (letter := outbox.take(service, skip=failed, patient=patient)):
+                if is_held and time.monotonic() < deadline:
+                    time.sleep(_POLL_SECONDS)
+                    continue
+                return list(
+                    dict.fromkeys([*failed.values(), *["Another process holds a message."] * is_held])
+                )
             try:
                 outbox.sent(letter, send(letter))
                 self._on_attempt(service, True)
@@ -60,8 +77,11 @@ class Courier:
                 outbox.failed(letter, str(error), error.retry_after or backoff)
                 if not error.permanent:
                     # The service is down, and each further letter would wait out the same timeouts.
-                    break
-        return list(dict.fromkeys(failed.values()))
+                    return list(dict.fromkeys(failed.values()))
+                continue
+            if service == PAGER:
+                with self._store.writing(environment_with_id(self._store, letter.ledger)) as ledger:
+                    note_undelivered_pages(ledger, self._announcer)
 
     def _page(self, letter: Letter) -> None:
         pager.send(pager.Event.model_validate_json(letter.body), self._env)

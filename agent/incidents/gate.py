@@ -1,8 +1,11 @@
 """May this data be served? When in doubt, no."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from difflib import get_close_matches
+from graphlib import CycleError, TopologicalSorter
 from typing import Literal
 
 from ...lineage.results import Invocation, Outcome, Result
@@ -11,12 +14,13 @@ from ...tools.store.ledger import Ledger, NodeState, Run
 from .model import Incident, open_incidents
 
 _SERVED = ("model.", "snapshot.", "seed.")
+_EVER = datetime.min.replace(tzinfo=UTC)
 _NAMED = (*_SERVED, "source.", "exposure.")
 
 
 @dataclass(frozen=True)
 class Hold:
-    why: Literal["stop", "pause", "not_recorded", "not_tested"]
+    why: Literal["stop", "pause", "not_recorded", "not_tested", "not_rebuilt"]
     says: str
     incident: str | None = None
     checks: tuple[str, ...] = ()
@@ -29,44 +33,65 @@ class Ruling:
     holds: tuple[Hold, ...]
 
 
+@dataclass(frozen=True)
+class _Doubt:
+    """A hold on a node, which passes to whatever has read that node since a certain time."""
+
+    since: datetime
+    hold: Hold
+
+
 def gate(
     ledger: Ledger | None,
     names: Sequence[str],
     last_run: Invocation | None = None,
     freshness: Invocation | None = None,
+    overwritten: Mapping[str, datetime] | None = None,
 ) -> list[Ruling]:
-    """With no names, every model. The invocations are what lies in dbt's target folder, recorded or not."""
+    """With no names, every model. The invocations are what lies in dbt's target folder, recorded or not.
+
+    `overwritten` is when nodes ran in invocations of which that folder no longer has the results.
+    """
     states = ledger.nodes() if ledger else {}
+    for node in (overwritten or {}).keys() & states.keys():
+        states[node] = replace(states[node], unrecorded_at=(overwritten or {})[node])
     incidents = open_incidents(ledger) if ledger else []
-    guards: dict[str, list[NodeState]] = {}
-    for state in states.values():
-        for node in () if state.node.startswith("exposure.") else state.guards:
-            guards.setdefault(node, []).append(state)
     overridden = {check for each in incidents if each.is_overridden for check in each.failing}
     holding = [
         (each, {node.id for node in each.finding.affected}) for each in incidents if _holds(each, states)
     ]
     unrecorded = _unrecorded(ledger, last_run, freshness, states) if ledger else set[str]()
+    guards: dict[str, list[NodeState]] = {}
+    for state in states.values():
+        for node in state.guards:
+            guards.setdefault(node, []).append(state)
+    failing = {check for each in incidents for check in each.failing}
+    untested = _spread(dict(_untested(states, guards, failing)), states)
+    lost = _spread(dict(_lost(states)), states)
 
     def holds(state: NodeState) -> Iterator[Hold]:
         held = [each for each, affected in holding if state.node in affected or state.node in each.subjects]
         yield from map(_hold, held)
         # An exposure is as good as what it reads.
-        reads = state.guards if state.node.startswith("exposure.") else ()
+        reads = state.reads if state.node.startswith("exposure.") else ()
         served = [state, *(states[node] for node in reads if node in states)]
         tests = [(test, each) for each in served for test in guards.get(each.node, ())]
         if any(each.node in unrecorded for each in (*served, *(test for test, _ in tests))):
             yield Hold("not_recorded", "dbt's latest run has not been recorded. Run `mac-agent triage`.")
+        elif state.node in lost:
+            yield lost[state.node].hold
         elif not held and any(each.node.startswith(_SERVED) and not each.passed_at for each in served):
             yield Hold("not_recorded", "It has no recorded run. Build it, then run `mac-agent triage`.")
         explained = overridden | {check for each in held for check in each.failing}
         waiting = [test for test, each in tests if test.node not in explained and not _cleared(test, each)]
         if waiting:
-            names = ", ".join(test.label for test in waiting[:3]) + (
-                f" and {len(waiting) - 3} more" if waiting[3:] else ""
-            )
-            says = f"Stop tests have not passed since it was last built: {names}."
-            yield Hold("not_tested", says, checks=tuple(test.node for test in waiting))
+            yield _not_tested("it", waiting)
+        elif (
+            state.node in untested and not held and all(each.passed_at for each in served if each.stores_rows)
+        ):
+            yield untested[state.node].hold
+        if state.bad_rows_from and not held:
+            yield _not_rebuilt(state)
 
     rulings: list[Ruling] = []
     for name in names or [None]:
@@ -81,21 +106,77 @@ def _holds(incident: Incident, states: dict[str, NodeState]) -> bool:
     if incident.tier is Tier.GO:
         return False
     if incident.is_overridden:
-        return incident.may_have_grown
+        return incident.doubt is not None
     # A Stop test that could not run is only a Pause, but accepting that does not clear its data.
     unchecked = any(
         watch.failure.status == "error" and check in states and states[check].guards
         for check, watch in incident.failing.items()
     )
-    return unchecked or incident.may_have_grown or not incident.is_accepted
+    return unchecked or incident.doubt is not None or not incident.is_accepted
 
 
 def _hold(incident: Incident) -> Hold:
     why = "stop" if incident.tier is Tier.STOP else "pause"
-    doubt = "its gap has not been measured since" if incident.may_have_grown else "a Stop test could not run"
+    doubt = incident.doubt or "a Stop test could not run"
     standing = {"accepted": f" (accepted, but {doubt})", "rejected": " (rejected)"}
     says = f"{incident.tier.title()} {incident.id}{standing.get(incident.standing, '')}: {incident.finding.note.headline.text}"
     return Hold(why, says, incident.id, tuple(incident.failing))
+
+
+def _not_tested(what: str, tests: Sequence[NodeState]) -> Hold:
+    names = ", ".join(test.label for test in tests[:3]) + (f" and {len(tests) - 3} more" if tests[3:] else "")
+    says = f"Stop tests have not passed since {what} was last built: {names}."
+    return Hold("not_tested", says, checks=tuple(test.node for test in tests))
+
+
+def _not_rebuilt(state: NodeState) -> Hold:
+    how = "Build it again with --full-refresh" if state.materialized == "incremental" else "Build it again"
+    how = how if state.stores_rows else "Build the tables that it reads again"
+    says = (
+        f"It still has rows that were built during incident {state.bad_rows_from}. "
+        f"{how}, or release it with `mac-agent accept {state.bad_rows_from}`."
+    )
+    return Hold("not_rebuilt", says, state.bad_rows_from)
+
+
+def _untested(
+    states: Mapping[str, NodeState], guards: Mapping[str, list[NodeState]], failing: Collection[str]
+) -> Iterator[tuple[str, _Doubt]]:
+    """A test that fails is left out: its incident says what is held."""
+    for node in guards.keys() & states.keys():
+        state = states[node]
+        if waiting := [
+            test for test in guards[node] if test.node not in failing and not _cleared(test, state)
+        ]:
+            since = state.ran_at if node.startswith(_SERVED) else None
+            yield node, _Doubt(since or _EVER, _not_tested(f"{state.label}, which it reads,", waiting))
+
+
+def _lost(states: Mapping[str, NodeState]) -> Iterator[tuple[str, _Doubt]]:
+    for state in states.values():
+        if state.unrecorded_at:
+            says = (
+                f"dbt ran {state.label} on {state.unrecorded_at:%Y-%m-%d at %H:%M} UTC, and that run was never "
+                "recorded. Build it again, and run `mac-agent triage` before any other dbt command."
+            )
+            doubt = _Doubt(state.unrecorded_at, Hold("not_recorded", says))
+            yield from (
+                (node, doubt) for node in (state.reads if state.node.startswith("test.") else [state.node])
+            )
+
+
+def _spread(doubts: dict[str, _Doubt], states: Mapping[str, NodeState]) -> dict[str, _Doubt]:
+    """Adds what has read a doubted node: a view, or a table that was built since. Each keeps its oldest doubt."""
+    found = dict(doubts)
+    # The standard library's sorter, since networkx takes longer to import than the gate does to answer.
+    order = TopologicalSorter({node: state.reads for node, state in states.items()} if doubts else {})
+    with suppress(CycleError):
+        for state in (states[node] for node in order.static_order() if node in states):
+            above = [found[node] for node in (state.node, *state.reads) if node in found]
+            built = state.passed_at or _EVER
+            if reaching := [each for each in above if not state.stores_rows or built >= each.since]:
+                found[state.node] = min(reaching, key=lambda each: each.since)
+    return found
 
 
 def _cleared(test: NodeState, model: NodeState) -> bool:
@@ -109,16 +190,18 @@ def _unrecorded(
     ledger: Ledger, build: Invocation | None, freshness: Invocation | None, nodes: Collection[str]
 ) -> set[str]:
     """What the invocations that have not been triaged may have spoilt."""
-    ran = _newer(build, ledger.last_build_run()) if build and build.executed else []
+    ran = _newer(build, ledger.last_build_run(), ledger) if build and build.executed else []
     # The store has no graph, so it cannot say what a failure reaches.
-    if any(result.outcome.is_failure for result in (*ran, *_newer(freshness, ledger.last_run()))):
+    if any(result.outcome.is_failure for result in (*ran, *_newer(freshness, ledger.last_run(), ledger))):
         return set(nodes)
     return {result.node for result in ran if result.outcome is not Outcome.SKIPPED}
 
 
-def _newer(invocation: Invocation | None, recorded: Run | None) -> list[Result]:
-    """Its results, if it came after the recorded run."""
-    return [*invocation.results.values()] if invocation and recorded and invocation.at > recorded.at else []
+def _newer(invocation: Invocation | None, last: Run | None, ledger: Ledger) -> list[Result]:
+    """Its results, if it is not recorded and may have come after the last run that is."""
+    if not (invocation and last) or ledger.run(invocation.id):
+        return []
+    return [*invocation.results.values()] if invocation.at > last.at or last.is_from_the_future else []
 
 
 def _named(name: str | None, states: Collection[NodeState]) -> list[NodeState]:

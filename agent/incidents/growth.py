@@ -12,13 +12,27 @@ MATERIAL_GROWTH = 1.5
 def outgrown(incident: Incident, covered: Mapping[str, Failure]) -> str | None:
     """A phrase for how the incident now goes beyond these failures, if it does."""
     for check, watch in incident.failing.items():
-        if how := _worse(covered.get(check), watch.failure, 1):
+        was = covered.get(check)
+        if how := _worse(was, watch.failure, 1) or (was and _unseen(was, watch.failure)):
             return f"{watch.failure.label} {how}"
     return None
 
 
 def is_due(incident: Incident) -> bool:
+    return incident.outdated or has_changed_materially(incident)
+
+
+def has_changed_materially(incident: Incident) -> bool:
     return any(_worse(watch.known, watch.failure, MATERIAL_GROWTH) for watch in incident.failing.values())
+
+
+def _unseen(was: Failure, now: Failure) -> str | None:
+    """Nobody accepts a size that they have not seen."""
+    if now.gap and was.gap is None:
+        return f"has a gap of {now.gap:,.10g}, which was not known"
+    if now.rows and not was.rows and now.rows > (was.size or 0) and (now.is_capped or not was.counts_rows):
+        return f"affects {now.rows:,} rows, which was not known"
+    return None
 
 
 def _worse(was: Failure | None, now: Failure, factor: float) -> str | None:
@@ -26,7 +40,8 @@ def _worse(was: Failure | None, now: Failure, factor: float) -> str | None:
         return "now fails too"
     if now.tier.rank > was.tier.rank:
         return f"is now a {now.tier.title()}"
-    for before, after, what in ((was.size, now.size, ""), (was.gap, now.gap, "a gap of ")):
+    sizes = ((was.size, now.size, ""), (was.rows, now.rows, ""), (was.gap, now.gap, "a gap of "))
+    for before, after, what in sizes:
         # Sums of floats differ in their last digits from run to run.
         if before and after and after > before * (1 + 1e-6) and after >= before * factor:
             return f"grew from {what}{before:,.10g} to {after:,.10g}"

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from ...lineage.project import Project
+from ...matrix.terms import Tier
 from ...tools.store.ledger import Ledger
-from ..causes import same_cause
+from ..causes import is_other_cause, same_cause
 from ..classify.failures import by_broken_node
-from ..findings import Failure, Finding, Kind
+from ..findings import Confidence, Failure, Finding, Kind
+from ..history.remember import edited_between
 from ..triage.impact import unexplained, with_impact
 from .announce import Announcer
-from .growth import is_due, outgrown
+from .growth import has_changed_materially, is_due, outgrown
 from .model import Earlier, Incident, Watch, closed_incidents, incident_id, open_incidents
 from .paging import open_pages, resolve_pages
 
@@ -25,6 +27,8 @@ class Observation:
     # Explicitly passed, or gone from the project. A skipped check is in neither list.
     cleared: Collection[str]
     last_passed: Mapping[str, datetime]
+    # Its target neither pages nor posts.
+    is_quiet: bool
 
 
 def observe(ledger: Ledger, project: Project, seen: Observation, announcer: Announcer) -> None:
@@ -34,6 +38,11 @@ def observe(ledger: Ledger, project: Project, seen: Observation, announcer: Anno
     for incident in incidents:
         again = [failures.pop(check) for check in incident.failing if check in failures]
         cleared = [check for check in incident.failing if check in seen.cleared]
+        where = (seen.is_quiet, ledger.environment.target)
+        has_moved = (incident.quiet, incident.target) != where
+        incident.quiet, incident.target = where
+        if again and incident.investigated:
+            _doubt_cause(ledger, project, incident, again, seen.at)
         for failure in again:
             watch = incident.failing[failure.check]
             watch.failure, watch.at = failure, seen.at
@@ -47,7 +56,7 @@ def observe(ledger: Ledger, project: Project, seen: Observation, announcer: Anno
             incident.finding = with_impact(
                 incident.finding, project, [each.id for each in incident.finding.affected]
             )
-        if again or cleared:
+        if again or cleared or has_moved:
             _settle(ledger, incident, announcer, is_stale=bool(cleared))
     resolve_pages(ledger, ringing - open_pages(incidents))
     # Held from this moment, grouped by the graph alone; the investigation may regroup them.
@@ -59,20 +68,22 @@ def observe(ledger: Ledger, project: Project, seen: Observation, announcer: Anno
             )
             for each in group
         }
-        _new(ledger, seen.at, failing, unexplained(group, project), node).save(ledger)
+        incident = _new(ledger, seen.at, failing, unexplained(group, project), node)
+        incident.quiet = seen.is_quiet
+        incident.save(ledger)
 
 
-def gauge(ledger: Ledger, gaps: Mapping[str, float], announcer: Announcer) -> None:
-    """Adds how far off the failing totals are, which only the warehouse can say."""
+def gauge(ledger: Ledger, sized: Mapping[str, Failure], at: datetime, announcer: Announcer) -> None:
+    """Adds how large the failures of a run are, where only the warehouse can say."""
     for incident in open_incidents(ledger):
-        if measured := gaps.keys() & incident.failing.keys():
-            for check in measured:
-                watch = incident.failing[check]
-                watch.failure = watch.failure.model_copy(update={"gap": gaps[check]})
-                # Accepted while its gap was unknown. With nothing to compare, it could grow without limit.
-                covers = incident.decisions[-1].covers if incident.is_accepted else {}
-                if check in covers and covers[check].gap is None:
-                    covers[check] = covers[check].model_copy(update={"gap": gaps[check]})
+        measured = [check for check, watch in incident.failing.items() if check in sized and watch.at == at]
+        covers = incident.decisions[-1].covers if incident.is_accepted else {}
+        for check in measured:
+            failure = incident.failing[check].failure = sized[check]
+            # Accepted by dbt's count, at a time when that was taken for the rows.
+            if (was := covers.get(check)) and was.counts_rows and not (was.rows or failure.is_capped):
+                covers[check] = was.model_copy(update={"rows": failure.rows})
+        if measured:
             _settle(ledger, incident, announcer)
 
 
@@ -83,6 +94,7 @@ def conclude(ledger: Ledger, findings: Sequence[Finding], announcer: Announcer) 
     waiting = {check: incident for incident in incidents if incident.due for check in incident.failing}
     involved = {incident.id for incident in waiting.values()}
     told: dict[str, Incident] = {}
+    unchanged: set[str] = set()
     closed = closed_incidents(ledger) if waiting else []
     for finding in findings:
         failures = [failure for failure in finding.failures if failure.check in waiting]
@@ -92,18 +104,25 @@ def conclude(ledger: Ledger, findings: Sequence[Finding], announcer: Announcer) 
         home = _home(finding, holders, incidents, told)
         if home is None:
             home = _new(ledger, holders[0].opened_at, {}, finding, failures[0].check, holders[0].id)
+            home.quiet = holders[0].quiet
             incidents.append(home)
-        if not home.investigated:
+        was_investigated = home.investigated
+        if not was_investigated:
             home.earlier = _earlier(finding, closed)
+        elif is_other_cause(home.finding.cause, finding.cause):
+            _lapse_for_cause(home)
+        elif not has_changed_materially(home) and all(holder is home for holder in holders):
+            unchanged.add(home.id)
         for failure, holder in zip(failures, holders, strict=True):
             home.failing[failure.check] = watch = holder.failing.pop(failure.check)
             home.seen_at = max(home.seen_at, watch.at)
             watch.known = failure
             if holder is not home:
                 holder.merged_into = home.id
-        # What was already held for the incident's other checks stays held.
-        others = home.failing.keys() - {failure.check for failure in failures}
-        affected = dict.fromkeys((*finding.affected, *(home.finding.affected if others else ())))
+                home.page_undelivered |= holder.page_undelivered and bool(watch.page)
+        # What was held for the incident's other checks, or for its earlier cause, stays held.
+        affected = dict.fromkeys((*finding.affected, *(home.finding.affected if was_investigated else ())))
+        home.diagnosed_at, home.outdated, home.cause_unchecked = home.seen_at, False, False
         home.finding = finding.model_copy(update={"affected": tuple(affected)})
         told[home.id] = home
     for incident in incidents:
@@ -116,9 +135,50 @@ def conclude(ledger: Ledger, findings: Sequence[Finding], announcer: Announcer) 
         _review(incident)
         incident.save(ledger)
         if incident.id in told:
-            announcer.concluded(ledger, incident)
+            announcer.concluded(ledger, incident, materially=incident.id not in unchanged)
         elif not incident.failing:
             announcer.changed(ledger, incident)
+
+
+def recheck(
+    ledger: Ledger,
+    seen: Sequence[Incident],
+    findings: Sequence[Finding],
+    announcer: Announcer,
+    *,
+    is_blind: bool,
+) -> None:
+    """Sets the causes of these incidents against fresh findings. `is_blind`: the warehouse did not answer."""
+    causes = {failure.check: finding.cause for finding in findings for failure in finding.failures}
+    as_of = {incident.id: incident.seen_at for incident in seen}
+    for incident in open_incidents(ledger):
+        was = incident.finding.cause
+        if as_of.get(incident.id) != incident.seen_at or (
+            is_blind and was.confidence is Confidence.CONFIRMED
+        ):
+            continue
+        incident.cause_unchecked = False
+        if any(is_other_cause(was, causes[check]) for check in incident.failing.keys() & causes.keys()):
+            incident.outdated = True
+            _lapse_for_cause(incident)
+        _settle(ledger, incident, announcer)
+
+
+def _doubt_cause(
+    ledger: Ledger, project: Project, incident: Incident, again: Sequence[Failure], at: datetime
+) -> None:
+    """The same check can fail, by as much, for a new reason."""
+    checks = [failure.check for failure in again if failure.what != "freshness"]
+    if edited_between(ledger, project.upstream(checks), incident.diagnosed_at or incident.opened_at, at):
+        incident.outdated = True
+    has_cause = incident.finding.cause.kind is not Kind.UNKNOWN
+    if checks and incident.tier is not Tier.GO and (has_cause or incident.outdated):
+        incident.cause_unchecked = True
+
+
+def _lapse_for_cause(incident: Incident) -> None:
+    if incident.is_accepted:
+        incident.decisions[-1].lapsed = "the cause that was accepted no longer accounts for it"
 
 
 def _settle(ledger: Ledger, incident: Incident, announcer: Announcer, *, is_stale: bool = False) -> None:
@@ -166,8 +226,8 @@ def _home(
 def _new(ledger: Ledger, at: datetime, failing: dict[str, Watch], finding: Finding, *seed: str) -> Incident:
     return Incident(
         id=incident_id(ledger, at.isoformat(), *seed),
-        project=ledger.project,
-        target=ledger.target,
+        project=ledger.environment.project,
+        target=ledger.environment.target,
         opened_at=at,
         seen_at=at,
         failing=failing,

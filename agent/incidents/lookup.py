@@ -1,14 +1,13 @@
 """Finds the stored state that a command is about, without reading more of the project than it must."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from ...errors import MacError
-from ...lineage.results import read_freshness, read_results
 from ...tools.store.database import Store
+from ...tools.store.environments import list_environments
 from ...tools.workspace import Workspace
-from .gate import Ruling, gate
 from .model import Incident, closed_incidents, open_incidents
 
 
@@ -36,39 +35,11 @@ def find_incident(store: Store, incident_id: str) -> Incident:
 def list_incidents(workspace: Workspace, store: Store, *, closed: bool) -> list[Incident]:
     """Of every target, unless one was named; of every project, outside one."""
     found: list[Incident] = []
-    for project, target in store.ledgers():
-        if workspace.project_name in (None, project) and workspace.target_flag in (None, target):
-            with store.reading(project, target) as ledger:
+    for each in list_environments(store):
+        if workspace.project_name in (None, each.project) and workspace.target_flag in (None, each.target):
+            with store.reading(each) as ledger:
                 found += open_incidents(ledger)
                 found += (
-                    [each for each in closed_incidents(ledger) if each.state == "resolved"] if closed else []
+                    [past for past in closed_incidents(ledger) if past.state == "resolved"] if closed else []
                 )
     return sorted(found, key=lambda each: (each.state != "open", -each.tier.rank, -each.seen_at.timestamp()))
-
-
-def ask_gate(workspace: Workspace, names: Sequence[str]) -> list[Ruling]:
-    # An orchestrator may ask from a machine that has never run dbt.
-    results, sources = (workspace.target_path / name for name in ("run_results.json", "sources.json"))
-    run = read_results(results) if results.exists() else None
-    freshness = read_freshness(sources) if sources.exists() else None
-    target = workspace.target_name(run and run.target)
-    # sources.json names no target, and is taken to share that of the results beside it.
-    if run and target != (run.target or workspace.default_target()):
-        run = freshness = None
-    with existing_store(workspace) as store:
-        project = workspace.project_name or _only_project(workspace, store, target)
-        if project is None:
-            return gate(None, names)
-        with store.reading(project, target) as ledger:
-            return gate(ledger, names, run, freshness)
-
-
-def _only_project(workspace: Workspace, store: Store, target: str) -> str | None:
-    if (manifest := workspace.target_path / "manifest.json").exists():
-        from ...lineage.manifest import read_manifest
-
-        return read_manifest(manifest).name
-    projects = [project for project, each in store.ledgers() if each == target]
-    if projects[1:]:
-        raise MacError(f"{store.name} holds {' and '.join(projects)}. Say which with --project-dir.")
-    return next(iter(projects), None)

@@ -42,6 +42,10 @@ class Decision(BaseModel):
     covers: dict[str, Failure]
     # Why an acceptance no longer stands.
     lapsed: str | None = None
+    # The last run in which the incident had failed by then.
+    run_at: datetime | None = None
+    # For an override that has lapsed, whether that has been paged.
+    paged_again: bool = False
 
 
 class Earlier(BaseModel):
@@ -70,6 +74,15 @@ class Incident(BaseModel):
     finding: Finding
     # It is new or has changed materially, and waits for an investigation.
     due: bool = True
+    # The run whose data its finding describes.
+    diagnosed_at: datetime | None = None
+    # Code above it has been edited since, or its cause no longer accounts for it.
+    outdated: bool = False
+    # It has failed again, and its cause has not been tried on that failure yet.
+    cause_unchecked: bool = False
+    # Whether its target neither pages nor posts. None leaves that to the target's name.
+    quiet: bool | None = None
+    page_undelivered: bool = False
     # Its first message is in the outbox, or beyond.
     posted: bool = False
     # As set where the note was posted: whoever updates it or hears a click may have other settings.
@@ -109,14 +122,27 @@ class Incident(BaseModel):
         return self.is_accepted and self.decisions[-1].override
 
     @property
-    def may_have_grown(self) -> bool:
-        """It was accepted at a certain gap, and has since failed by one that is not known."""
-        return self.is_accepted and self.has_lost_gap(self.decisions[-1].covers)
+    def owes_another_page(self) -> bool:
+        last = self.decisions[-1] if self.decisions else None
+        return bool(last and last.override and last.lapsed and not last.paged_again)
 
-    def has_lost_gap(self, earlier: Mapping[str, Failure]) -> bool:
+    @property
+    def doubt(self) -> str | None:
+        """Why an acceptance cannot be relied on until the latest failure has been looked at, as a phrase."""
+        if not self.is_accepted:
+            return None
+        decision = self.decisions[-1]
+        is_capped = any(each.failure.is_capped and not each.failure.rows for each in self.failing.values())
+        if self.has_lost_size(decision.covers) or (is_capped and decision.run_at != self.seen_at):
+            return "its size has not been measured since"
+        return "its cause has not been checked since" if self.cause_unchecked else None
+
+    def has_lost_size(self, earlier: Mapping[str, Failure]) -> bool:
+        """Whether a check that had a measured size has since failed by one that is not known."""
+        pairs = [(earlier[check], each.failure) for check, each in self.failing.items() if check in earlier]
         return any(
-            watch.failure.gap is None and check in earlier and earlier[check].gap
-            for check, watch in self.failing.items()
+            (was.gap and now.gap is None) or (was.rows and not (now.rows or now.counts_rows))
+            for was, now in pairs
         )
 
     def save(self, ledger: Ledger) -> None:
@@ -144,4 +170,6 @@ def closed_incidents(ledger: Ledger, limit: int = 200) -> list[Incident]:
 
 def incident_id(ledger: Ledger, *seed: object) -> str:
     """Short enough to type, and the same in a dry run as in the real one."""
-    return hashlib.sha256(repr((ledger.project, ledger.target, *seed)).encode()).hexdigest()[:10]
+    environment = ledger.environment
+    where = (environment.project, environment.target, *environment.schemas[:1])
+    return hashlib.sha256(repr((*where, *seed)).encode()).hexdigest()[:10]

@@ -19,9 +19,15 @@ _LINE_LENGTH = 500
 
 def page_stops(ledger: Ledger, project: Project, announcer: Announcer) -> None:
     """Queues a page for each Stop that has none. It reads the artifacts' facts alone, so nothing can delay it."""
-    if not announcer.env.pagerduty_routing_key or announcer.is_quiet(ledger.target):
+    if not announcer.env.pagerduty_routing_key:
         return
-    incidents = open_incidents(ledger)
+    incidents = [each for each in open_incidents(ledger) if not announcer.is_quiet(each)]
+    paged = open_pages(incidents)
+    for incident in (each for each in incidents if each.owes_another_page):
+        incident.decisions[-1].paged_again = True
+        for watch in incident.failing.values():
+            watch.page = None
+        incident.save(ledger)
     unpaged = {
         check: incident
         for incident in incidents
@@ -29,25 +35,47 @@ def page_stops(ledger: Ledger, project: Project, announcer: Announcer) -> None:
         if watch.failure.tier is Tier.STOP and not watch.page
     }
     groups = by_broken_node([incident.failing[check].failure for check, incident in unpaged.items()], project)
-    ringing = open_pages(incidents)
+    # Whoever overrode a Stop has dealt with its page, and will not look at it again.
+    ringing = open_pages(each for each in incidents if not each.is_overridden)
     room = announcer.settings.max_pages
+    triggers: list[Event] = []
     rest: dict[str, list[Failure]] = {}
     for node, failures in groups.items():
-        key = _key(ledger, node)
+        key = _key(ledger, node, paged)
         if key not in ringing and room:
             room -= 1
             more = f" (and {len(failures) - 1} more)" if failures[1:] else ""
-            _trigger(ledger, key, f"{in_words(failures[0], project)}{more}", failures, unpaged, project)
+            triggers.append(
+                _trigger(key, f"{in_words(failures[0], project)}{more}", failures, unpaged, project)
+            )
         elif key not in ringing:
-            key, rest[node] = _key(ledger, "the rest"), failures
+            key, rest[node] = _key(ledger, "the rest", paged), failures
         for failure in failures:
             unpaged[failure.check].failing[failure.check].page = key
     if rest:
         summary = f"{len(rest)} more broken: {', '.join(map(project.label, rest))}"
         failures = [failure for group in rest.values() for failure in group]
-        _trigger(ledger, _key(ledger, "the rest"), summary, failures, unpaged, project)
+        triggers.append(_trigger(_key(ledger, "the rest", paged), summary, failures, unpaged, project))
+    # A trigger that joins an open alert wakes nobody, so that alert is closed first.
+    again = {event.key for event in triggers} & (paged - ringing)
+    resolve_pages(ledger, again | (paged - open_pages(incidents)))
+    for event in triggers:
+        ledger.enqueue(PAGER, event.key, event.model_dump_json())
     for incident in {incident.id: incident for incident in unpaged.values()}.values():
         incident.save(ledger)
+    if paged or unpaged:
+        note_undelivered_pages(ledger, announcer)
+
+
+def note_undelivered_pages(ledger: Ledger, announcer: Announcer) -> None:
+    """Keeps each incident, and its note in Slack, true to what the outbox has sent."""
+    events = map(Event.model_validate_json, ledger.unsent(PAGER))
+    unsent = {event.key for event in events if event.action == "trigger"}
+    for incident in open_incidents(ledger):
+        if (is_undelivered := bool(unsent & open_pages([incident]))) != incident.page_undelivered:
+            incident.page_undelivered = is_undelivered
+            incident.save(ledger)
+            announcer.changed(ledger, incident)
 
 
 def open_pages(incidents: Iterable[Incident]) -> set[str]:
@@ -60,16 +88,11 @@ def resolve_pages(ledger: Ledger, keys: Collection[str]) -> None:
 
 
 def _trigger(
-    ledger: Ledger,
-    key: str,
-    summary: str,
-    failures: Sequence[Failure],
-    holders: dict[str, Incident],
-    project: Project,
-) -> None:
+    key: str, summary: str, failures: Sequence[Failure], holders: dict[str, Incident], project: Project
+) -> Event:
     incidents = list({holders[failure.check].id: holders[failure.check] for failure in failures}.values())
     blocked = list(dict.fromkeys(each.label for incident in incidents for each in incident.finding.affected))
-    where = f"{ledger.project} ({ledger.target})"
+    where = f"{incidents[0].project} ({incidents[0].target})"
     details = {
         "failed": [
             f"{in_words(failure, project)[:_LINE_LENGTH]} [{failure.rule}]" for failure in failures[:_LISTED]
@@ -79,12 +102,18 @@ def _trigger(
         "owners": [owner[:_LINE_LENGTH] for owner in incidents[0].finding.owners[:_LISTED]],
         "diagnosis": f"It follows in Slack, or run: mac-agent incidents {incidents[0].id}",
     }
-    event = Event(
+    return Event(
         action="trigger", key=key, summary=f"Stop in {where}: {summary}", source=where, details=details
     )
-    ledger.enqueue(PAGER, key, event.model_dump_json())
 
 
-def _key(ledger: Ledger, node: str) -> str:
-    """No run id goes in: the same broken thing must keep its key from run to run."""
-    return f"mac-{hashlib.sha256(repr((ledger.project, ledger.target, node)).encode()).hexdigest()[:32]}"
+def _key(ledger: Ledger, node: str, paged: Collection[str]) -> str:
+    """Nothing of the run or the store goes in: the same broken thing keeps its key, with or without either."""
+    environment = ledger.environment
+    parts = (environment.project, environment.target, node)
+    # A page that was sent under store revision 0001 has no schema in its key.
+    former, key = (
+        f"mac-{hashlib.sha256(repr(each).encode()).hexdigest()[:32]}"
+        for each in (parts, (*parts, *environment.schemas[:1]))
+    )
+    return former if former in paged else key

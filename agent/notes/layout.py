@@ -161,6 +161,7 @@ def _failures(failures: Sequence[Failure], page: _Page) -> Section:
 def _failure(failure: Failure, page: _Page) -> str:
     # dbt's count is of distinct values for some tests and of rows for others, so it is given no unit.
     size = f", {failure.size:,} found" if failure.size and failure.what == "test" else ""
+    size += f" in {failure.rows:,} rows" if failure.rows and failure.rows > (failure.size or 0) else ""
     gap = "" if failure.gap is None else f", gap {_amount(failure.gap)}"
     message = f": {failure.message}" if failure.message else ""
     return page.sentence(f"{failure.label} ({failure.status}{size}{gap}){message}")

@@ -120,7 +120,7 @@ class _Buttons:
     def _decide(self, click: _Click, verdict: Verdict, reason: str | None = None) -> None:
         self._require_decider(click, find_incident(self._store, click.incident).deciders)
         decide(self._store, self._announcer, click.incident, verdict, click.name, reason, letter=click.letter)
-        if Courier(self._store, self._announcer.env).drain():
+        if Courier(self._store, self._announcer).drain():
             self._tell(click, f"Incident {click.incident} is {verdict}. The note may take a while to say so.")
 
     def _ask_why(self, click: _Click) -> None:

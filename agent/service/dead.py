@@ -18,10 +18,10 @@ _GAVE_UP = "the investigation failed (see mac-agent dead-letters)"
 
 def announce_unexplained(store: Store, job: Job, announcer: Announcer) -> None:
     """The incidents stay due, so a replay or the next publish investigates them."""
-    with store.writing(job.project, job.target) as ledger:
+    with store.writing(job.environment) as ledger:
         # The snapshot may be what is broken, and the words need only the nodes' labels.
         nodes = {id: Node(id, id.partition(".")[0], state.label) for id, state in ledger.nodes().items()}
-        project = Project(job.project, "", nodes)
+        project = Project(job.environment.project, "", nodes)
         for incident in open_incidents(ledger):
             if incident.due and not (incident.posted and incident.finding.note.fallback == _GAVE_UP):
                 note = unexplained(incident.finding.failures, project).note

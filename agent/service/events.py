@@ -33,7 +33,13 @@ class FailureEvent(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, job: Job, store: Store) -> Self:
-        return cls(version=1, job=job.id, project=job.project, target=job.target, store=store.name)
+        return cls(
+            version=1,
+            job=job.id,
+            project=job.environment.project,
+            target=job.environment.target,
+            store=store.name,
+        )
 
     @classmethod
     def parse(cls, body: bytes) -> Self:

@@ -98,7 +98,7 @@ class Handler:
         # The measuring may be what killed the publisher, so the last of several attempts goes without.
         if not snapshot.measured and job.attempts < max(most, 2):
             self._measure(job, snapshot, workspace)
-        with self.store.reading(job.project, job.target) as ledger:
+        with self.store.reading(job.environment) as ledger:
             due = [watch.at for each in open_incidents(ledger) if each.due for watch in each.failing.values()]
         if not due:
             return "skipped"
@@ -112,9 +112,15 @@ class Handler:
             raise MacError("A later run was recorded and never published. Run `publish` on it again.")
         claude = Claude(workspace.env, workspace.settings.claude)
         try:
-            with open_warehouse(workspace, job.target) as warehouse:
+            with open_warehouse(workspace, job.environment.target) as warehouse:
                 inquire(
-                    workspace, self.store, warehouse, snapshot.project, job.target, claude, until=job.horizon
+                    workspace,
+                    self.store,
+                    warehouse,
+                    snapshot.project,
+                    job.environment,
+                    claude,
+                    until=job.horizon,
                 )
         finally:
             self.observer.claude(claude.usage)
@@ -123,12 +129,14 @@ class Handler:
         return "investigated"
 
     def _measure(self, job: Job, snapshot: Snapshot, workspace: Workspace) -> None:
-        with self.store.reading(job.project, job.target) as ledger:
+        with self.store.reading(job.environment) as ledger:
             run = ledger.last_build_run()
         if run and run.at <= job.as_of:
             log.warning("A publisher fell silent, so its run is measured here.", extra=_about(job))
-            with open_warehouse(workspace, job.target) as warehouse:
-                measure_run(workspace, self.store, warehouse, snapshot.project, job.target, run, news=None)
+            with open_warehouse(workspace, job.environment.target) as warehouse:
+                measure_run(
+                    workspace, self.store, warehouse, snapshot.project, job.environment, run, news=None
+                )
 
     @contextmanager
     def _heartbeat(self, entry: Entry, job: Job) -> Iterator[None]:
@@ -151,4 +159,4 @@ class Handler:
 
 
 def _about(job: Job) -> dict[str, object]:
-    return {"project": job.project, "target": job.target, "attempt": job.attempts}
+    return {"project": job.environment.project, "target": job.environment.target, "attempt": job.attempts}

@@ -27,7 +27,7 @@ def publish(workspace: Workspace, *, dry_run: bool = False, exit_code: int | Non
     reservation = _Reservation(workspace)
     reserve = None if dry_run else reservation.make
     with take_in(workspace, dry_run=dry_run, exit_code=exit_code, with_record=reserve) as intake:
-        with reservation.kept(intake), open_warehouse(workspace, intake.target) as warehouse:
+        with reservation.kept(intake), open_warehouse(workspace, intake.environment.target) as warehouse:
             intake.measure(warehouse)
         if dry_run:
             return intake.summary([])
@@ -38,7 +38,7 @@ def publish(workspace: Workspace, *, dry_run: bool = False, exit_code: int | Non
             )
         unsent = _send(intake.store, workspace)
         # Slack is left to the workers, which deliver even while Redis is down.
-        return intake.summary([*unsent, *Courier(intake.store, workspace.env).drain(only=PAGER)])
+        return intake.summary([*unsent, *Courier(intake.store, intake.announcer).drain(only=PAGER)])
 
 
 @dataclass
@@ -49,8 +49,9 @@ class _Reservation:
     is_made: bool = False
 
     def make(self, ledger: Ledger, project: Project, run: Run | None) -> None:
-        # A known total becomes due if measuring finds that its gap has grown.
-        self.is_made = any_due(ledger) or bool(run and ungauged(ledger, run))
+        # A known failure becomes due if measuring finds that it has grown, or has another cause.
+        may_be_due = any(each.due or each.cause_unchecked for each in open_incidents(ledger))
+        self.is_made = may_be_due or bool(run and ungauged(ledger, run))
         if self.is_made:
             self._save(ledger, project, measured=False)
 
@@ -60,7 +61,7 @@ class _Reservation:
         if not self.is_made:
             yield
             return
-        writing = partial(intake.store.writing, intake.project.name, intake.target)
+        writing = partial(intake.store.writing, intake.environment)
 
         def renew() -> None:
             with writing() as ledger:

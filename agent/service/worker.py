@@ -13,7 +13,7 @@ from ...errors import ServiceError
 from ...tools.queue import Entry, Queue
 from ...tools.store.database import Store
 from ...tools.workspace import Workspace
-from ..incidents.announce import PAGER, SLACK
+from ..incidents.announce import PAGER, SLACK, Announcer
 from ..incidents.delivery import Courier
 from .buttons import serve_buttons
 from .events import send_waiting
@@ -56,7 +56,9 @@ class Worker:
         self._store, self._queue, self._observer = store, queue, observer
         self._name = f"{socket.gethostname()}-{os.getpid()}-{uuid4().hex[:6]}"
         self._handler = Handler(workspace, store, queue, observer, self._name)
-        self._courier = Courier(store, workspace.env, on_attempt=observer.delivery)
+        self._courier = Courier(
+            store, Announcer(workspace.settings, workspace.env), on_attempt=observer.delivery
+        )
         self._interrupted: Entry | None = None
 
     def run(self, stop: threading.Event) -> None:

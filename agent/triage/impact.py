@@ -54,7 +54,8 @@ def in_words(failure: Failure, project: Project) -> str:
     if failure.status == "error":
         return f"{failure.label} could not run{detail}"
     gap = f" and a gap of {failure.gap:,.10g}" if failure.gap else ""
-    size = f" with {counted(failure.size, 'failing row')}" if failure.size else ""
+    rows = failure.rows if failure.is_capped and failure.rows else failure.size
+    size = f" with {counted(rows, 'failing row')}" if rows else ""
     return (
         f"{failure.label} {'warned' if failure.status == 'warn' else 'failed'}{on and f' on {on}'}{size}{gap}"
     )

@@ -1,5 +1,6 @@
 """Investigates the incidents that are due, and stores what was found."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -8,16 +9,17 @@ from ...lineage.project import Project
 from ...lineage.queries import Queries
 from ...tools.claude import Claude
 from ...tools.store.database import Store
+from ...tools.store.ledger import DbtEnvironment
 from ...tools.warehouse.base import Warehouse, WarehouseError
 from ...tools.workspace import Workspace
-from ..findings import Kind
+from ..findings import Finding, Kind
 from ..history.past import History, Spoiled
 from ..history.profiling import is_entry, learn_columns
 from ..history.reads import learn_reads
 from ..history.remember import recall_sql
 from ..incidents.announce import Announcer
-from ..incidents.lifecycle import conclude
-from ..incidents.model import closed_incidents, open_incidents
+from ..incidents.lifecycle import conclude, recheck
+from ..incidents.model import Incident, closed_incidents, open_incidents
 from ..incidents.paging import page_stops
 from ..investigate.investigator import Investigator
 from ..investigate.probes import Probes
@@ -31,18 +33,50 @@ def inquire(
     store: Store,
     warehouse: Warehouse,
     project: Project,
-    target: str,
+    environment: DbtEnvironment,
     claude: Claude,
     until: datetime | None = None,
 ) -> None:
     """`until` leaves out the failures of runs that are newer than `project`."""
-    with store.reading(project.name, target) as ledger:
-        watches = [
-            watch
-            for incident in open_incidents(ledger)
-            if incident.due and not (until and incident.seen_at > until)
-            for watch in incident.failing.values()
-        ]
+    with store.reading(environment) as ledger:
+        due = [each for each in open_incidents(ledger) if each.due and not (until and each.seen_at > until)]
+    findings, _ = _diagnose(workspace, store, warehouse, project, environment, claude, due)
+    with store.writing(environment) as ledger:
+        announcer = Announcer(workspace.settings, workspace.env)
+        # For a publisher that has no pager of its own.
+        page_stops(ledger, project, announcer)
+        conclude(ledger, findings, announcer)
+        # For an override that has lapsed with its cause.
+        page_stops(ledger, project, announcer)
+
+
+def recheck_causes(
+    workspace: Workspace,
+    store: Store,
+    warehouse: Warehouse,
+    project: Project,
+    environment: DbtEnvironment,
+    incidents: Sequence[Incident],
+) -> None:
+    """Asks the probes alone whether known incidents still have the same cause. Nothing is billed or posted."""
+    claude = Claude(workspace.env.model_copy(update={"anthropic_api_key": None}), workspace.settings.claude)
+    findings, is_blind = _diagnose(workspace, store, warehouse, project, environment, claude, incidents)
+    with store.writing(environment) as ledger:
+        recheck(ledger, incidents, findings, Announcer(workspace.settings, workspace.env), is_blind=is_blind)
+
+
+def _diagnose(
+    workspace: Workspace,
+    store: Store,
+    warehouse: Warehouse,
+    project: Project,
+    environment: DbtEnvironment,
+    claude: Claude,
+    incidents: Sequence[Incident],
+) -> tuple[list[Finding], bool]:
+    """The findings, and whether the warehouse stopped answering."""
+    watches = [watch for incident in incidents for watch in incident.failing.values()]
+    with store.reading(environment) as ledger:
         declared = project.upstream(watch.failure.check for watch in watches)
         recall_sql(project, ledger.code(declared))
         # Of every model, since one that reads bad data without declaring it is affected too.
@@ -73,14 +107,9 @@ def inquire(
         ColumnLineage(project, queries),
         Replay(queries),
         probes,
-        History(store, project, target, spoiled),
+        History(store, project, environment, spoiled),
         ZoneInfo(workspace.settings.timezone),
         workspace.settings.show_values,
     )
     questions = [Question(watch.failure, watch.at, watch.good_until) for watch in watches]
-    findings = explain(questions, Investigator(scene), claude)
-    with store.writing(project.name, target) as ledger:
-        announcer = Announcer(workspace.settings, workspace.env)
-        # For a publisher that has no pager of its own.
-        page_stops(ledger, project, announcer)
-        conclude(ledger, findings, announcer)
+    return explain(questions, Investigator(scene), claude), probes.lost is not None

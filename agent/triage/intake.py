@@ -1,12 +1,17 @@
 """The half of triage that cannot wait: record the run, hold its data, page, and measure."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
 
+from ...errors import MacError
+from ...lineage.artifacts import Artifacts
 from ...lineage.project import Project
+from ...lineage.run_files import nodes_run, run_files_after
+from ...tools.run_target import identify_target
 from ...tools.store.database import Store
-from ...tools.store.ledger import Ledger, Run
+from ...tools.store.environments import open_environment
+from ...tools.store.ledger import DbtEnvironment, Ledger, Run
 from ...tools.warehouse.base import Warehouse
 from ...tools.workspace import Workspace
 from ..classify.failures import run_check
@@ -16,20 +21,25 @@ from ..incidents.announce import PAGER, Announcer
 from ..incidents.delivery import Courier
 from ..incidents.model import Incident, any_due, open_incidents
 from ..incidents.paging import page_stops
+from ..wording import counted
 from .measuring import measure_run
 from .reading import read_run
 from .record import Recorded, record
 from .summary import Triaged
+from .unrecorded import UnrecordedRuns, page_without_store, read_build_alone
 
 
 @dataclass
 class Intake:
     store: Store
     project: Project
-    target: str
+    environment: DbtEnvironment
+    announcer: Announcer
     _workspace: Workspace
     _recorded: Recorded
     _were_open: list[Incident]
+    # False in a dry run, and once the pager has failed: the last delivery tries it again.
+    _may_page: bool
     _unseen: list[str] = field(default_factory=list)
 
     def measure(self, warehouse: Warehouse) -> bool:
@@ -37,17 +47,37 @@ class Intake:
         workspace, run, news = self._workspace, self._recorded.run, self._recorded.news
         # A dbt that died has left an earlier run's results, and may have changed any table since.
         if run and (news or run_check(self.project) not in self._recorded.failed):
-            self._unseen = measure_run(workspace, self.store, warehouse, self.project, self.target, run, news)
-        with self.store.writing(self.project.name, self.target) as ledger:
+            self._unseen = measure_run(
+                workspace, self.store, warehouse, self.project, self.environment, run, news
+            )
+        with self.store.reading(self.environment) as ledger:
+            # One that is due is about to be diagnosed, but its acceptance should not wait for a worker.
+            doubted = [
+                each
+                for each in open_incidents(ledger)
+                if each.cause_unchecked and (each.is_accepted or not each.due)
+            ]
+        if doubted:
+            from .inquiry import recheck_causes
+
+            recheck_causes(
+                workspace, self.store, warehouse.renewed(), self.project, self.environment, doubted
+            )
+        with self.store.writing(self.environment) as ledger:
+            # For an override that has lapsed on what was measured.
+            page_stops(ledger, self.project, self.announcer)
             prune_daily(ledger, workspace.settings)
-            return any_due(ledger)
+            is_due, has_pages = any_due(ledger), bool(ledger.unsent(PAGER))
+        if has_pages and self._may_page:
+            Courier(self.store, self.announcer).drain(only=PAGER)
+        return is_due
 
     def summary(self, undelivered: list[str]) -> Triaged:
         recorded, run = self._recorded, self._recorded.run
-        with self.store.reading(self.project.name, self.target) as ledger:
+        with self.store.reading(self.environment) as ledger:
             incidents = sorted(open_incidents(ledger), key=lambda incident: -incident.tier.rank)
             history = min(ledger.slots_before(run.slot), SHOWN_BUILDS) if run else 0
-        report = Announcer(self._workspace.settings, self._workspace.env).report
+        report = self.announcer.report
         reports = [report(each) for each in incidents if recorded.failed & each.failing.keys()]
         others = [report(each) for each in incidents if not recorded.failed & each.failing.keys()]
         failing = {check for each in incidents for check in each.failing}
@@ -61,7 +91,7 @@ class Intake:
         is_new = recorded.news is not None
         return Triaged(
             self.project.name,
-            self.target,
+            self.environment.target,
             run,
             is_new,
             history,
@@ -82,19 +112,71 @@ def take_in(
     with_record: Callable[[Ledger, Project, Run | None], None] | None = None,
 ) -> Iterator[Intake]:
     """`with_record` is called in the transaction that records the run."""
-    artifacts = read_run(workspace, exit_code)
-    project = artifacts.project
-    target = workspace.target_name(artifacts.run and artifacts.run.target)
+    with ExitStack() as stack:
+        artifacts = None
+        try:
+            artifacts = read_run(workspace, exit_code)
+            intake = _record_and_page(workspace, artifacts, stack, dry_run, exit_code, with_record)
+        except Exception as error:
+            # Whatever went wrong, a Stop must still wake somebody.
+            if dry_run or not (artifacts := artifacts or read_build_alone(workspace, exit_code)):
+                raise
+            outcome = page_without_store(workspace, artifacts, exit_code)
+            if isinstance(error, MacError):
+                error.args = (f"{error} {outcome}",)
+            raise
+        yield intake
+
+
+def _record_and_page(
+    workspace: Workspace,
+    artifacts: Artifacts,
+    stack: ExitStack,
+    dry_run: bool,
+    exit_code: int | None,
+    with_record: Callable[[Ledger, Project, Run | None], None] | None,
+) -> Intake:
+    project, run = artifacts.project, artifacts.run
+    by_flags = workspace.target_name(run and run.target)
+    workspace.follow(run)
     announcer = Announcer(workspace.settings, workspace.env)
-    with Store.scratch(workspace.state, project.name, target) if dry_run else Store(workspace.state) as store:
-        with store.writing(project.name, target) as ledger:
-            were_open = open_incidents(ledger)
-            recorded = record(ledger, artifacts, announcer, exit_code)
-            page_stops(ledger, project, announcer)
-            if with_record:
-                with_record(ledger, project, recorded.run)
-        if dry_run:
-            recorded.notices.append("This was a dry run: nothing was stored or sent.")
-        else:
-            Courier(store, workspace.env).drain(only=PAGER)
-        yield Intake(store, project, target, workspace, recorded, were_open)
+    target = identify_target(workspace, announcer.settings, project, run)
+    store = stack.enter_context(
+        Store.scratch(workspace.state, project.name, (target.name, by_flags))
+        if dry_run
+        else Store(workspace.state)
+    )
+    environment = open_environment(store, project, target.name, target.schemas, by_flags)
+    unrecorded = UnrecordedRuns.read(workspace, environment)
+    with store.writing(environment) as ledger:
+        were_open, before = open_incidents(ledger), ledger.last_build_run()
+        recorded = record(ledger, artifacts, announcer, exit_code, is_quiet=target.is_quiet)
+        recorded.notices += _hold_overwritten(ledger, workspace, artifacts, before)
+        page_stops(ledger, project, announcer)
+        settled = unrecorded.settle(ledger, recorded.cleared)
+        if with_record:
+            with_record(ledger, project, recorded.run)
+    may_page = not dry_run and not Courier(store, announcer).drain(only=PAGER)
+    if dry_run:
+        recorded.notices.append("This was a dry run: nothing was stored or sent.")
+    else:
+        for path in settled:
+            path.unlink(missing_ok=True)
+    return Intake(store, project, environment, announcer, workspace, recorded, were_open, may_page)
+
+
+def _hold_overwritten(
+    ledger: Ledger, workspace: Workspace, artifacts: Artifacts, before: Run | None
+) -> list[str]:
+    """Marks what dbt has run since the last recorded build, in an invocation whose results are gone."""
+    if before is None:
+        return []
+    files = run_files_after(workspace.target_path, before.written_at or before.at, artifacts.run)
+    ran = nodes_run(workspace.target_path, files, artifacts.project, artifacts.run)
+    states = ledger.nodes() if ran else {}
+    lost = [replace(states[node], unrecorded_at=at) for node, at in ran.items() if node in states]
+    ledger.save(lost)
+    return [
+        f"dbt ran {counted(len(lost), 'node')} in an invocation whose results were overwritten before they were "
+        "recorded, so the gate holds them. Build again, and run triage straight after each dbt command."
+    ] * bool(lost)

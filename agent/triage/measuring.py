@@ -1,14 +1,14 @@
-"""Measures a recorded run: how far off its failing totals are, and the rows of what it built."""
+"""Measures a recorded run: how large its failures are, and the rows of what it built."""
 
 from datetime import timedelta
 
 from ...lineage.project import Project
 from ...lineage.results import Invocation, Outcome, Result
-from ...matrix.terms import Scope
 from ...tools.store.database import Store
-from ...tools.store.ledger import Ledger, Run
+from ...tools.store.ledger import DbtEnvironment, Ledger, Run
 from ...tools.warehouse.base import Warehouse
 from ...tools.workspace import Workspace
+from ..findings import Failure
 from ..incidents.announce import Announcer
 from ..incidents.lifecycle import gauge
 from ..incidents.model import open_incidents
@@ -19,41 +19,41 @@ def measure_run(
     store: Store,
     warehouse: Warehouse,
     project: Project,
-    target: str,
+    environment: DbtEnvironment,
     run: Run,
     news: Invocation | None,
 ) -> list[str]:
     """Returns what could not be seen. With no `news`, it does only what an earlier process left undone."""
-    with store.reading(project.name, target) as ledger:
+    with store.reading(environment) as ledger:
         # What a later run has rebuilt would be counted as it is now, not as this run left it.
         if not news and ledger.last_build_run() != run:
             return []
-        totals = [project.nodes[check] for check in ungauged(ledger, run) if check in project.nodes]
+        unsized = [failure for failure in ungauged(ledger, run) if failure.check in project.nodes]
         news = news or _uncounted(ledger, project, run)
-    if not (totals or news):
+    if not (unsized or news):
         return []
     # Imported here so that the pages do not wait for it.
-    from ..history.gaps import measure_gap
+    from ..history.gaps import measure_size
     from ..history.measure import measure
 
     settings = workspace.settings
-    gaps = {test.id: gap for test in totals if (gap := measure_gap(test, project.dialect, warehouse))}
-    unseen = measure(project, target, news, run, warehouse, store, settings.warehouse) if news else []
-    if gaps:
-        with store.writing(project.name, target) as ledger:
-            gauge(ledger, gaps, Announcer(settings, workspace.env))
+    sized = {
+        failure.check: measured
+        for failure in unsized
+        if (measured := measure_size(failure, project.nodes[failure.check], project.dialect, warehouse))
+        != failure
+    }
+    unseen = measure(project, environment, news, run, warehouse, store, settings.warehouse) if news else []
+    if sized:
+        with store.writing(environment) as ledger:
+            gauge(ledger, sized, run.at, Announcer(settings, workspace.env))
     return unseen
 
 
-def ungauged(ledger: Ledger, run: Run) -> list[str]:
-    """The totals that failed in the run, and whose gap is not known."""
-    return [
-        check
-        for incident in open_incidents(ledger)
-        for check, watch in incident.failing.items()
-        if watch.at == run.at and watch.failure.size and watch.failure.scope is Scope.AGGREGATE
-        if watch.failure.gap is None
-    ]
+def ungauged(ledger: Ledger, run: Run) -> list[Failure]:
+    """The run's failures whose size only the warehouse can tell."""
+    watches = (watch for incident in open_incidents(ledger) for watch in incident.failing.values())
+    return [watch.failure for watch in watches if watch.at == run.at and watch.failure.lacks_size]
 
 
 def _uncounted(ledger: Ledger, project: Project, run: Run) -> Invocation | None:

@@ -19,7 +19,7 @@ def read_run(workspace: Workspace, exit_code: int | None) -> Artifacts:
             raise
         return Artifacts(Project(workspace.project_name, "", {}), None, None)
     if artifacts.run and artifacts.run.executed:
-        _check_match(artifacts.project, artifacts.run)
+        check_match(artifacts.project, artifacts.run)
     if not (artifacts.run or artifacts.freshness or exit_code):
         raise MacError(
             f"{folder} has no run_results.json. Run `dbt build` first, or pass dbt's status with --dbt-exit-code."
@@ -27,7 +27,7 @@ def read_run(workspace: Workspace, exit_code: int | None) -> Artifacts:
     return artifacts
 
 
-def _check_match(project: Project, run: Invocation) -> None:
+def check_match(project: Project, run: Invocation) -> None:
     strangers = [node for node in run.results if node not in project.nodes]
     packages = {node.package for node in project.nodes.values()}
     # Two projects that install the same package share its nodes.

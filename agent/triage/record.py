@@ -13,7 +13,10 @@ from ..classify.placement import Placement
 from ..findings import Failure
 from ..history.remember import remember_code
 from ..incidents.announce import Announcer
+from ..incidents.bad_rows import follow_bad_rows, took_in_bad_rows
 from ..incidents.lifecycle import Observation, observe
+from ..incidents.model import open_incidents
+from .clock import correct_future_stamps
 
 
 @dataclass
@@ -23,18 +26,27 @@ class Recorded:
     news: Invocation | None = None
     # The checks that failed in these artifacts.
     failed: set[str] = field(default_factory=set)
+    # Those that passed in them, or have left the project.
+    cleared: set[str] = field(default_factory=set)
     notices: list[str] = field(default_factory=list)
 
 
-def record(ledger: Ledger, artifacts: Artifacts, announcer: Announcer, exit_code: int | None) -> Recorded:
+def record(
+    ledger: Ledger, artifacts: Artifacts, announcer: Announcer, exit_code: int | None, *, is_quiet: bool
+) -> Recorded:
     project, invocation, freshness = artifacts.project, artifacts.run, artifacts.freshness
-    recorder = _Recorder(ledger, project, announcer)
-    recorded = recorder.recorded
     build = invocation if invocation and invocation.executed else None
+    arriving = [each for each in (build, freshness) if each and not ledger.run(each.id)]
+    corrected = correct_future_stamps(ledger, sorted(arriving, key=lambda each: -each.at.timestamp())[:1])
+    recorder = _Recorder(ledger, project, announcer, is_quiet=is_quiet)
+    recorded = recorder.recorded
+    recorded.notices += corrected
     recorded.run = build and ledger.run(build.id)
     is_new = build is not None and recorded.run is None
     last = ledger.last_run()
-    fresh = freshness if freshness and (not last or freshness.at > last.at) else None
+    fresh = (
+        freshness if freshness in arriving and freshness and (not last or freshness.at > last.at) else None
+    )
     for each in sorted(filter(None, (fresh, build if is_new else None)), key=lambda each: each.at):
         recorder.take(each)
     # The same files again give the same answer.
@@ -63,7 +75,8 @@ def record(ledger: Ledger, artifacts: Artifacts, announcer: Announcer, exit_code
 
 
 class _Recorder:
-    def __init__(self, ledger: Ledger, project: Project, announcer: Announcer) -> None:
+    def __init__(self, ledger: Ledger, project: Project, announcer: Announcer, *, is_quiet: bool) -> None:
+        self._is_quiet = is_quiet
         self.recorded = Recorded()
         self.placement = Placement(project, announcer.settings)
         self._ledger = ledger
@@ -91,8 +104,16 @@ class _Recorder:
             cleared |= {node.id for node in project.nodes.values() if _cannot_run(node)} - current.keys()
         if is_build and not ((built := ledger.last_build_run()) and at < built.at):
             cleared.add(run_check(project))
+        self._update_nodes(is_late)
+        if is_build:
+            remember_code(ledger, project, invocation)
+        marked = {
+            node: incident.id
+            for incident in open_incidents(ledger)
+            for node in took_in_bad_rows(incident, cleared, project, self._states)
+        }
         self._observe(at, failures, cleared | gone)
-        self._update_states(news, gone, is_late)
+        self._update_results(news, gone, marked)
         if left_out := sorted(_failed(invocation) - current.keys()):
             why = "a later run has overtaken that" if is_late else "manifest.json does not list it"
             more = f" and {len(left_out) - 1} more" if left_out[1:] else ""
@@ -106,11 +127,16 @@ class _Recorder:
             node for node, result in invocation.results.items() if result.outcome is not Outcome.PASSED
         ]
         run = Run(
-            invocation.id, at, invocation.command, self._slot(invocation), len(invocation.results), unsettled
+            invocation.id,
+            at,
+            invocation.command,
+            self._slot(invocation),
+            len(invocation.results),
+            unsettled,
+            invocation.written_at,
         )
         ledger.save([run])
         if is_build:
-            remember_code(ledger, project, invocation)
             self.recorded.run, self.recorded.news = run, news
 
     def died(self, exit_code: int) -> None:
@@ -127,17 +153,30 @@ class _Recorder:
 
     def _observe(self, at: datetime, failures: list[Failure], cleared: set[str]) -> None:
         passed = {node: state.passed_at for node, state in self._states.items() if state.passed_at}
-        observe(self._ledger, self._project, Observation(at, failures, cleared, passed), self._announcer)
+        seen = Observation(at, failures, cleared, passed, self._is_quiet)
+        observe(self._ledger, self._project, seen, self._announcer)
+        self.recorded.cleared |= cleared
         self.recorded.failed |= {failure.check for failure in failures}
 
-    def _update_states(self, news: Invocation, gone: set[str], is_late: bool) -> None:
-        states, nodes = self._states, self._project.nodes
+    def _update_nodes(self, is_late: bool) -> None:
+        """What the manifest says of each node."""
         changed: list[NodeState] = []
-        for node in () if is_late else nodes.values():
-            was, label, guards = states.get(node.id), node.label, self._guards(node)
-            if not was or (was.label, was.guards) != (label, guards):
-                changed.append(replace(was or NodeState(node.id, label, guards), label=label, guards=guards))
-        states |= {state.node: state for state in changed}
+        for node in () if is_late else self._project.nodes.values():
+            was = self._states.get(node.id) or NodeState(node.id, "", [])
+            label, guards, reads = node.label, self._guards(node), list(node.depends_on)
+            if (was.label, was.guards, was.reads, was.materialized) != (
+                label,
+                guards,
+                reads,
+                node.materialized,
+            ):
+                changed.append(
+                    replace(was, label=label, guards=guards, reads=reads, materialized=node.materialized)
+                )
+        self._save(changed)
+
+    def _update_results(self, news: Invocation, gone: set[str], marked: dict[str, str]) -> None:
+        states, nodes = self._states, self._project.nodes
         passed = {node for node, result in news.results.items() if result.outcome is Outcome.PASSED}
         failed = _failed(news)
         # An ephemeral model has no result of its own, and runs inside whatever reads it.
@@ -147,19 +186,37 @@ class _Recorder:
             if nodes[node].is_ephemeral and not states[node].ran_at
         }
         passed |= unrun and unrun & self._project.upstream(passed)
-        for node in (passed | failed) & states.keys():
+        ran, changed = (passed | failed) & states.keys(), list[NodeState]()
+        for node in ran:
             was = states[node]
-            states[node] = NodeState(
-                node, was.label, was.guards, news.at, news.at if node in passed else was.passed_at
+            states[node] = replace(
+                was, ran_at=news.at, passed_at=news.at if node in passed else was.passed_at
             )
-        self._ledger.save(changed)
+            if node in passed and was.materialized == "incremental" and news.is_full_refresh:
+                changed.append(replace(states[node], refreshed_at=news.at))
         self._ledger.mark_passed(passed, news.at)
         self._ledger.mark_failed(failed, news.at)
         self._ledger.forget_nodes(gone)
+        self._save(changed)
+        built = {
+            node for node in passed & states.keys() if states[node].node in nodes and nodes[node].is_data
+        }
+        # What a test found on a table is of no interest once that table has been rebuilt.
+        self._save(
+            [
+                replace(state, unrecorded_at=None)
+                for node, state in states.items()
+                if state.unrecorded_at and node not in gone
+                if node in ran or (node.startswith("test.") and built.intersection(state.reads))
+            ]
+        )
+        self._save(follow_bad_rows(self._project, states, marked, built, news.at))
+
+    def _save(self, changed: list[NodeState]) -> None:
+        self._states |= {state.node: state for state in changed}
+        self._ledger.save(changed)
 
     def _guards(self, node: Node) -> list[str]:
-        if node.kind == "exposure":
-            return list(node.depends_on)
         warns = node.config.get("severity") == "warn"
         is_stop = node.kind == "test" and self.placement.ruling(node, warned=warns).tier is Tier.STOP
         return self.placement.subjects(node) if is_stop else []

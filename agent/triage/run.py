@@ -21,7 +21,7 @@ def triage(
 ) -> Triaged:
     """A caller that brings its own `claude` can read the usage afterwards."""
     with take_in(workspace, dry_run=dry_run, exit_code=exit_code) as intake:
-        with open_warehouse(workspace, intake.target) as warehouse:
+        with open_warehouse(workspace, intake.environment.target) as warehouse:
             if intake.measure(warehouse):
                 # LangGraph takes longer to import than a green run takes in all.
                 from ...tools.claude import Claude
@@ -32,5 +32,7 @@ def triage(
                     workspace.env.model_copy(update={"anthropic_api_key": None}) if dry_run else workspace.env
                 )
                 claude = claude or Claude(env, workspace.settings.claude)
-                inquire(workspace, intake.store, warehouse.renewed(), intake.project, intake.target, claude)
-        return intake.summary([] if dry_run else Courier(intake.store, workspace.env).drain())
+                inquire(
+                    workspace, intake.store, warehouse.renewed(), intake.project, intake.environment, claude
+                )
+        return intake.summary([] if dry_run else Courier(intake.store, intake.announcer).drain())

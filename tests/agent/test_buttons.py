@@ -16,6 +16,7 @@ from mac_agent.tools.store.database import Store
 from support.http import DROP
 from support.servers import free_port
 from support.slack import MANIFEST, USER, buttons, eventually, live_markup, server_error, shown
+from support.store import environment
 
 PAUSE = "revenue_ties_to_ledger"
 STRANGER = "U0000000008"
@@ -221,7 +222,7 @@ def test_accept_does_not_release_a_pause_that_has_become_a_stop(shop, slack_api,
 
 
 def test_clicks_are_acknowledged_while_the_store_is_locked(shop, slack_socket, note):
-    with serving(shop), Store(shop.state) as other, other.writing(shop.name, shop.target):
+    with serving(shop), Store(shop.state) as other, other.writing(environment(other)):
         for _ in range(12):
             slack_socket.click(note, "Accept")
         assert decisions(shop) == []

@@ -6,6 +6,7 @@ import pytest
 from mac_agent.tools.store.database import Store
 from support.http import HANG
 from support.shop import run_cli
+from support.store import environment
 
 
 @pytest.fixture
@@ -129,7 +130,7 @@ def test_postgres_gets_no_tables_and_its_password_is_not_shown(shop, postgres):
     assert "will create its tables" in doctor(shop)[1]["store"]
     assert not postgres.execute(name, "select 1 from pg_tables where schemaname = 'public'")
 
-    with Store(shop.state) as store, store.writing("shop", "prod") as ledger:
+    with Store(shop.state) as store, store.writing(environment(store)) as ledger:
         ledger.enqueue("slack", "lane", "")
     assert "1 for slack" in doctor(shop)[1]["store"]
 

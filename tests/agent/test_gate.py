@@ -114,9 +114,10 @@ def test_arguments_that_are_not_text_give_no_traceback(shop):
     # As Python reads a byte that is not UTF-8.
     odd = "caf\udce9"
 
-    for arguments in (["incidents", odd], ["accept", incident, "--reason", odd], ["gate", "--target", odd]):
+    for arguments in (["incidents", odd], ["accept", incident, "--reason", odd]):
         done = shop.cli(*arguments)
         assert done.exit_code == 2 and "UTF-8" in done.err
+    assert held(shop, "--target", odd) == {"not_recorded"}
 
 
 def test_a_rebuilt_model_and_its_exposure_wait_for_its_stop_tests(shop):

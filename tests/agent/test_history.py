@@ -13,6 +13,7 @@ from mac_agent.tools.store.database import Store
 from mac_agent.tools.store.ledger import Build
 from support.lab import day, first_line, sources
 from support.payments import SHORT_LOAD
+from support.store import environment
 
 TOKYO = ZoneInfo("Asia/Tokyo")
 WEEK = [1000] * 5 + [100] * 2
@@ -199,7 +200,11 @@ def test_a_table_of_the_same_size_is_profiled_again_if_a_value_or_a_name_changes
         lab.triage()
         lab.sql(change if number == 1 else "select 1")
 
-    with lab.workspace() as at, Store(at.state) as store, store.reading("lab", "prod") as ledger:
+    with (
+        lab.workspace() as at,
+        Store(at.state) as store,
+        store.reading(environment(store, "lab", "prod")) as ledger,
+    ):
         first, same, changed = (
             Profile.model_validate_json(build.profile)
             for build in ledger.builds("source.lab.raw.payments", 9)

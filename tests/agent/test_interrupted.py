@@ -183,19 +183,16 @@ def test_a_worker_finds_that_a_killed_publishers_total_has_grown(accepted, redis
     assert "from a gap of 10 to 900" in only_incident(lab)["decisions"][0]["lapsed"]
 
 
-def test_an_acceptance_given_with_no_gap_takes_the_next_one_as_its_limit(accepted):
+def test_an_acceptance_given_with_no_gap_does_not_cover_the_gap_that_is_then_measured(accepted):
     lab = accepted.copy()
     interrupt(lab, triage)
     run_cli("accept", only_incident(lab)["id"], "--project-dir", lab.folder)
     assert gate(lab).exit_code == 0
-    lab.triage()
-    assert gate(lab).exit_code == 0
 
-    lab.sql("update raw.sales set amount = 1001")
-    lab.redate(day(2))
     lab.triage()
 
     assert gate(lab).exit_code == 1
+    assert "has a gap of 900, which was not known" in only_incident(lab)["decisions"][-1]["lapsed"]
 
 
 def test_a_page_whose_sender_was_killed_goes_out_half_a_minute_later(shop, pager_api):

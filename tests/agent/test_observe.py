@@ -13,6 +13,7 @@ from mac_agent.errors import MacError
 from mac_agent.tools.claude import Usage
 from mac_agent.tools.store.database import Store
 from support.servers import free_port
+from support.store import environment
 
 
 @pytest.fixture
@@ -40,7 +41,7 @@ def ailing(observer):
 
 def test_metrics_show_the_queue_the_store_and_the_work_done(shop, store):
     shop.record({"revenue_ties_to_ledger": "fail"})
-    with store.writing("shop", "prod") as ledger:
+    with store.writing(environment(store)) as ledger:
         ledger.enqueue("slack", "lane", "")
     with Observer(store, lambda: {"lag": 4, "dead": 1}, "0") as observer:
         observer.event("investigated", 2)

@@ -10,10 +10,12 @@ from mac_agent.agent.incidents.model import Incident, Watch
 from mac_agent.settings import Settings
 from mac_agent.tools.store import schema
 from mac_agent.tools.store.database import Store
+from mac_agent.tools.store.environments import list_environments
 from mac_agent.tools.store.jobs import save_job
 from mac_agent.tools.store.ledger import Build, Code, NodeState, Run
 from mac_agent.tools.store.outbox import Outbox
 from support.shop import Shop
+from support.store import environment
 
 START = datetime(2023, 1, 1, 6, tzinfo=UTC)
 MONTH = Settings(retention_days=30)
@@ -41,7 +43,7 @@ def finding(tmp_path_factory):
 
 
 def built(store, days, node="orders", target="prod"):
-    with store.writing("shop", target) as ledger:
+    with store.writing(environment(store, "shop", target)) as ledger:
         ledger.save(Run(str(each), day(each), "build", day(each), 1, []) for each in days)
         ledger.save(Build(node, day(each), day(each), 10, "{}") for each in days)
 
@@ -49,7 +51,7 @@ def built(store, days, node="orders", target="prod"):
 def opened(store, finding, good_until, target="prod"):
     at, failure = day(good_until + 1), finding.failures[0]
     failing = {failure.check: Watch(failure=failure, at=at, good_until=day(good_until))}
-    with store.writing("shop", target) as ledger:
+    with store.writing(environment(store, "shop", target)) as ledger:
         where = {"id": f"{target}-{good_until}", "project": "shop", "target": target}
         Incident(**where, opened_at=at, seen_at=at, failing=failing, finding=finding).save(ledger)
 
@@ -62,8 +64,8 @@ def column(store, wanted, *conditions):
 
 def prune_all(store, settings):
     removed = Counter()
-    for project, target in store.ledgers():
-        with store.writing(project, target) as ledger:
+    for each in list_environments(store):
+        with store.writing(each) as ledger:
             removed += prune(ledger, settings)
     return removed
 
@@ -90,7 +92,7 @@ def test_a_run_stamped_in_the_future_does_not_wipe_history(store):
 def test_a_rarely_built_node_keeps_seven_builds_and_its_code(store):
     built(store, range(10), node="yearly")
     built(store, [400])
-    with store.writing("shop", "prod") as ledger:
+    with store.writing(environment(store)) as ledger:
         ledger.save(Code("yearly", day(each), str(each), "", None, {}) for each in (0, 5, 9))
 
     prune_all(store, MONTH)
@@ -101,7 +103,7 @@ def test_a_rarely_built_node_keeps_seven_builds_and_its_code(store):
 
 def test_profiles_go_sooner_but_a_weekly_check_keeps_its_baseline(store):
     built(store, range(80))
-    with store.writing("shop", "prod") as ledger:
+    with store.writing(environment(store)) as ledger:
         ledger.save([NodeState("test.weekly", "weekly", [], day(73), day(73))])
 
     prune_all(store, Settings())
@@ -116,14 +118,14 @@ def test_what_an_open_incident_reads_is_the_same_after_pruning(store, finding):
     for target, days in baselines.items():
         for node in nodes:
             built(store, chance.sample(range(300), chance.choice([3, 40, 250])), node, target)
-            with store.writing("shop", target) as ledger:
+            with store.writing(environment(store, "shop", target)) as ledger:
                 ledger.save(Code(node, day(each), "", "", None, {}) for each in chance.sample(range(300), 9))
         for good_until in days:
             opened(store, finding, good_until, target)
 
     def read():
         for target, days in baselines.items():
-            with store.reading("shop", target) as ledger:
+            with store.reading(environment(store, "shop", target)) as ledger:
                 yield ledger.open_incidents(), ledger.code(nodes)
                 for at in map(day, days):
                     yield ledger.code(nodes, at)
@@ -140,7 +142,7 @@ def test_what_an_open_incident_reads_is_the_same_after_pruning(store, finding):
 def test_unsent_letters_and_the_receipt_of_an_open_incident_stay(store, finding):
     built(store, range(100, 200))
     opened(store, finding, 0)
-    with store.writing("shop", "prod") as ledger:
+    with store.writing(environment(store)) as ledger:
         for id in ("done", "untold"):
             ledger.save_incident(id, day(1), day(2), "{}")
         for lane in ("prod-0", "done", "untold", "page"):
@@ -158,7 +160,7 @@ def test_unsent_letters_and_the_receipt_of_an_open_incident_stay(store, finding)
 
 def test_a_closed_incident_stays_while_it_marks_a_kept_build_as_bad(store):
     built(store, [1, 2, 3, 200])
-    with store.writing("shop", "prod") as ledger:
+    with store.writing(environment(store)) as ledger:
         ledger.save_incident("spoils", day(2), day(3), "{}")
         ledger.save_incident("past", day(10), day(11), "{}")
 
@@ -174,7 +176,7 @@ def test_only_a_job_that_nobody_can_need_goes(store, finding, waiting, is_open, 
     built(store, [200])
     if is_open:
         opened(store, finding, 0)
-    with store.writing("shop", "prod") as ledger:
+    with store.writing(environment(store)) as ledger:
         save_job(ledger, b"", day(1), day(1))
         ledger.connection.execute(schema.jobs.update().values(published_at=day(1), waiting=waiting))
 
@@ -185,10 +187,10 @@ def test_only_a_job_that_nobody_can_need_goes(store, finding, waiting, is_open, 
 
 def test_only_the_first_build_of_a_day_prunes(store):
     built(store, [*range(100), 99.25])
-    with store.writing("shop", "prod") as ledger:
+    with store.writing(environment(store)) as ledger:
         assert not prune_daily(ledger, MONTH)
     built(store, [100])
-    with store.writing("shop", "prod") as ledger:
+    with store.writing(environment(store)) as ledger:
         assert prune_daily(ledger, MONTH)["builds"] == 70
 
 

@@ -21,6 +21,7 @@ from unittest import mock
 import pytest
 
 from mac_agent.tools.dbt import Dbt
+from support.store import environment
 
 GRAPH_LOG = logging.getLogger("mac_agent.agent.triage.graph")
 _PROJECT = "name: lab\nprofile: lab\n"
@@ -149,5 +150,9 @@ class Lab:
         """A node's recorded row counts, oldest first."""
         from mac_agent.tools.store.database import Store
 
-        with self.workspace() as at, Store(at.state) as store, store.reading("lab", "prod") as ledger:
+        with (
+            self.workspace() as at,
+            Store(at.state) as store,
+            store.reading(environment(store, "lab", "prod")) as ledger,
+        ):
             return [build.rows for build in ledger.builds(node, 100)]

@@ -39,7 +39,8 @@ def start_worker(folder, state, profiles_dir, *, module="mac_agent", name="worke
             [sys.executable, "-m", module, "worker", *map(str, flags)],
             cwd=folder,
             stderr=log,
-            env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])},
+            env=os.environ
+            | {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[1]), os.getenv("PYTHONPATH", "")])},
         )
 
 

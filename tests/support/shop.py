@@ -30,6 +30,7 @@ from mac_agent.cli.main import main
 from mac_agent.tools.store import schema
 from mac_agent.tools.store.database import Store
 from mac_agent.tools.workspace import Workspace
+from support.store import environment
 
 _REF = re.compile(r"\b(?:ref\('(\w+)'\)|source\('(\w+)', ?'(\w+)'\))")
 _TESTS = ("test", "unit_test")
@@ -222,7 +223,7 @@ class Shop:
 
     @contextmanager
     def ledger(self):
-        with Store(self.state) as store, store.reading(self.name, self.target) as ledger:
+        with Store(self.state) as store, store.reading(environment(store, self.name, self.target)) as ledger:
             yield ledger
 
     def incidents(self, *, closed=False):

@@ -18,6 +18,7 @@ from mac_agent.tools.store.database import Store, upgrade
 from mac_agent.tools.store.ledger import Build, Run
 from mac_agent.tools.store.outbox import Outbox
 from support.shop import Shop
+from support.store import environment
 
 AT = datetime(2025, 3, 3, 23, 30, 0, 123456, tzinfo=UTC)
 RUN = Run("one", AT, "build", AT, 0, [])
@@ -38,7 +39,7 @@ def store(state):
 
 
 def enqueue(store, *lanes):
-    with store.writing("shop", "prod") as ledger:
+    with store.writing(environment(store)) as ledger:
         for number, lane in enumerate(lanes):
             ledger.enqueue("slack", lane, str(number))
 
@@ -62,39 +63,43 @@ def test_records_come_back_as_they_went_in(store):
     tokyo = AT.astimezone(ZoneInfo("Asia/Tokyo"))
     days = [tokyo + timedelta(days=day) for day in range(3)]
     builds = [Build("model.shop.größe", day, day, 5_000_000_000) for day in days]
-    with store.writing("shop", "prod") as ledger:
+    with store.writing(environment(store)) as ledger:
         ledger.save(reversed(builds))
 
-    with store.reading("shop", "prod") as ledger:
+    with store.reading(environment(store)) as ledger:
         assert ledger.builds("model.shop.größe", 2) == builds[1:]
         assert ledger.last_builds(["model.shop.größe"], days[2]) == {"model.shop.größe": builds[1]}
-    with store.reading("shop", "dev") as ledger:
+    with store.reading(environment(store, "shop", "dev")) as ledger:
         assert ledger.builds("model.shop.größe", 2) == []
 
 
 def test_a_transaction_that_breaks_leaves_nothing(store):
-    with pytest.raises(KeyboardInterrupt), store.writing("shop", "prod") as ledger:
+    with pytest.raises(KeyboardInterrupt), store.writing(environment(store)) as ledger:
         ledger.save([RUN])
         ledger.enqueue("slack", "a", "note")
         raise KeyboardInterrupt
 
-    with store.reading("shop", "prod") as ledger:
+    with store.reading(environment(store)) as ledger:
         assert ledger.last_run() is None
     assert Outbox(store).take("slack") is None
 
 
 FIRST_OPEN = """
 import sys, alembic.command
-from mac_agent.tools.store.database import Store, upgrade
+from mac_agent.tools.store.database import Store
+from support.store import environment
 print(flush=True)
-with Store(input()) as store, store.writing("shop", "prod") as ledger:
+with Store(input()) as store, store.writing(environment(store)) as ledger:
     ledger.enqueue("slack", "a", "note")
 """
 
 
 def test_processes_that_open_a_new_store_together_all_succeed(state):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    processes = [subprocess.Popen([sys.executable, "-c", FIRST_OPEN], **pipes) for _ in range(3)]
+    processes = [
+        subprocess.Popen([sys.executable, "-c", FIRST_OPEN], cwd=Path(__file__).parents[1], **pipes)
+        for _ in range(3)
+    ]
     for process in processes:
         process.stdout.readline()
     for process in processes:
@@ -112,14 +117,14 @@ def test_processes_that_open_a_new_store_together_all_succeed(state):
 
 def test_concurrent_writers_lose_no_update(store):
     def count(_):
-        with store.writing("shop", "prod") as ledger:
+        with store.writing(environment(store)) as ledger:
             run = ledger.run("one") or RUN
             ledger.save([replace(run, results=run.results + 1)])
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(count, range(40)))
 
-    with store.reading("shop", "prod") as ledger:
+    with store.reading(environment(store)) as ledger:
         assert ledger.run("one").results == 40
 
 
@@ -171,12 +176,12 @@ def test_a_dry_run_makes_no_table_in_an_empty_database(state):
     if "://" not in state:
         Path(state).touch()
 
-    with Store.scratch(state, "shop", "prod"), Store(state, migrate=False) as real:  # noqa: SIM117
+    with Store.scratch(state, "shop", ["prod"]), Store(state, migrate=False) as real:  # noqa: SIM117
         with real.transaction(write=False) as connection:
             assert sa.inspect(connection).get_table_names() == []
 
 
-@pytest.mark.parametrize("opener", [Store, lambda state: Store.scratch(state, "shop", "prod")])
+@pytest.mark.parametrize("opener", [Store, lambda state: Store.scratch(state, "shop", ["prod"])])
 def test_a_newer_revision_is_refused(store, state, opener):
     with store.transaction() as connection:
         connection.exec_driver_sql(f"update {schema.version.name} set version_num = '9999'")

@@ -1,6 +1,6 @@
 """Opens the store, and brings its tables up to date."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
@@ -12,7 +12,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from ...errors import MacError, ServiceError
 from ...lineage.folders import make_folder
 from . import schema
-from .ledger import Ledger, upsert
+from .ledger import DbtEnvironment, Ledger
 
 _BAD_FILE = ("not a database", "malformed", "unable to open", "readonly")
 _BUSY_SECONDS = 30
@@ -34,31 +34,37 @@ class Store:
         self._engine.dispose()
 
     @classmethod
-    def scratch(cls, state: str, project: str, target: str) -> "Store":
-        """A copy in memory of one ledger, for work that must leave no trace."""
-        copy = cls(":memory:")
+    def scratch(cls, state: str, project: str, targets: Collection[str]) -> "Store":
+        """A copy in memory of some environments, for work that must leave no trace."""
         if "://" not in state and not Path(state).expanduser().exists():
-            return copy
-        with cls(state, migrate=False) as real, real.transaction(write=False) as connection:
-            revision = _revision(connection)
-            if revision is None:
-                return copy
-            if revision != schema.REVISION:
-                raise real._other_version()
-            source = Ledger.found(connection, project, target)
-            with copy.writing(project, target) as sink:
-                for table in schema.metadata.sorted_tables:
-                    if "ledger" in table.c and table is not schema.outbox:
-                        rows = source.connection.execute(table.select().where(table.c.ledger == source.id))
-                        upsert(
-                            sink.connection, table, [{**row, "ledger": sink.id} for row in rows.mappings()]
-                        )
+            return cls(":memory:")
+        with cls(state, migrate=False) as real, real.transaction(write=False) as source:
+            if (revision := _revision(source)) is None:
+                return cls(":memory:")
+            copy, tables = cls(":memory:", migrate=revision == schema.REVISION), schema.metadata
+            with copy.transaction() as sink:
+                if revision != schema.REVISION:
+                    # The rows go into tables of their own revision, and are migrated there.
+                    if not upgrade(sink, revision):
+                        raise real._other_version()
+                    tables = sa.MetaData()
+                    tables.reflect(sink, only=lambda name, _: name != schema.version.name)
+                ledgers = tables.tables[schema.ledgers.name].c
+                ids = sa.select(ledgers.id).where(ledgers.project == project, ledgers.target.in_(targets))
+                for table in (each for each in tables.sorted_tables if each.name != schema.outbox.name):
+                    rows = source.execute(table.select().where(table.c.get("ledger", ledgers.id).in_(ids)))
+                    if found := [dict(row) for row in rows.mappings()]:
+                        sink.execute(table.insert(), found)
+        copy._migrate()
         return copy
 
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[sa.Connection]:
         try:
             with self._engine.connect() as connection, connection.execution_options(write=write).begin():
+                if connection.dialect.name == "postgresql":
+                    # Postgres would wait for a lock for ever, and a page with it.
+                    connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{_BUSY_SECONDS}s'")
                 yield connection
         except DBAPIError as error:
             reason = str(error.orig).strip().splitlines()[0]
@@ -67,21 +73,17 @@ class Store:
             raise ServiceError(f"The store at {self.name} failed: {reason}. Check it, then retry.") from None
 
     @contextmanager
-    def writing(self, project: str, target: str) -> Iterator[Ledger]:
-        """One transaction on a project and target, alone among writers."""
+    def writing(self, environment: DbtEnvironment) -> Iterator[Ledger]:
+        """One transaction on an environment, alone among writers."""
         with self.transaction() as connection:
-            yield Ledger.locked(connection, project, target)
+            own = sa.select(schema.ledgers.c.id).filter_by(id=environment.id)
+            connection.execute(own.with_for_update(key_share=True))
+            yield Ledger(connection, environment)
 
     @contextmanager
-    def reading(self, project: str, target: str) -> Iterator[Ledger]:
+    def reading(self, environment: DbtEnvironment) -> Iterator[Ledger]:
         with self.transaction(write=False) as connection:
-            yield Ledger.found(connection, project, target)
-
-    def ledgers(self) -> list[tuple[str, str]]:
-        """Each project and target that has been recorded."""
-        with self.transaction(write=False) as connection:
-            found = connection.execute(sa.select(schema.ledgers.c.project, schema.ledgers.c.target))
-            return sorted((project, target) for project, target in found)
+            yield Ledger(connection, environment)
 
     def incidents_named(self, prefix: str) -> list[str]:
         """At most two, which is enough to tell that the prefix is not unique."""
@@ -113,7 +115,7 @@ class Store:
         return MacError(f"{self.name} was written by a newer mac-agent. Upgrade this one.")
 
 
-def upgrade(connection: sa.Connection) -> bool:
+def upgrade(connection: sa.Connection, revision: str = "head") -> bool:
     """Runs the migrations that are due. False if the store's revision is none of ours."""
     from alembic import command
     from alembic.config import Config
@@ -122,7 +124,7 @@ def upgrade(connection: sa.Connection) -> bool:
     config = Config(attributes={"connection": connection, "version_table": schema.version.name})
     config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
     try:
-        command.upgrade(config, "head")
+        command.upgrade(config, revision)
     except CommandError:
         return False
     return True

@@ -1,4 +1,4 @@
-"""Investigations that are owed, one for each project and target. The queue only says when to look here."""
+"""Investigations that are owed, one for each environment. The queue only says when to look here."""
 
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime, timedelta
@@ -7,7 +7,7 @@ from uuid import uuid4
 import sqlalchemy as sa
 
 from .database import Store
-from .ledger import Ledger
+from .ledger import DbtEnvironment, Ledger
 from .schema import jobs, ledgers
 
 
@@ -15,9 +15,8 @@ from .schema import jobs, ledgers
 class Job:
     """A row of the table, without its snapshot."""
 
+    environment: DbtEnvironment
     id: str
-    project: str
-    target: str
     generation: int
     as_of: datetime
     horizon: datetime
@@ -78,7 +77,7 @@ class Jobs:
         with self._store.transaction() as connection:
             if (snapshot := connection.scalar(lease.returning(jobs.c.snapshot))) is None:
                 return None
-            return Job(*connection.execute(_select(jobs.c.id == id)).one()), snapshot
+            return _job(connection.execute(_select(jobs.c.id == id)).one()), snapshot
 
     def renew(self, job: Job, seconds: float) -> None:
         self._change(job, jobs.c.holder == job.holder, held_until=_after(seconds))
@@ -108,12 +107,18 @@ class Jobs:
 
     def _read(self, *conditions: sa.ColumnElement[bool]) -> list[Job]:
         with self._store.transaction(write=False) as connection:
-            return [Job(*row) for row in connection.execute(_select(*conditions))]
+            return [_job(row) for row in connection.execute(_select(*conditions))]
 
 
 def _select(*conditions: sa.ColumnElement[bool]) -> sa.Select:
-    columns = [(jobs if each.name in jobs.c else ledgers).c[each.name] for each in fields(Job)]
+    columns = [ledgers.c[each.name] for each in fields(DbtEnvironment)]
+    columns += [jobs.c[each.name] for each in fields(Job)[1:]]
     return sa.select(*columns).join_from(jobs, ledgers).where(*conditions).order_by(jobs.c.published_at)
+
+
+def _job(row: sa.Row) -> Job:
+    id, project, target, schemas, *rest = row
+    return Job(DbtEnvironment(id, project, target, tuple(schemas)), *rest)
 
 
 def _is_free() -> sa.ColumnElement[bool]:

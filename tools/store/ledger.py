@@ -1,17 +1,30 @@
-"""The state of one project and target, within one transaction."""
+"""The state of one environment, within one transaction."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields
-from datetime import UTC, datetime
+from dataclasses import dataclass, field, fields
+from datetime import UTC, datetime, timedelta
 from importlib import import_module
 from itertools import islice, starmap
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
 from . import schema
 
+LIVE = ("view", "ephemeral", "materialized_view", "dynamic_table")
+
 Record = TypeVar("Record", "Run", "NodeState", "Build", "Code", "CodeMark")
+
+
+@dataclass(frozen=True)
+class DbtEnvironment:
+    """One project, run with one target into one set of schemas. History, incidents and the gate belong to it."""
+
+    id: int
+    project: str
+    target: str
+    # The commonest first. Empty until a manifest has shown them.
+    schemas: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -22,16 +35,35 @@ class Run:
     slot: datetime
     results: int
     unsettled: list[str]
+    written_at: datetime | None = None
+
+    @property
+    def is_from_the_future(self) -> bool:
+        """Whether the clock that stamped it was ahead. Some file systems keep whole seconds, hence the margin."""
+        return self.at > min(self.written_at or self.at, datetime.now(UTC)) + timedelta(seconds=2)
 
 
 @dataclass(frozen=True)
 class NodeState:
     node: str
     label: str
-    # Of a Stop test, the nodes that it judges. Of an exposure, those that it reads.
+    # Of a Stop test, the nodes that it judges.
     guards: list[str]
     ran_at: datetime | None = None
     passed_at: datetime | None = None
+    reads: list[str] = field(default_factory=list)
+    materialized: str | None = None
+    # When an incremental model was last built from nothing.
+    refreshed_at: datetime | None = None
+    # When it ran in an invocation whose results were never recorded, unless it has run since.
+    unrecorded_at: datetime | None = None
+    # The incident, now over, whose bad rows it still holds.
+    bad_rows_from: str | None = None
+
+    @property
+    def stores_rows(self) -> bool:
+        """False for what shows its parents as they are now."""
+        return self.node.startswith(("model.", "snapshot.", "seed.")) and self.materialized not in LIVE
 
 
 @dataclass(frozen=True)
@@ -68,25 +100,11 @@ PerNode = TypeVar("PerNode", Build, Code, CodeMark)
 @dataclass(frozen=True)
 class Ledger:
     connection: sa.Connection
-    # None when reading a project and target that nothing has been recorded for.
-    id: int | None
-    project: str
-    target: str
+    environment: DbtEnvironment
 
-    @classmethod
-    def found(cls, connection: sa.Connection, project: str, target: str, *, lock: bool = False) -> Self:
-        query = sa.select(schema.ledgers.c.id).filter_by(project=project, target=target)
-        ledger = connection.scalar(query.with_for_update(key_share=True) if lock else query)
-        return cls(connection, ledger, project, target)
-
-    @classmethod
-    def locked(cls, connection: sa.Connection, project: str, target: str) -> Self:
-        ledger = cls.found(connection, project, target, lock=True)
-        if ledger.id is not None:
-            return ledger
-        new = _insert(connection, schema.ledgers).values(project=project, target=target)
-        connection.execute(new.on_conflict_do_nothing())
-        return cls.found(connection, project, target, lock=True)
+    @property
+    def id(self) -> int:
+        return self.environment.id
 
     def run(self, invocation: str) -> Run | None:
         return next(self._read(schema.runs, Run, schema.runs.c.invocation == invocation), None)
@@ -94,6 +112,18 @@ class Ledger:
     def last_run(self, *conditions: sa.ColumnElement[bool]) -> Run | None:
         query = self._select(schema.runs, Run, *conditions).order_by(schema.runs.c.at.desc()).limit(1)
         return next(self._records(query, Run), None)
+
+    def runs_after(self, at: datetime) -> list[Run]:
+        """Oldest first."""
+        query = self._select(schema.runs, Run, schema.runs.c.at > at).order_by(schema.runs.c.at)
+        return list(self._records(query, Run))
+
+    def restamp(self, was: datetime, at: datetime) -> None:
+        """Gives everything that a run left behind another time, incidents aside."""
+        tables = (schema.runs, schema.nodes, schema.builds, schema.code, schema.jobs)
+        for column in (each for table in tables for each in table.c if isinstance(each.type, schema.Instant)):
+            stamped = column.table.update().where(column.table.c.ledger == self.id, column == was)
+            self.connection.execute(stamped.values({column.name: at}))
 
     def last_build_run(self, before: datetime | None = None) -> Run | None:
         runs = schema.runs.c
@@ -188,6 +218,12 @@ class Ledger:
             )
         )
 
+    def unsent(self, service: str) -> list[str]:
+        """The bodies of its messages that have not been delivered."""
+        outbox = schema.outbox.c
+        waiting = (outbox.ledger == self.id, outbox.service == service, outbox.sent_at.is_(None))
+        return list(self.connection.scalars(sa.select(outbox.body).where(*waiting)))
+
     def _set_nodes(self, nodes: Collection[str], **values: datetime) -> None:
         these = schema.nodes.update().where(schema.nodes.c.ledger == self.id).values(values)
         for some in chunks(nodes):
@@ -234,14 +270,23 @@ class Ledger:
         return starmap(record, self.connection.execute(query).all())
 
 
+def environments_where(
+    connection: sa.Connection, *conditions: sa.ColumnElement[bool]
+) -> list[DbtEnvironment]:
+    ledgers = schema.ledgers.c
+    query = sa.select(ledgers.id, ledgers.project, ledgers.target, ledgers.schemas).where(*conditions)
+    rows = connection.execute(query.order_by(ledgers.id))
+    return [DbtEnvironment(id, project, target, tuple(schemas)) for id, project, target, schemas in rows]
+
+
 def upsert(connection: sa.Connection, table: sa.Table, rows: Sequence[dict[str, Any]]) -> None:
     if rows:
-        insert = _insert(connection, table)
-        changes = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
-        connection.execute(insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes), rows)
+        new = insert(connection, table)
+        changes = {column.name: new.excluded[column.name] for column in table.c if not column.primary_key}
+        connection.execute(new.on_conflict_do_update(index_elements=table.primary_key, set_=changes), rows)
 
 
-def _insert(connection: sa.Connection, table: sa.Table) -> Any:
+def insert(connection: sa.Connection, table: sa.Table) -> Any:
     # ON CONFLICT is spelled the same in both, but SQLAlchemy keeps it in each dialect's own module.
     return import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table)
 

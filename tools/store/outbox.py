@@ -13,6 +13,7 @@ from .schema import outbox
 @dataclass(frozen=True)
 class Letter:
     id: int
+    ledger: int
     service: str
     lane: str
     body: str
@@ -25,7 +26,7 @@ class Letter:
 class Outbox:
     def __init__(self, store: Store, *, hold_seconds: float = 120) -> None:
         self._store = store
-        self._hold = timedelta(seconds=hold_seconds)
+        self.hold_seconds = hold_seconds
 
     def take(self, service: str, *, skip: Collection[int] = (), patient: bool = True) -> Letter | None:
         """Holds the oldest letter that is first in its lane. Unless `patient`, ignores back-off."""
@@ -58,10 +59,20 @@ class Outbox:
                 .values(
                     attempts=letter.attempts + 1,
                     first_tried_at=letter.first_tried_at or now,
-                    held_until=now + self._hold,
+                    held_until=now + timedelta(seconds=self.hold_seconds),
                 )
             )
             return letter
+
+    def last_id(self) -> int:
+        with self._store.transaction(write=False) as connection:
+            return connection.scalar(sa.select(sa.func.max(outbox.c.id))) or 0
+
+    def is_any_held(self, service: str, up_to: int) -> bool:
+        """Whether some sender, alive or not, has taken a letter and neither sent it nor given it back."""
+        held = (outbox.c.service == service, outbox.c.sent_at.is_(None), outbox.c.held_until.is_not(None))
+        with self._store.transaction(write=False) as connection:
+            return bool(connection.scalar(sa.select(sa.exists().where(*held, outbox.c.id <= up_to))))
 
     def sent(self, letter: Letter, receipt: str | None = None) -> None:
         self._change(letter, sent_at=datetime.now(UTC), receipt=receipt, error=None)

@@ -21,7 +21,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 # Alembic's own table. Like the rest it is prefixed, since the state may share a Postgres database.
 version = Table("mac_version", MetaData(), Column("version_num", String(32), primary_key=True))
 
@@ -46,14 +46,17 @@ def _ledger(*, primary_key: bool = False) -> Column[int]:
     return Column("ledger", Integer, ForeignKey("mac_ledgers.id"), primary_key=primary_key, nullable=False)
 
 
-# One for each dbt project and target. Writers lock its row, so its state changes one step at a time.
+# One for each environment. Writers lock its row, so its state changes one step at a time.
 ledgers = Table(
     "mac_ledgers",
     metadata,
     Column("id", Integer, primary_key=True),
     Column("project", Text, nullable=False),
     Column("target", Text, nullable=False),
-    UniqueConstraint("project", "target"),
+    # Where it wrote when it was first seen, and where it writes now.
+    Column("first_schema", Text, nullable=False),
+    Column("schemas", JSON, nullable=False),
+    UniqueConstraint("project", "target", "first_schema", name="mac_ledgers_key"),
 )
 
 runs = Table(
@@ -68,6 +71,7 @@ runs = Table(
     Column("results", Integer, nullable=False),
     # What did not pass, which is what a retry would run.
     Column("unsettled", JSON, nullable=False),
+    Column("written_at", Instant),
     Index("mac_runs_at", "ledger", "at"),
 )
 
@@ -82,6 +86,11 @@ nodes = Table(
     Column("guards", JSON, nullable=False),
     Column("ran_at", Instant),
     Column("passed_at", Instant),
+    Column("reads", JSON, nullable=False),
+    Column("materialized", Text),
+    Column("refreshed_at", Instant),
+    Column("unrecorded_at", Instant),
+    Column("bad_rows_from", Text),
 )
 
 builds = Table(

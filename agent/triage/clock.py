@@ -1,0 +1,44 @@
+"""Takes back the stamp of a run whose clock was ahead, which would make every later run look late."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+from ...lineage.results import Invocation
+from ...tools.store.ledger import Ledger
+from ..incidents.model import closed_incidents, open_incidents
+
+_INSTANT = timedelta(microseconds=1)
+
+
+def correct_future_stamps(ledger: Ledger, arriving: Sequence[Invocation]) -> list[str]:
+    """Returns a notice for each run that was moved."""
+    notices: list[str] = []
+    for invocation in arriving:
+        ahead = ledger.runs_after(invocation.at)
+        # Behind a run with a true stamp, this one is late whatever else is wrong.
+        if not all(run.is_from_the_future for run in ahead):
+            continue
+        # Where the true order is in doubt, it is the failure that must not be hidden.
+        has_failure = any(result.outcome.is_failure for result in invocation.results.values())
+        for place, run in enumerate(ahead, -len(ahead)):
+            at = invocation.at + place * _INSTANT
+            if run.written_at and not has_failure and invocation.at < run.written_at < datetime.now(UTC):
+                continue
+            _restamp(ledger, run.at, at)
+            notices.append(
+                f"An earlier run was stamped {run.at:%Y-%m-%d %H:%M} UTC, which was in the future. "
+                "Check the clock of the machine that ran it."
+            )
+    return notices
+
+
+def _restamp(ledger: Ledger, was: datetime, at: datetime) -> None:
+    ledger.restamp(was, at)
+    # A check that has never passed is good until the instant before it failed.
+    moved = {was: at, was - _INSTANT: at - _INSTANT}
+    for incident in (*open_incidents(ledger), *closed_incidents(ledger)):
+        for part in (incident, *incident.failing.values(), *incident.decisions):
+            for name, value in part:
+                if isinstance(value, datetime) and value in moved:
+                    setattr(part, name, moved[value])
+        incident.save(ledger)

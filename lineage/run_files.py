@@ -1,0 +1,70 @@
+"""What dbt has run lately, from the SQL that it leaves in target/run. `docs generate` and `compile` leave none."""
+
+import os
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime, timedelta
+from pathlib import Path, PurePosixPath
+
+from .project import Node, Project
+from .results import Invocation, Outcome
+from .schemas import names_relation
+
+# Between the time in run_results.json and that of the file, on the machine that wrote it.
+_WRITING_TIME = timedelta(seconds=10)
+
+
+def run_files_after(target_path: Path, at: datetime, run: Invocation | None) -> dict[str, datetime]:
+    """When each was written, by its path within target/run."""
+    # The files of a folder that was copied here have the time of the copy.
+    if not (run and run.written_at and abs(run.written_at - run.at) <= _WRITING_TIME):
+        return {}
+    folder, limit = target_path / "run", at.timestamp()
+    return {
+        Path(entry.path).relative_to(folder).as_posix(): datetime.fromtimestamp(entry.stat().st_mtime, UTC)
+        for entry in (_files(folder) if folder.is_dir() else ())
+        if entry.stat().st_mtime > limit
+    }
+
+
+def nodes_run(
+    target_path: Path, files: Mapping[str, datetime], project: Project, run: Invocation | None
+) -> dict[str, datetime]:
+    """The nodes that these files ran into the project's own relations, and that `run` does not account for."""
+    known = (
+        {node for node, each in run.results.items() if each.outcome is not Outcome.SKIPPED}
+        if run and run.executed
+        else ()
+    )
+    ran: dict[str, datetime] = {}
+    unplaced: dict[str, datetime] = {}
+    has_foreign = False
+    for node in (each for each in project.nodes.values() if each.id not in known) if files else ():
+        own = PurePosixPath(node.package, node.path)
+        # What is declared in a YAML file gets a folder of that file's name.
+        paths = (own, own / f"{node.identifier}.sql", own / f"{node.name}.sql")
+        if node.kind == "source" or not (
+            path := next((str(each) for each in paths if str(each) in files), None)
+        ):
+            continue
+        sql = (target_path / "run" / path).read_text(encoding="utf-8", errors="replace")
+        if not (relations := _own_relations(node, project)):
+            unplaced[node.id] = files[path]
+        elif any(names_relation(sql, each) for each in relations):
+            ran[node.id] = files[path]
+        else:
+            has_foreign = True
+    return ran if has_foreign else ran | unplaced
+
+
+def _own_relations(node: Node, project: Project) -> list[Node]:
+    """Those that differ from one target to the next."""
+    named = (
+        [node] if node.is_data else [project.nodes[each] for each in node.depends_on if each in project.nodes]
+    )
+    return [each for each in named if each.relation and each.kind != "source"]
+
+
+def _files(folder: Path | str) -> Iterator[os.DirEntry[str]]:
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            yield from _files(entry.path) if entry.is_dir(follow_symlinks=False) else (entry,)

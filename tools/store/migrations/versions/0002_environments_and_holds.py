@@ -1,0 +1,33 @@
+"""Tells environments apart by their schemas, and keeps what the gate needs to follow bad rows downstream."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    # SQLite's constraint has no name, so it is given the one that Postgres chose.
+    names = {"uq": "%(table_name)s_%(column_0_N_name)s_key"}
+    with op.batch_alter_table("mac_ledgers", naming_convention=names) as ledgers:
+        # The next run that matches an environment's stored SQL fills these in.
+        ledgers.add_column(sa.Column("first_schema", sa.Text, nullable=False, server_default=""))
+        ledgers.add_column(sa.Column("schemas", sa.JSON, nullable=False, server_default="[]"))
+        ledgers.drop_constraint("mac_ledgers_project_target_key", type_="unique")
+        ledgers.create_unique_constraint("mac_ledgers_key", ["project", "target", "first_schema"])
+    op.add_column("mac_runs", sa.Column("written_at", sa.DateTime))
+    op.add_column("mac_nodes", sa.Column("reads", sa.JSON, nullable=False, server_default="[]"))
+    op.add_column("mac_nodes", sa.Column("materialized", sa.Text))
+    op.add_column("mac_nodes", sa.Column("refreshed_at", sa.DateTime))
+    op.add_column("mac_nodes", sa.Column("unrecorded_at", sa.DateTime))
+    op.add_column("mac_nodes", sa.Column("bad_rows_from", sa.Text))
+    # The defaults were only for the rows that exist.
+    for table, column in (
+        ("mac_ledgers", "first_schema"),
+        ("mac_ledgers", "schemas"),
+        ("mac_nodes", "reads"),
+    ):
+        with op.batch_alter_table(table) as batch:
+            batch.alter_column(column, server_default=None)
+    op.execute("update mac_nodes set reads = guards, guards = '[]' where node like 'exposure.%'")
