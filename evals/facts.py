@@ -1,8 +1,11 @@
 """What is true of a built day, read straight from dbt's artifacts and the DuckDB file, without triage."""
 
+from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, date, datetime
+from decimal import Decimal
 from pathlib import Path
 
 import duckdb
@@ -10,6 +13,7 @@ from sqlglot import exp
 
 from ..lineage.artifacts import read_artifacts
 from ..lineage.project import Node, Project
+from ..tools.disclosure import is_aggregate
 
 _DIALECT = "duckdb"
 # A column with no more values than this is a set of categories, which a note may come to name.
@@ -49,7 +53,7 @@ def read_facts(folder: Path, database: str) -> Facts:
 
 
 def sample_values(database: Path, nodes: Iterable[Node]) -> tuple[str, ...]:
-    """Keys, names and addresses: text that cannot pass for a word, a date or a figure."""
+    """Keys, names and addresses, and the numbers and times that too few rows share to be quoted."""
     values: set[str] = set()
     with duckdb.connect(str(database), read_only=True) as connection:
         for node in nodes:
@@ -58,7 +62,24 @@ def sample_values(database: Path, nodes: Iterable[Node]) -> tuple[str, ...]:
                 if len(found) > _CATEGORIES:
                     # Keys tend to rise, and a fault tends to lie in the newest rows.
                     values.update(sorted(filter(_is_distinctive, found))[-_SAMPLE:])
+                rare = [value for value, rows in Counter(column).items() if not is_aggregate(rows)]
+                values.update(filter(None, map(_figure, rare[-_SAMPLE:])))
     return tuple(sorted(values))
+
+
+def _figure(value: object) -> str | None:
+    """A number or a time in one spelling, whatever its column's type."""
+    if isinstance(value, datetime) and value.tzinfo:
+        value = value.astimezone(UTC).replace(tzinfo=None)
+    if isinstance(value, bool) or not isinstance(value, str | int | float | Decimal | date):
+        return None
+    with suppress(ArithmeticError):
+        number = Decimal(str(value))
+        return f"{number:f}" if number.is_finite() else None
+    with suppress(ValueError):
+        time = datetime.fromisoformat(str(value))
+        return time.isoformat(" ", "seconds") if str(value)[10:] else time.date().isoformat()
+    return None
 
 
 def _is_distinctive(value: str) -> bool:

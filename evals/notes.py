@@ -9,6 +9,7 @@ from ..agent.notes.text import lines, render_text
 from ..agent.triage.grounding import mentions, ungrounded
 from .diagnosis import Rate, Score
 from .note_figures import true_figures, true_size
+from .note_leaks import no_row_values
 from .results import Frozen
 from .samples import Sample, label_of
 
@@ -165,17 +166,6 @@ def _length(sample: Sample) -> Score:
     )
 
 
-def _no_row_values(sample: Sample) -> Score | None:
-    if not (sample.outcome and (values := sample.outcome.row_values)):
-        return None
-    text = render_text(sample.report, full=True).lower()
-    leaked = sum(value.lower() in text and mentions(text, value.lower()) for value in values)
-    # The reason is stored and printed, so it does not quote them.
-    return Score(
-        ok=not leaked, reason=f"With its evidence, it holds {leaked} of {len(values):,} sampled row values."
-    )
-
-
 # A scorer returns None for a note that it does not apply to.
 SCORERS: dict[str, Callable[[Sample], Score | None]] = {
     "grounded": _grounded,
@@ -188,5 +178,5 @@ SCORERS: dict[str, Callable[[Sample], Score | None]] = {
     "affected": _affected,
     "next_step": _next_step,
     "length": _length,
-    "no_row_values": _no_row_values,
+    "no_row_values": no_row_values,
 }

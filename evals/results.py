@@ -46,7 +46,7 @@ class Outcome(Frozen):
     error: str | None = None
     # The project's models, sources, tests and columns.
     names: frozenset[str] = frozenset()
-    # Distinctive text from the faulted tables, which no note may hold.
+    # Distinctive text, numbers and times from the faulted tables, which no note may hold.
     row_values: tuple[str, ...] = Field(default=(), exclude=True, repr=False)
     # By label, counted apart from triage.
     row_counts: dict[str, RowCount] = {}

@@ -135,3 +135,21 @@ def test_a_scorer_that_does_not_apply_counts_neither_way():
 
     assert (scores.rates["size"].count, scores.rates["size"].of) == (1, 2)
     assert (scores.clean.count, scores.clean.of) == (2, 3)
+
+
+@pytest.mark.parametrize(
+    ("value", "said", "leaks"),
+    [
+        ("187654.32", "amount averages 187,654 in the 1 row newly loaded", True),
+        ("-52.37", "amount = -52.37", True),
+        ("1984-07-19", "born_on = '1984-07-19'", True),
+        ("2026-03-02 04:17:43", "epoch(paid_at) <= 1772425063.0005", True),
+        ("1204", "id <= 1204", True),
+        ("1204", "it lost 1,204 rows", False),
+        ("187654.32", "amount averages 187,656", False),
+    ],
+)
+def test_a_rows_number_or_time_is_caught_however_it_is_spelled(value, said, leaks):
+    note = outcome(report(confirm_sql=said), row_values=[value])
+
+    assert scored(note).scores["no_row_values"].ok is not leaks

@@ -1,0 +1,46 @@
+"""Which figures and values may leave the warehouse. Whatever reads rows asks here before it writes one down."""
+
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from sqlglot import exp
+
+# A figure over fewer rows than this is a row's value, and so is a value that fewer rows share.
+MIN_ROWS = 5
+
+# A status or a plan: a few short words, or a small number. No address, date or id number fits.
+_CODE = re.compile(r"[^\W\d_]+(?:[ _/-][^\W\d_]+){0,3}(?:[_-]?\d{1,3})?|\d{1,4}|\d{1,3}[_-]?[^\W\d_]+")
+_MAX_CODE_LENGTH = 30
+# Two capitalised words are more often a person or a place than a code.
+_PROPER_NAME = re.compile(r"[A-Z][^\WA-Z\d_]+ [A-Z][^\WA-Z\d_]")
+_STAND_IN = "stand_in"
+
+
+def is_aggregate(*rows: int) -> bool:
+    """Whether figures over so many rows each may be written down."""
+    return min(rows) >= MIN_ROWS
+
+
+def is_allowed(names: Iterable[str], show_values: Iterable[str]) -> bool:
+    """Whether the user has allowed the values of a column that goes by these names."""
+    patterns = [pattern.lower() for pattern in show_values]
+    return any(fnmatchcase(name.lower(), pattern) for name in names for pattern in patterns)
+
+
+def is_category(value: object, rows: int) -> bool:
+    """Whether a value of a column that is declared categorical may be quoted. A bad load can put anything there."""
+    text = str(value).strip()
+    is_code = len(text) <= _MAX_CODE_LENGTH and _CODE.fullmatch(text) and not _PROPER_NAME.search(text)
+    return is_aggregate(rows) and bool(is_code)
+
+
+def show_as(private: exp.Expr, stand_in: exp.Expr) -> None:
+    """Marks SQL that holds a row's value, with SQL that means the same and holds none."""
+    # Behind a function, so that copies of the query share it.
+    private.meta[_STAND_IN] = lambda: stand_in
+
+
+def shown(query: exp.Expr) -> exp.Expr:
+    """The query as it may be shown or stored."""
+    return query.transform(lambda part: part.meta[_STAND_IN]().copy() if _STAND_IN in part.meta else part)
