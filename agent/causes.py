@@ -25,6 +25,8 @@ _NEXT_STEPS = {
     Kind.TEST_CHANGED: "Review the test {origin}: revert it, or bring the data up to it.",
     Kind.UNKNOWN: "Look at what fails in {origin}, and follow it upstream with `mac-agent lineage`.",
 }
+# Rows that are removed on a guess are lost, so only a confirmed cause advises it.
+_UNCONFIRMED_DUPLICATES = "Check whether the repeats in {origin} are real, or a batch that was loaded twice."
 # A seed has no loader to ask.
 _SEED_STEP = "Review the last edit to the seed {origin}; mend or revert it, then build again."
 _BLAME_A_LOADER = (Kind.DUPLICATE_ROWS, Kind.EXTRA_ROWS, Kind.VALUE_SHIFT, Kind.RESTATED_HISTORY)
@@ -52,4 +54,6 @@ def next_step(cause: Cause, origin: str) -> str:
         return "Read the end of dbt's log: `dbt parse` shows a parse error, `dbt debug` a lost connection."
     if cause.kind in _BLAME_A_LOADER and (cause.origin or "").startswith("seed."):
         return _SEED_STEP.format(origin=origin)
+    if cause.kind is Kind.DUPLICATE_ROWS and cause.confidence is not Confidence.CONFIRMED:
+        return _UNCONFIRMED_DUPLICATES.format(origin=origin)
     return _NEXT_STEPS[cause.kind].format(origin=origin, column=cause.column or "the values")

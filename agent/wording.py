@@ -1,5 +1,7 @@
 """Counts and figures as a person would write them."""
 
+from collections.abc import Sequence
+
 
 def number(value: float) -> str:
     if abs(value) >= 1000 or value == round(value):
@@ -9,6 +11,10 @@ def number(value: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def some_of(names: Sequence[str]) -> str:
+    return f"{', '.join(names[:2])} and {len(names) - 2} more" if names[3:] else ", ".join(names)
 
 
 def rows_of(count: int) -> str:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from ...lineage.project import Project
 from ...tools.store.database import Store
-from ...tools.store.ledger import Build, Code, DbtEnvironment
+from ...tools.store.ledger import Build, Code, DbtEnvironment, NodeState
 from .profile import Profile
 
 # Enough for five weeks of daily runs, so that a Saturday can be compared with Saturdays.
@@ -93,6 +93,14 @@ class History:
             with self._read() as ledger:
                 self._passed[at] = ledger.passed_at(at)
         return self._passed[at]
+
+    def state(self, node: str) -> NodeState | None:
+        return self._states.get(node)
+
+    @cached_property
+    def _states(self) -> dict[str, NodeState]:
+        with self._read() as ledger:
+            return ledger.nodes()
 
     def tests_ever_run(self, package: str) -> set[str]:
         with self._read() as ledger:

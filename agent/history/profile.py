@@ -1,8 +1,11 @@
 """A relation's column profile, as it is stored.
 
-It holds counts, sums and digests. The only values taken from rows are watermarks, which tell new rows
-from old: the latest time in a column, and the highest number of an id that counts up.
+It holds counts, sums and digests, and watermarks, which tell new rows from old: the latest time in a column,
+and the highest number of an id that counts up. `sums` and `latest` take the row values out of it
+before it is stored.
 """
+
+import math
 
 from pydantic import BaseModel, ConfigDict
 
@@ -38,7 +41,15 @@ class ColumnProfile(BaseModel):
     times: int = 0
     time_total: float = 0
     latest: float | None = None
+    # In the store, `latest` lies short of the latest time, with this many rows past it.
+    later: int | None = None
     first_year: int | None = None
+    # Set where the sums would give a row away, and are estimates: how many values the last exact ones covered.
+    exact_at: int | None = None
+
+    @property
+    def is_exact(self) -> bool:
+        return self.exact_at is None
 
     @property
     def is_number(self) -> bool:
@@ -51,6 +62,10 @@ class ColumnProfile(BaseModel):
     @property
     def mean(self) -> float:
         return self.total / self.numbers if self.numbers else 0
+
+    @property
+    def deviation(self) -> float:
+        return math.sqrt(max(self.squares / self.numbers - self.mean**2, 0)) if self.numbers else 0
 
 
 class Profile(BaseModel):

@@ -6,9 +6,11 @@ from functools import partial
 
 from ...lineage.project import Node, Project
 from ...tools.warehouse.base import COUNTS_PER_QUERY, QueryFailed, Warehouse
+from .latest import concealed, recovered
 from .lenses import CHECKSUMS, hashes_types
 from .profile import Profile
 from .scans import batches, take_checksums, take_profiles
+from .sums import storable
 from .survey import Survey
 
 
@@ -19,26 +21,34 @@ def profile_tables(
     warehouse: Warehouse,
     dialect: str,
 ) -> Iterator[tuple[Node, Profile | QueryFailed]]:
-    """What is yielded stands if the warehouse is lost part of the way."""
+    """As they may be stored. What is yielded stands if the warehouse is lost part of the way."""
     steady = [node for node in nodes if (was := previous.get(node.id)) and was.rows == counts[node.id]]
     same = _unchanged(steady, previous, warehouse, dialect)
     settled = same if hashes_types(dialect) else set()
     learn_columns([node for node in nodes if node.id not in settled], warehouse)
-    surveys: list[Survey] = []
+    changed: list[Node] = []
     for node in nodes:
         if node.id in settled or (node.id in same and node.columns == previous[node.id].types):
             was = previous[node.id]
             yield node, was if was.churn == () else was.model_copy(update={"churn": ()})
         else:
-            surveys.append(Survey(node, dialect, counts[node.id], previous=previous.get(node.id)))
+            changed.append(node)
+    run = partial(warehouse.query, copy=False)
+    known = {node.id: (node, previous[node.id]) for node in changed if node.id in previous}
+    exact = recovered(known, dialect, run)
+    surveys = [Survey(node, dialect, counts[node.id], previous=exact.get(node.id)) for node in changed]
     # Taken off the list as they are done, since each holds its SQL.
     waiting = list(batches(surveys))[::-1]
     del surveys
     while waiting:
         batch = waiting.pop()
         try:
-            found = take_profiles(batch, partial(warehouse.query, copy=False))
-            yield from zip((survey.node for survey in batch), found, strict=True)
+            taken = {
+                survey.node.id: (survey.node, storable(profile, previous.get(survey.node.id)))
+                for survey, profile in zip(batch, take_profiles(batch, run), strict=True)
+            }
+            for node_id, profile in concealed(taken, dialect, run).items():
+                yield taken[node_id][0], profile
         except QueryFailed as error:
             if batch[1:]:
                 waiting += [[survey] for survey in batch]

@@ -21,6 +21,7 @@ from .detectors.keys import key_suspects
 from .detectors.load import schema_suspects, volume_suspects
 from .detectors.values import new_value_suspects, null_suspects
 from .detectors.within import within_suspects
+from .examined import examined, unexamined
 from .scene import Case, Question, Scene
 from .shift import Shift
 from .suspects import Suspect
@@ -37,6 +38,7 @@ class Investigator:
         self.scene = scene
         self._shifts: dict[tuple[str, datetime], Shift] = {}
         self._suspects: dict[tuple[object, ...], list[Suspect]] = {}
+        self._unread: set[str] = set()
         self._proven: set[Suspect] = set()
         self._stopped: dict[Suspect, Trial] = {}
 
@@ -49,7 +51,12 @@ class Investigator:
             return self._stale(case)
         court = Court(case)
         moved = self._moved_since(case, court)
+        unanswered = len(self.scene.probes.unanswered)
         suspects = sorted(self.suspects(case), key=lambda suspect: -prior(case, suspect))
+        for asked in self.scene.probes.unanswered[unanswered:]:
+            self._unread.update(node.id for _, node in self.scene.queries.tables(asked))
+        # A unit test brings its own rows.
+        entries = self._entries(case) if failure.what != "unit_test" else []
         trials = [
             self._try(court, each) if rank < MAX_TRIALS else Trial(each) for rank, each in enumerate(suspects)
         ]
@@ -62,13 +69,9 @@ class Investigator:
             cause,
             winner,
             others=[trial for trial in trials if trial is not winner],
-            usual=[
-                shift.node.id
-                for shift in self._entries(case)
-                if shift.volume and shift.node.id not in suspected and failure.what != "unit_test"
-            ],
+            usual=[node for node in examined(case, entries, self._unread) if node not in suspected],
             unedited=[node for node in self._code_compared(case) if node not in suspected],
-            blind_spots=[*moved, *self._blind_spots(case)],
+            blind_spots=[*moved, *self._blind_spots(case), *unexamined(case, entries, self._unread)],
         )
         if cause.confidence is Confidence.CONFIRMED and winner and winner.cleared:
             self._proven.add(winner.suspect)

@@ -4,6 +4,7 @@ from typing import Any
 
 from sqlglot import exp
 
+from ...tools.disclosure import shown
 from ...tools.warehouse.base import QueryFailed, TimedOut, Warehouse, WarehouseError
 
 _ONE_LINE = 200
@@ -18,6 +19,7 @@ class Probes:
         # Why the warehouse stopped answering, once it has.
         self.lost: str | None = None
         self.timeouts = 0
+        self.unanswered: list[exp.Query] = []
         self._answers: dict[exp.Query, Rows | QueryFailed] = {}
 
     def rows(self, query: exp.Query) -> Rows:
@@ -30,9 +32,11 @@ class Probes:
                 self._answers[query] = error
             except WarehouseError as error:
                 self.lost = str(error)
+                self.unanswered.append(query)
                 raise
         answer = self._answers[query]
         if isinstance(answer, QueryFailed):
+            self.unanswered.append(query)
             raise answer
         return answer
 
@@ -50,5 +54,6 @@ class Probes:
         return None if row is None else int(row[0] or 0)
 
     def text(self, query: exp.Expr) -> str:
+        query = shown(query)
         line = query.sql(self.dialect, comments=False)
         return line if len(line) <= _ONE_LINE else query.sql(self.dialect, pretty=True, comments=False)

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
-from fnmatch import fnmatchcase
 from functools import cached_property
 
 from ...lineage.columns import Column, ColumnLineage
 from ...lineage.project import Node, Project
 from ...lineage.queries import Queries, Unreadable
+from ...tools.disclosure import is_allowed
 from ..findings import Failure
 from ..history.lenses import Lens
 from ..history.past import History
@@ -27,12 +27,9 @@ class Scene:
     zone: tzinfo
     show_values: list[str] = field(default_factory=list)
 
-    def may_show(self, column: Column) -> bool:
-        """Values stay in the warehouse, but for categories and the columns that a user has allowed."""
+    def is_allowed(self, column: Column) -> bool:
         node = self.project.nodes[column.node]
-        names = [f"{name}.{column.name}".lower() for name in (node.label, node.name)]
-        allowed = any(fnmatchcase(name, pattern.lower()) for name in names for pattern in self.show_values)
-        return allowed or self.is_tested(column, "accepted_values")
+        return is_allowed((f"{name}.{column.name}" for name in (node.label, node.name)), self.show_values)
 
     def is_tested(self, column: Column, generic: str, among: Sequence[Node] | None = None) -> bool:
         """Whether a copy of the column has that test, in any node or in one of those given."""

@@ -9,13 +9,14 @@ from sqlglot import exp
 from ...lineage.project import Node
 from ...lineage.templates import column, query, relation, sql
 from ...tools.warehouse.base import WarehouseError
+from ..history.latest import recovered
 from ..history.lenses import Lens, can_profile, lenses_of
 from ..history.past import Past
 from ..history.profile import MAX_ROWS, ColumnProfile, Profile
 from ..history.scans import take_profiles
 from ..history.survey import Survey
 from ..history.volume import Volume, deviation, judge_volume
-from ..history.watermarks import MOVES_LATER, Watermark, watermarks
+from ..history.watermarks import MOVES_LATER, Watermark, show_by_rank, watermarks
 from .scene import Scene
 from .suspects import Precision, Undo
 
@@ -58,12 +59,16 @@ class Shift:
 
     @cached_property
     def was(self) -> Profile | None:
-        return self.past.good[-1].profile if self.past.good else None
+        return self._recovered(self.past.good[-1].profile if self.past.good else None)
 
     @cached_property
     def now(self) -> Profile | None:
         recorded = self.past.since[-1].profile if self.past.since else None
-        return recorded or self._profile(None)
+        if recorded and all(each.is_exact for each in recorded.columns.values()):
+            return self._recovered(recorded)
+        # The store lacks the sums that would give a row away. If the table is as it was, it has them.
+        live = self._profile(None)
+        return live if live and (not recorded or live.same_content(recorded)) else recorded
 
     @cached_property
     def history(self) -> list[Profile]:
@@ -113,7 +118,34 @@ class Shift:
             for n, mark in enumerate(marks)
         ]
         found = self.scene.probes.row(query("select _counts from _t", counts=counts, t=self.table))
-        return dict(zip(marks, found, strict=True)) if found else {}
+        under = dict(zip(marks, found, strict=True)) if found else {}
+        for mark, rows in under.items():
+            show_by_rank(mark.is_old, self.table, rows)
+        return under
+
+    def ranked(self, condition: exp.Expr) -> exp.Expr:
+        """An `up_to`, made fit to be shown."""
+        show_by_rank(condition, self.table, self.count(condition))
+        return condition
+
+    def sum_change(self, name: str, now: Profile | None) -> dict[str, float]:
+        """As a suspect's size, where both sums are known. It may be one row's, so it is compared and not shown."""
+        before, after = (each.columns.get(name) if each else None for each in (self.was, now))
+        if before and not before.is_exact and now is self.old and self.same_old_rows:
+            before, after = self._last_exact(name)
+        if not (before and after and before.is_exact and after.is_exact):
+            return {}
+        return {f"the sum of {name}": after.total - before.total}
+
+    def _last_exact(self, name: str) -> tuple[ColumnProfile | None, ColumnProfile | None]:
+        """A column as of the last good build that stored its sums, and the same rows of it today."""
+        exact = [each for each in self.history if name in each.columns and each.columns[name].is_exact]
+        then = self._recovered(exact[-1]) if exact else None
+        marks = watermarks(then, self.lenses) if then else []
+        today = self._profile(marks[0].is_old) if marks else None
+        if not (then and today and then.rows == today.rows):
+            return None, None
+        return then.columns[name], today.columns.get(name)
 
     @property
     def old_rows_move(self) -> bool:
@@ -162,9 +194,10 @@ class Shift:
     def steps(self, name: str) -> list[tuple[ColumnProfile, ColumnProfile]]:
         """A column before and after each good load."""
         return [
-            (was.profile.columns[name], now.profile.columns[name])
+            (self._column(was.profile, name), self._column(now.profile, name))
             for was, now in self.past.steps()
             if was.profile and now.profile and name in was.profile.columns and name in now.profile.columns
+            if was.profile.columns[name].is_exact and now.profile.columns[name].is_exact
         ]
 
     def edit_strength(self, name: str) -> float:
@@ -183,9 +216,9 @@ class Shift:
         usual = [
             mean(now.profile) - mean(was.profile)
             for was, now in self.past.steps()
-            if was.profile and now.profile
+            if was.profile and now.profile and mean(was.profile) and mean(now.profile)
         ]
-        if len(usual) < 3:
+        if len(usual) < 3 or not mean(self.was):
             return 0
         return deviation(usual, mean(self.now) - mean(self.was), floor=(max(usual) - min(usual)) / 2)[1]
 
@@ -210,6 +243,20 @@ class Shift:
         ]
         mended = query("select _c from _t", c=columns, t=self.table)
         return Undo(says, self.node.id, mended, Precision.EXACT, rows=where)
+
+    def stored_advance(self, name: str) -> float | None:
+        """How far the latest times moved, by the two stored profiles: rows that moved cannot be found again."""
+        ends = [each[-1].profile for each in (self.past.good, self.past.since) if each]
+        times = [each.columns[name].latest or 0 for each in ends if each and name in each.columns]
+        return times[1] - times[0] if len(times) == 2 else None
+
+    def _recovered(self, profile: Profile | None) -> Profile | None:
+        dialect = self.scene.project.dialect
+        return profile and recovered({0: (self.node, profile)}, dialect, self.scene.probes.all)[0]
+
+    def _column(self, profile: Profile, name: str) -> ColumnProfile:
+        alone = profile.model_copy(update={"columns": {name: profile.columns[name]}})
+        return (self._recovered(alone) or alone).columns[name]
 
     def _profile(self, where: exp.Expr | None) -> Profile | None:
         dialect = self.scene.project.dialect

@@ -266,7 +266,8 @@ class Court:
         for undo in undos:
             after = _gaps(self._sums({undo.node: undo.query}))
             if len(after) == len(before) and (share := 1 - after[place] / gap) > _TELLING_SHARE:
-                falls = f"falls from {number(gap)} to {number(after[place])}"
+                # The undo may touch one row, whose value the gaps before and after would give away.
+                falls = f"falls by about {round(share, 1):.0%}"
                 says = f"With {undo.says}, the gap in {self.case.check.label} {falls}"
                 return Trial(
                     trial.suspect, undo, share=share, says=says, query=self.query({undo.node: undo.query})
@@ -300,8 +301,9 @@ class Court:
                 if any(math.isclose(gap, each, rel_tol=1e-4 if is_sum else 0) for each in scaled):
                     label = self.case.check.label
                     is_gap = math.isclose(gap, self.case.failure.gap or gap, rel_tol=1e-4)
-                    match = f"the whole gap of {number(gap)} in" if is_gap else "a figure reported by"
-                    sized = f"The change in {what}, {number(abs(size))}, is {match} {label}"
+                    match = "the whole gap in" if is_gap else "a figure reported by"
+                    figure = "" if is_sum else f", {number(abs(size))},"
+                    sized = f"The change in {what}{figure} is {match} {label}"
                     return replace(trial, sized=True, says=trial.says if trial.cleared else sized)
         return trial
 

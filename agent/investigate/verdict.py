@@ -35,7 +35,7 @@ class Verdict:
     cause: Cause
     winner: Trial | None = None
     others: Sequence[Trial] = ()
-    # Relations that were compared with their history and found as usual.
+    # Relations whose volume and values were compared with their history and found as usual.
     usual: Sequence[str] = ()
     # Models whose code was compared and found the same.
     unedited: Sequence[str] = ()

@@ -14,7 +14,7 @@ from ..investigate.investigator import Investigator
 from ..investigate.scene import Case, Scene
 from ..investigate.trial import Trial
 from ..investigate.verdict import STRONG, Verdict
-from ..wording import counted
+from ..wording import counted, some_of
 from .impact import in_words, with_impact
 
 _FAILURES_CITED = 20
@@ -149,8 +149,7 @@ def _ruled_out(verdict: Verdict, book: Book) -> list[Claim]:
     ]
     odd = {origin, *(trial.suspect.node for trial in _standing(verdict))}
     if usual := [project.label(node) for node in verdict.usual if node not in odd]:
-        names = ", ".join(usual[:3]) + (f" and {len(usual) - 3} more" if usual[3:] else "")
-        claims.append(book.add(f"Nothing unusual in {names}"))
+        claims.append(book.add(f"Usual volume and values: {some_of(usual)}"))
     if unedited := [node for node in verdict.unedited if node != origin]:
         claims.append(book.add(f"No SQL changed in {counted(len(unedited), 'model')} upstream"))
     return claims

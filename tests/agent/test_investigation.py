@@ -115,4 +115,4 @@ def test_a_restated_reference_is_confirmed_by_its_size(lab):
     (incident,) = lab.run(at=day(3))["incidents"]
 
     assert cause(incident) == ("raw.ledger", "restated_history", "confirmed")
-    assert "is the whole gap of 31.5" in incident["note"]["text"]
+    assert "The change in the sum of booked is the whole gap in" in incident["note"]["text"]

@@ -164,7 +164,7 @@ def test_an_amount_that_moves_in_one_segment_is_found_within_the_range_of_the_ot
 
     (incident,) = bad_day(good_days, fault)
 
-    assert first_line(incident).startswith("rate is 0.84 times its usual for 1 currency value, in 1 row")
+    assert first_line(incident).startswith("rate is far from its usual for 1 currency value, in 1 row")
 
 
 def test_a_segment_that_stops_is_found_though_the_load_is_of_a_usual_size(good_days):

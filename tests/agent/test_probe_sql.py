@@ -147,7 +147,7 @@ FAULTS = {
     "zero": ('update {} set "netAmt" = 0 where id > 78', "is zero in 2 rows"),
     "huge": ('update {} set "netAmt" = 900 where id = 80', "far larger"),
     "drift": (f'update {{}} set "netAmt" = "netAmt" + 15 {NEW}', "netAmt averages 37.95"),
-    "restated": ('update {} set "netAmt" = "netAmt" + 1 where id = 3', "their sum went from"),
+    "restated": ('update {} set "netAmt" = "netAmt" + 1 where id = 3', "their sum rose by about 0.07%"),
     "future": ("update {} set sold_at = '2031-01-01' where id = 80", "later than any before"),
     "zone": ("update {} set sold_at = sold_at - interval '9 hours'", "moved 9 hours earlier"),
     "late": (f"update {{}} set booked = '2026-03-08' {NEW}", "3 days later than usual"),

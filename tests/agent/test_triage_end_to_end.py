@@ -65,7 +65,7 @@ def test_with_no_warehouse_the_note_gives_the_failure_and_says_so(short_lab):
 
     assert "fct_orders with 10 failing rows" in first_line(incident)
     assert "Could not query the warehouse" in incident["note"]["text"]
-    assert "Nothing unusual" not in incident["note"]["text"]
+    assert "Usual volume" not in incident["note"]["text"]
     assert incident["cause"]["confidence"] == "unknown"
 
 
@@ -118,7 +118,7 @@ def test_an_address_in_the_failing_rows_goes_nowhere(
 @pytest.fixture(scope="module")
 def new_codes(green_lab):
     lab = green_lab.copy()
-    lab.sql("update raw.orders set status = 'mislaid' where id < 4")
+    lab.sql("update raw.orders set status = 'mislaid' where id < 6")
     lab.sql("update raw.orders set channel = 'kiosk' where id > 95")
     lab.dbt("build", at=day(1))
     return lab

@@ -7,6 +7,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from ....lineage.templates import query, sql
+from ....tools.disclosure import is_aggregate
 from ...findings import Kind
 from ...history.lenses import Lens
 from ...history.profile import ColumnProfile
@@ -25,12 +26,7 @@ def amount_suspects(shift: Shift, lens: Lens) -> Iterator[Suspect]:
     was, now = shift.was.columns.get(lens.name) if shift.was else None, shift.now.columns[lens.name]
     if was is None or lens.is_key or not lens.number or not was.is_number or not now.numbers:
         return
-    edited = shift.edited(lens.name)
-    sizes = (
-        {f"the sum of {lens.name}": shift.old.columns[lens.name].total - was.total}
-        if edited and shift.old
-        else {}
-    )
+    sizes = shift.sum_change(lens.name, shift.old) if shift.edited(lens.name) else {}
     found = _rescaled(shift, lens, was) or _flipped(shift, lens, was, now) or _outliers(shift, lens, was, now)
     found = found or _zeroed(shift, lens, was, now) or _drifted(shift, lens, was)
     if found:
@@ -48,8 +44,11 @@ def edit_suspects(shift: Shift, lens: Lens) -> Iterator[Suspect]:
         "select _x, count(*) as n from _t group by _x order by n desc", x=lens.value, t=shift.table
     )
     if was.is_number and lens.number and not lens.is_key and not math.isclose(old.total, was.total):
-        says = f"{says}: their sum went from {number(was.total)} to {number(old.total)}"
-        sizes = {f"the sum of {lens.name}": old.total - was.total}
+        sizes = shift.sum_change(lens.name, shift.old)
+        # One row may be all that changed, so the two sums would give it away.
+        if (change := sum(sizes.values())) and was.total and _is_shown(was):
+            percent = float(f"{100 * abs(change / was.total):.1g}")
+            says += f": their sum {'rose' if change > 0 else 'fell'} by about {number(percent)}%"
         shown_by = _summing(shift, lens, shift.watermark.is_old if shift.watermark and shift.new else None)
     strength = shift.edit_strength(lens.name)
     yield Suspect(shift.node.id, Kind.RESTATED_HISTORY, says, strength, lens.name, shown_by, sizes=sizes)
@@ -60,10 +59,10 @@ def _rescaled(shift: Shift, lens: Lens, was: ColumnProfile) -> Suspect | None:
     old, new = shift.old, shift.new
     name, x = lens.name, lens.number
     assert old and x
-    if not was.mean:
+    if not was.mean or not _is_shown(was):
         return None
     ratio = old.columns[name].mean / was.mean
-    exact = shift.same_old_rows and old.columns[name].numbers == was.numbers
+    exact = was.is_exact and shift.same_old_rows and old.columns[name].numbers == was.numbers
     # When every value is scaled, the sum of squares is scaled by the square.
     uniform = math.isclose(
         old.columns[name].squares / max(old.columns[name].numbers, 1),
@@ -75,7 +74,7 @@ def _rescaled(shift: Shift, lens: Lens, was: ColumnProfile) -> Suspect | None:
     is_slight = is_slight and math.isclose(
         _spread(old.columns[name]), _spread(was), rel_tol=0.01, abs_tol=1e-6
     )
-    if ratio and uniform and (_is_far(ratio) or is_slight):
+    if ratio and uniform and _is_shown(old.columns[name]) and (_is_far(ratio) or is_slight):
         factor = ratio if exact else _nearest_unit(ratio)
         means = f"its mean went from {number(was.mean)} to {number(old.columns[name].mean)}"
         says = f"{name} in {shift.label} is {_times(ratio)} what it was: {means}"
@@ -94,7 +93,8 @@ def _rescaled(shift: Shift, lens: Lens, was: ColumnProfile) -> Suspect | None:
     moved_whole = ratio < 0 or (not end_stayed and _spread(batch) <= 2.5 * _spread(was) + 0.1)
     if ratio and _is_far(ratio) and moved_whole and _distance(was, batch) > (4 if abs(ratio) > 1 else 1):
         factor = _nearest_unit(ratio)
-        says = f"{_batch_mean(shift, lens, was)}: {_times(ratio)} as much"
+        says = _batch_mean(shift, lens, was)
+        says += f": {_times(ratio)} as much" if _is_shown(batch) else ""
         undo = shift.mended(
             name,
             sql("_x / _f", x=x, f=factor),
@@ -191,8 +191,16 @@ def _drifted(shift: Shift, lens: Lens, was: ColumnProfile) -> Suspect | None:
 
 def _batch_mean(shift: Shift, lens: Lens, was: ColumnProfile) -> str:
     assert shift.new
-    mean, rows = number(shift.new.columns[lens.name].mean), rows_of(shift.new.rows)
-    return f"{lens.name} averages {mean} in the {rows} newly loaded into {shift.label}, against {number(was.mean)} before"
+    batch = shift.new.columns[lens.name]
+    where = f"in the {rows_of(shift.new.rows)} newly loaded into {shift.label}"
+    if not (_is_shown(batch) and _is_shown(was)):
+        return f"{lens.name} is far {'higher' if batch.mean > was.mean else 'lower'} than usual {where}"
+    return f"{lens.name} averages {number(batch.mean)} {where}, against {number(was.mean)} before"
+
+
+def _is_shown(column: ColumnProfile) -> bool:
+    """Whether its mean may be. Among zeros, a mean is a share of the other rows' values."""
+    return is_aggregate(column.numbers - column.zeros)
 
 
 def _spiked(before: int, was: ColumnProfile, after: int, now: ColumnProfile) -> bool:
@@ -202,14 +210,12 @@ def _spiked(before: int, was: ColumnProfile, after: int, now: ColumnProfile) -> 
 
 def _distance(was: ColumnProfile, batch: ColumnProfile) -> float:
     """How many standard errors lie between the batch's mean and the usual one."""
-    deviation = _spread(was) * abs(was.mean)
-    return abs(batch.mean - was.mean) / max(deviation / math.sqrt(batch.numbers), 1e-9)
+    return abs(batch.mean - was.mean) / max(was.deviation / math.sqrt(batch.numbers), 1e-9)
 
 
 def _spread(column: ColumnProfile) -> float:
     """The standard deviation as a share of the mean, which a change of unit leaves alone."""
-    variance = max(column.squares / column.numbers - column.mean**2, 0)
-    return math.sqrt(variance) / abs(column.mean) if column.mean else 0
+    return column.deviation / abs(column.mean) if column.mean else 0
 
 
 def _is_far(ratio: float) -> bool:

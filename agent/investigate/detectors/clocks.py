@@ -7,10 +7,12 @@ from statistics import median
 from sqlglot import exp
 
 from ....lineage.templates import query, sql
+from ....tools.disclosure import is_aggregate
 from ...findings import Kind
 from ...history.lenses import Lens
 from ...history.profile import YEAR_SECONDS, ColumnProfile
 from ...history.volume import deviation
+from ...history.watermarks import up_to
 from ...wording import counted, rows_of
 from ..shift import Shift
 from ..suspects import Precision, Suspect, Undo
@@ -38,10 +40,10 @@ def _out_of_range(shift: Shift, lens: Lens, was: ColumnProfile, now: ColumnProfi
     advances = _advances(shift, lens)
     reach = (3 * max(advances) + 2 * _DAY if advances else 45 * _DAY) * shift.loads
     if now.latest is not None and now.latest > was.latest + reach:
-        odd = sql("_t > _top", t=lens.seconds, top=was.latest + reach)
-        where = f"up to {_span(now.latest - was.latest)} later than any before"
+        odd = exp.not_(shift.ranked(up_to(lens.seconds, was.latest + reach)))
+        where = f"over {_span(reach)} later than any before"
     elif now.first_year is not None and was.first_year is not None and now.first_year < was.first_year - 1:
-        odd = sql("_t < _low", t=lens.seconds, low=was.first_year * YEAR_SECONDS)
+        odd = _before(shift, lens, was.first_year * YEAR_SECONDS)
         where = "years earlier than any before"
     else:
         return None
@@ -58,14 +60,16 @@ def _old_rows_moved(shift: Shift, lens: Lens, was: ColumnProfile) -> Suspect | N
         or (old := shift.old.columns[lens.name]).times != was.times
     ):
         return None
-    moved = (old.time_total - was.time_total) / was.times
+    is_known = was.is_exact and old.is_exact and is_aggregate(was.times)
+    moved = (old.time_total - was.time_total) / was.times if is_known else 0
     hours = round(moved / _HOUR)
     # One row that moves far can give the mean a round figure too.
-    is_even = abs((old.latest or 0) - (was.latest or 0) - moved) < 2 or shift.new is not None
+    advances = (old.latest or 0) - (was.latest or 0), shift.stored_advance(lens.name) or 0
+    is_even = any(abs(each - moved) < 2 for each in advances) or shift.new is not None
     if hours and abs(moved - hours * _HOUR) < 2 and is_even:
         says = f"Every {lens.name} in {shift.label} moved {_by(moved)}"
         return _suspect(shift, lens, Kind.VALUE_SHIFT, says, 0.95, _moved_back(shift, lens, moved, None))
-    says = f"{lens.name} changed in rows that {shift.label} had already loaded, by {_span(abs(moved * was.times))} in all"
+    says = f"{lens.name} changed in rows that {shift.label} had already loaded"
     return _suspect(shift, lens, Kind.VALUE_SHIFT, says, shift.edit_strength(lens.name))
 
 
@@ -95,7 +99,7 @@ def _batch_moved(shift: Shift, lens: Lens, was: ColumnProfile) -> Suspect | None
         cut = was.latest
     elif abs(end_moved - moved) < abs(moved) / 2 and max(advances) - min(advances) < max(usual) - min(usual):
         moved = end_moved
-    late = sql("_new and _t < _cut", new=is_new, t=lens.seconds, cut=cut)
+    late = exp.and_(is_new, _before(shift, lens, cut))
     backdated = shift.count(late) or 0
     if 0 < backdated < 0.8 * batch.times and min(usual) > -_DAY:
         # A date that lies ahead, such as a due date, does not say to which period a row belongs.
@@ -108,8 +112,7 @@ def _batch_moved(shift: Shift, lens: Lens, was: ColumnProfile) -> Suspect | None
         return _suspect(shift, lens, Kind.RESTATED_HISTORY, says, 0.6, shift.without(late, "those rows"))
     if not strength:
         return None
-    says = f"{lens.name} in the {rows_of(new.rows)} newly loaded into {shift.label} is about {_by(moved)} than usual"
-    undos = _moved_back(shift, lens, moved, is_new), shift.without(is_new, "the new rows", Precision.BATCH)
+    says, undos = _batch_off(shift, lens, moved)
     # A load that was cut short at either end has lost its latest or its earliest times.
     is_short = shift.volume and shift.volume.direction < 0 and abs(moved) < max(usual)
     return _suspect(shift, lens, Kind.VALUE_SHIFT, says, strength * (0.35 if is_short else 0.9), *undos)
@@ -140,9 +143,24 @@ def _apart_from_the_others(shift: Shift, lens: Lens) -> Suspect | None:
     agrees = abs(steps[-1] - median(steps[:-1]) - moved) < abs(moved) / 2
     if max(steps) - min(steps) < abs(moved) / 4:
         return None
-    says = f"{lens.name} in the {rows_of(new.rows)} newly loaded into {shift.label} is about {_by(moved)} than usual"
-    undos = _moved_back(shift, lens, moved, is_new), shift.without(is_new, "the new rows", Precision.BATCH)
+    says, undos = _batch_off(shift, lens, moved)
     return _suspect(shift, lens, Kind.VALUE_SHIFT, says, 0.7 if agrees or len(moves) > 1 else 0.55, *undos)
+
+
+def _batch_off(shift: Shift, lens: Lens, moved: float) -> tuple[str, list[Undo]]:
+    assert shift.new and shift.is_new
+    says = f"{lens.name} in the {rows_of(shift.new.rows)} newly loaded into {shift.label} is"
+    left_out = shift.without(shift.is_new, "the new rows", Precision.BATCH)
+    if not is_aggregate(shift.new.columns[lens.name].times):
+        return f"{says} {'later' if moved > 0 else 'earlier'} than usual", [left_out]
+    return f"{says} about {_by(moved)} than usual", [_moved_back(shift, lens, moved, shift.is_new), left_out]
+
+
+def _before(shift: Shift, lens: Lens, bound: float) -> exp.Expr:
+    assert lens.seconds
+    # With the slack of a watermark, on the other side.
+    under = shift.ranked(up_to(lens.seconds, bound - 0.0005))
+    return sql("_t is not null and _under", t=lens.seconds, under=under)
 
 
 def _batch_means(shift: Shift, lens: Lens) -> list[float]:

@@ -1,18 +1,22 @@
 """Rows that arrived twice, and keys that are no longer keys."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from sqlglot import exp
 
 from ....lineage.columns import Column
 from ....lineage.templates import column, query, sql
 from ...findings import Kind
+from ...history.past import Past
 from ...wording import counted, rows_of
 from ..scene import Case
 from ..shift import Shift
 from ..suspects import Precision, Suspect, Undo
 
 _MAX_KEYS = 6
+# With no history, repeats in more of a table than this are taken for its nature, unless a test forbids them.
+_MAX_REPEATED = 0.2
 
 
 def duplicate_suspects(shift: Shift, case: Case) -> Iterator[Suspect]:
@@ -42,8 +46,8 @@ def _keys(shift: Shift, case: Case) -> dict[tuple[str, ...], float | None]:
         if seen is None or now.is_unique(name) or not seen.distinct:
             continue
         if was is None:
-            if lens.is_key and seen.distinct >= 0.5 * seen.filled:
-                keys[name,] = None
+            if _is_tested_key(Column(shift.node.id, name), case):
+                keys[name,] = 0.5
         elif all(profile.is_unique(name) for profile in shift.history) and (
             lens.is_key or any(name == each.name for each in _join_keys(shift, case))
         ):
@@ -53,7 +57,9 @@ def _keys(shift: Shift, case: Case) -> dict[tuple[str, ...], float | None]:
         names = tuple(
             dict.fromkeys(each.name for pair in join for each in pair if each.node == shift.node.id)
         )
-        if len(names) > (1 if was else 0) and set(names) <= now.columns.keys():
+        if not names or not set(names) <= now.columns.keys():
+            continue
+        if len(names) > 1 if was else _is_one_side(shift, names, join):
             keys.setdefault(names, None)
     comparable = [name for name, lens in shift.lenses.items() if lens.hash]
     # A batch sent again often has new ids or a new load time, and is otherwise the same.
@@ -71,6 +77,33 @@ def _keys(shift: Shift, case: Case) -> dict[tuple[str, ...], float | None]:
     return dict(sorted(keys.items(), key=lambda each: all(shift.lenses[n].family == "time" for n in each[0])))
 
 
+def _is_tested_key(key: Column, case: Case) -> bool:
+    """A unique test that passes further down says nothing: a model on the way may group by the column."""
+    scene = case.scene
+    if scene.is_tested(key, "unique", among=[scene.project.nodes[key.node]]):
+        return True
+    tested = [scene.tested_column(case.check, subject) for subject in case.failure.subjects]
+    return case.generic == "unique" and any(each and key in case.bases(each) for each in tested)
+
+
+def _is_one_side(shift: Shift, key: Sequence[str], join: Sequence[tuple[Column, Column]]) -> bool:
+    """Whether the key repeats less here than in the table that it is joined to. A foreign key repeats more."""
+    own = repeats(shift, key)
+    others: dict[str, dict[str, None]] = {}
+    for pair in join:
+        for here, there in (pair, pair[::-1]):
+            if here.node == shift.node.id:
+                others.setdefault(there.node, {})[there.name] = None
+    if not (own and own[1] and shift.rows):
+        return False
+    for node, names in others.items():
+        other = replace(shift, node=shift.scene.project.nodes[node], past=Past((), ()))
+        theirs = repeats(other, list(names)) if other.node.relation else None
+        if theirs and other.rows and theirs[1] / other.rows > own[1] / shift.rows:
+            return True
+    return False
+
+
 def _join_keys(shift: Shift, case: Case) -> list[Column]:
     tested = [case.scene.tested_column(case.check, subject) for subject in case.failure.subjects]
     columns = [each for join in case.joined for pair in join for each in pair]
@@ -83,8 +116,10 @@ def _strength_without_record(shift: Shift, key: tuple[str, ...], extra: int) -> 
     assert shift.now
     was, old = shift.was, shift.old
     if not was or not old:
-        whole_row = len(key) == len(shift.lenses)
-        return 0.6 if whole_row else 0.5 if extra < 0.2 * shift.now.rows else 0.25
+        # A table that was loaded twice repeats its ids too, which a table with none cannot show.
+        if len(key) == len(shift.lenses) > 2 and any(lens.is_key for lens in shift.lenses.values()):
+            return 0.6
+        return 0.5 if extra < _MAX_REPEATED * shift.now.rows else 0
     in_old = repeats(shift, key, shift.watermark.is_old if shift.watermark else None)
     if in_old is None or in_old[1] > max(old.rows - was.rows, 0):
         return 0

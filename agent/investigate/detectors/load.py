@@ -121,9 +121,10 @@ def _sizes(shift: Shift, *, whole: bool = False) -> dict[str, float]:
     if not was or not now:
         return {}
     sums = {
-        f"the sum of {name}": now.columns[name].total - before.total
+        what: size
         for name, before in was.columns.items()
-        if name in now.columns and before.is_number
+        if before.is_number
+        for what, size in shift.sum_change(name, now).items()
     }
     return {"the row count": now.rows - was.rows, **sums}
 

@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from ....lineage.columns import Column
 from ....lineage.templates import query, sql
-from ....tools.warehouse.base import WarehouseError
+from ....tools import disclosure
 from ...findings import Kind
 from ...history.lenses import Lens
 from ...history.profile import MARK_BITS, ColumnProfile
@@ -59,7 +59,7 @@ def null_suspects(shift: Shift, lens: Lens) -> Iterator[Suspect]:
         column=lens.name,
         shown_by=shift.counting(sql("_x is null", x=lens.value)),
         undos=tuple(undos),
-        sizes=_sum_lost(shift, lens),
+        sizes=shift.sum_change(lens.name, shift.old) if shift.edited(lens.name) else {},
     )
 
 
@@ -154,25 +154,22 @@ def _new_category(
 
 
 def _examples(shift: Shift, lens: Lens, odd: exp.Expr, count: int) -> str:
-    if not shift.scene.may_show(Column(shift.node.id, lens.name)):
+    scene, column = shift.scene, Column(shift.node.id, lens.name)
+    is_allowed = scene.is_allowed(column)
+    if not (is_allowed or scene.is_tested(column, "accepted_values")):
         return ""
     commonest = query(
-        "select _x from _t where _odd group by _x order by count(*) desc, _x limit _n",
+        "select _x, count(*) as n from _t where _odd group by _x order by count(*) desc, _x limit _n",
         x=lens.value,
         t=shift.table,
         odd=odd,
         n=_SHOWN_VALUES,
     )
-    try:
-        values = [repr(str(value)[:40]) for (value,) in shift.scene.probes.rows(commonest)]
-    except WarehouseError:
+    values = [
+        repr(str(value)[:40])
+        for value, rows in scene.probes.all(commonest)
+        if is_allowed or disclosure.is_category(value, rows)
+    ]
+    if not values:
         return ""
     return f" ({', '.join(values)}{' and more' if count > len(values) else ''})"
-
-
-def _sum_lost(shift: Shift, lens: Lens) -> dict[str, float]:
-    if not (shift.edited(lens.name) and shift.was and shift.old):
-        return {}
-    return {
-        f"the sum of {lens.name}": shift.old.columns[lens.name].total - shift.was.columns[lens.name].total
-    }

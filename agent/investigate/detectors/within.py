@@ -9,6 +9,7 @@ from statistics import median
 from sqlglot import exp
 
 from ....lineage.templates import query, sql, union_all
+from ....tools.disclosure import is_aggregate
 from ...findings import Kind
 from ...history.lenses import Lens
 from ...history.volume import deviation
@@ -71,7 +72,7 @@ def _moved_segments(shift: Shift, pairs: list[tuple[Lens, Lens]]) -> Iterator[Su
     tallies = [
         query(
             "select _n as place, count(*) as segments, sum(got) as n, min(ratio) as low, "
-            "max(ratio) as high from _moved as moved",
+            "max(ratio) as high, min(got) as fewest from _moved as moved",
             n=place,
             moved=each,
         )
@@ -81,10 +82,13 @@ def _moved_segments(shift: Shift, pairs: list[tuple[Lens, Lens]]) -> Iterator[Su
     if not found:
         return
     # Other codes see the same rows, diluted.
-    place, segments, rows, low, high = max(found, key=lambda row: max(abs(row[3] - 1), abs(row[4] - 1)))
+    place, segments, rows, low, high, fewest = max(
+        found, key=lambda row: max(abs(row[3] - 1), abs(row[4] - 1))
+    )
     (amount, code), odd = pairs[place], moved[place]
     ratio = " to ".join(dict.fromkeys(number(round(each, 2)) for each in (low, high)))
-    how = "has the opposite sign" if low == high == -1 else f"is {ratio} times its usual"
+    how = f"is {ratio} times its usual" if is_aggregate(fewest) else "is far from its usual"
+    how = "has the opposite sign" if low == high == -1 else how
     says = (
         f"{amount.name} {how} for {counted(segments, f'{code.name} value')}, "
         f"in {rows_of(int(rows))} newly loaded into {shift.label}"
@@ -118,13 +122,14 @@ def _lost_segments(case: Case, shift: Shift, codes: list[Lens]) -> Iterator[Susp
     before = next((mark for mark in marks if mark.column == shift.watermark.column), None)
     if not (before and codes and shift.was and (recent := shift.was.rows - earlier[0].rows) > 0):
         return
+    older = shift.ranked(before.is_old)
     lost = [
         query(
             "select _code as segment, count(*) as had from _t where not _older group by _code "
             "having count(case when not _old then 1 end) = 0 and count(*) >= _enough",
             code=exp.cast(code.value, "text"),
             t=shift.table,
-            older=before.is_old,
+            older=older,
             old=shift.watermark.is_old,
             enough=math.ceil(_EXPECTED_ROWS * recent / shift.new.rows),
         )
