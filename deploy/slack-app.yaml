@@ -15,6 +15,8 @@ oauth_config:
       - channels:history
       - groups:read
       - groups:history
+      # Tell a full member from a guest before a click decides anything.
+      - users:read
 settings:
   interactivity:
     is_enabled: true

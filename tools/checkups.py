@@ -97,6 +97,11 @@ def slack_token(env: Environment) -> str:
     scopes = {scope.strip() for scope in listed.split(",")}
     if "chat:write" not in scopes:
         raise ServiceError("The app cannot post. Give it the chat:write scope and reinstall it.")
+    if env.slack_app_token and "users:read" not in scopes:
+        raise Caution(
+            "Accept and Reject work only for people listed in slack.deciders. "
+            "Give the app the users:read scope and reinstall it."
+        )
     if lacking := [scope for scope in _LOOKUP_SCOPES if scope not in scopes]:
         raise Caution(f"After a lost answer a note may be posted twice. Give the app {', '.join(lacking)}.")
     return f"The token is accepted by {answer.get('team')}, with every scope."

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
+from ..errors import DeliveryError
 from ..settings import Environment
 from .slack_api import OutcomeUnknown, Refused, call, connect, pages
 
@@ -25,6 +26,8 @@ _TEXT_LIMIT = 3_900
 # With a dot in it, Slack would drop the metadata and only warn.
 _EVENT_TYPE = "mac_agent_note"
 
+_NOT_FULL_MEMBERS = ("is_restricted", "is_ultra_restricted", "is_stranger", "is_bot", "deleted")
+_STRANGERS = {"user_not_found", "user_not_visible"}
 _BAD_BLOCKS = {"invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long"}
 
 
@@ -51,6 +54,7 @@ class Slack:
     def __init__(self, env: Environment) -> None:
         self.client = connect(env, _TIMEOUT_SECONDS)
         self._channel_ids: dict[str, str] = {}
+        self._team: str | None = None
 
     def post(
         self,
@@ -95,6 +99,24 @@ class Slack:
     def open_form(self, trigger_id: str, view: dict[str, Any]) -> None:
         """A click's trigger lasts three seconds."""
         call(self.client.views_open, trigger_id=trigger_id, view=view)
+
+    def is_full_member(self, user: str) -> bool:
+        """False for a guest, and for somebody of another workspace who shares a channel with this one."""
+        try:
+            person = call(self.client.users_info, user=user)["user"]
+        except Refused as refusal:
+            if refusal.code in _STRANGERS:
+                return False
+            if refusal.code != "missing_scope":
+                raise
+            raise DeliveryError(
+                "Slack will not say who is a guest. Give the app the users:read scope and reinstall it.",
+                permanent=True,
+            ) from None
+        self._team = self._team or call(self.client.auth_test)["team_id"]
+        # In an Enterprise Grid a person has one home workspace, and can be a member of others.
+        teams = (person.get("team_id"), *(person.get("enterprise_user") or {}).get("teams", ()))
+        return self._team in teams and not any(map(person.get, _NOT_FULL_MEMBERS))
 
     def _send(self, method: Callable[..., Any], message: Message, **where: Any) -> Any:
         # Without these, Slack formats the text, links what looks like a name, and fetches URLs found in data.

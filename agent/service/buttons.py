@@ -124,7 +124,11 @@ class _Buttons:
             self._tell(click, f"Incident {click.incident} is {verdict}. The note may take a while to say so.")
 
     def _ask_why(self, click: _Click) -> None:
-        self._require_decider(click)
+        try:
+            self._require_decider(click)
+        except MacError:
+            # The project may list them. Only now is that worth a wait for the store.
+            self._require_decider(click, find_incident(self._store, click.incident).deciders)
         self._slack.open_form(
             click.id, reject_form(click.incident, json.dumps([click.incident, click.channel]))
         )
@@ -134,11 +138,26 @@ class _Buttons:
         self._slack.whisper(click.channel, click.user, render_evidence(report))
 
     def _require_decider(self, click: _Click, of_project: list[str] | None = None) -> None:
-        lists = (of_project, self._announcer.settings.slack.deciders)
-        if any(deciders is not None and click.user not in deciders for deciders in lists):
+        lists = [each for each in (of_project, self._announcer.settings.slack.deciders) if each is not None]
+        if not lists:
+            self._require_member(click)
+        if any(click.user not in deciders for deciders in lists):
             raise MacError(
                 "You may not accept or reject incidents. Ask someone who is listed under slack.deciders in "
                 f"mac-agent.yaml, or have your id, {click.user}, added there."
+            )
+
+    def _require_member(self, click: _Click) -> None:
+        try:
+            is_member = self._slack.is_full_member(click.user)
+        except DeliveryError as error:
+            raise MacError(
+                f"Nothing was decided, since your membership could not be checked. {error}"
+            ) from None
+        if not is_member:
+            raise MacError(
+                "Only full members of this workspace may accept or reject incidents. Ask one of them, or have "
+                f"your id, {click.user}, listed under slack.deciders in mac-agent.yaml."
             )
 
     def _tell(self, click: _Click, text: str) -> None:

@@ -23,12 +23,14 @@ STRANGER = "U0000000008"
 # The bot scopes that Slack's reference gives for each method, over public and private channels.
 SCOPES = {
     "apps_connections_open": set(),
+    "auth_test": set(),
     "chat_postEphemeral": {"chat:write"},
     "chat_postMessage": {"chat:write"},
     "chat_update": {"chat:write"},
     "conversations_history": {"channels:history", "groups:history"},
     "conversations_list": {"channels:read", "groups:read"},
     "conversations_replies": {"channels:history", "groups:history"},
+    "users_info": {"users:read"},
     "views_open": set(),
 }
 
@@ -182,6 +184,46 @@ def test_only_deciders_decide_but_anyone_sees_the_evidence(shop, slack_api, slac
     assert all(each["user"] == STRANGER and "slack.deciders" in each["text"] for each in refusals)
     assert "evidence" in shown(evidence).lower() and shop.incidents()[0].id in shown(evidence)
     assert (decisions(shop), len(slack_api.forms), len(slack_api.messages)) == ([], 1, 1)
+
+
+@pytest.mark.parametrize(
+    "person",
+    [{"is_restricted": True}, {"is_ultra_restricted": True}, {"team_id": "T0000000002"}, None],
+)
+def test_by_default_a_guest_or_an_outsider_decides_nothing(shop, slack_api, slack_socket, note, person):
+    slack_api.people[STRANGER] = person
+    with serving(shop):
+        slack_socket.click(note, "Accept", STRANGER)
+        slack_socket.click(note, "Reject", STRANGER)
+        slack_socket.click(note, "Reject")
+        slack_socket.submit(eventually(lambda: slack_api.forms)[0], "Wrong.", STRANGER)
+        eventually(lambda: len(slack_api.whispers) == 3 or decisions(shop))
+
+    assert (decisions(shop), gate(shop), len(slack_api.forms)) == ([], 1, 1)
+    assert all("Only full members" in each["text"] for each in slack_api.whispers)
+
+
+def test_without_the_scope_to_tell_a_guest_nobody_decides(shop, slack_api, slack_socket, note):
+    slack_api.scopes.discard("users:read")
+    with serving(shop):
+        slack_socket.click(note, "Accept")
+
+    assert gate(shop) == 1 and "users:read" in slack_api.whispers[0]["text"]
+    assert "users:read" in shop.cli("doctor").out
+
+
+def test_a_listed_guest_decides_with_no_scope_to_look_them_up(shop, slack_api, slack_socket):
+    slack_api.people[STRANGER] = {"is_restricted": True}
+    slack_api.scopes.discard("users:read")
+    shop.configure(slack={"deciders": [STRANGER]})
+    shop.record({PAUSE: "fail"})
+    shop.configure()
+    with serving(shop):
+        slack_socket.click(slack_api.messages[0], "Reject", STRANGER)
+        eventually(lambda: slack_api.forms)
+        slack_socket.click(slack_api.messages[0], "Accept", STRANGER)
+
+    assert decisions(shop) == [("accepted", None)]
 
 
 def test_the_projects_deciders_hold_for_a_worker_that_has_no_settings(shop, slack_api, slack_socket):

@@ -106,6 +106,8 @@ class SlackApi(StandIn):
         # The names of those that are private.
         self.private = set()
         self.scopes = set(MANIFEST["oauth_config"]["scopes"]["bot"])
+        # What users.info says of a person, where that is not a full member of this workspace.
+        self.people = {}
         # Ephemeral messages and opened modals, oldest first.
         self.whispers, self.forms = [], []
         # Kept by SlackSocket: where it listens, and the triggers that may still open a modal.
@@ -145,6 +147,13 @@ class SlackApi(StandIn):
             "user_id": "U0000000001",
             "bot_id": "B0000000001",
         }
+
+    def _users_info(self, body):
+        require("users:read" in self.scopes, "missing_scope")
+        person = self.people.get(body["user"], {})
+        require(person is not None, "user_not_found")
+        member = {"team_id": "T0000000001", "is_restricted": False, "is_ultra_restricted": False}
+        return {"user": {"id": body["user"]} | member | person}
 
     def _chat_postmessage(self, body):
         require("chat:write" in self.scopes, "missing_scope")
