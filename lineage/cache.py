@@ -56,6 +56,10 @@ class StepCache:
                 self._draft.unlink(missing_ok=True)
                 raise
 
+    def forget(self, node: Node) -> None:
+        with suppress(OSError):
+            Path(self._path(node)).unlink()
+
     def _path(self, node: Node) -> str:
         # The relation tells a project's targets apart, so that they do not evict each other.
         return f"{self._folder}{os.sep}{digest(node.id, node.relation)}.json"

@@ -2,11 +2,22 @@
 
 from sqlglot import exp
 
-from .queries import Queries
+from .masking import masks_in
+from .queries import Queries, Unreadable
 
 
 def from_scratch(tree: exp.Query, node_id: str, queries: Queries) -> exp.Query:
-    """Takes out the conditions by which an incremental model reads only what its own table lacks."""
+    """Takes out the conditions by which an incremental model reads only what its own table lacks.
+
+    Raises Unreadable for a query that cannot be run again, for want of the values behind its masks.
+    """
+    project = queries.project
+    node = project.nodes.get(node_id)
+    if node and any(each.name not in project.row_values for each in masks_in(tree)):
+        raise Unreadable(f"the SQL of {node.label} holds values that Jinja read from data")
+    # A change to a parent that only its Jinja reads would seem to make no difference.
+    if node and node.reads_rows and masks_in(tree) and queries.leaves_out_a_parent(node, queries.of(node_id)):
+        raise Unreadable(f"{node.label} reads some of its data in Jinja")
     if not any(node.id == node_id for _, node in queries.tables(tree)):
         return tree
     tree = tree.copy()

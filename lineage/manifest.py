@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -94,8 +95,15 @@ class _Called(NamedTuple):
 
     digest: str
     var_names: set[str]
+    reads_rows: bool
+    # With that of dbt's own macros.
+    code: str
 
 
+_READS_ROWS = re.compile(
+    r"\b(?:run_query|load_result|get_column_values|get_single_value|get_query_results_as_dict)\b"
+    r"|\bstatement\s*\(|\badapter\.execute\b"
+)
 _MANIFEST = TypeAdapter(_Manifest)
 _sorted_json = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
@@ -112,12 +120,18 @@ def read_manifest(path: Path, *, fingerprints: bool = True) -> Project:
     }
     nodes = {unique_id: _node(unique_id, entry) for unique_id, entry in entries.items()}
     macro = _macro_reader(raw.get("macros") or {}, adapter)
-    for node in nodes.values() if fingerprints else ():
+    for node in nodes.values():
         entry = entries[node.id]
         macros = [macro(name) for name in set((entry.get("depends_on") or {}).get("macros") or ())]
-        own = f"{node.raw_code} {node.test.arguments if node.test else ''} {node.config}"
-        node.fingerprint = _fingerprint(node, entry, macros)
-        node.var_names = tuple(sorted(var_names(own).union(*(each.var_names for each in macros))))
+        own = f"{node.raw_code} {node.test.arguments}" if node.test else node.raw_code
+        node.reads_rows = any(each.reads_rows for each in macros) or bool(_READS_ROWS.search(own))
+        if node.reads_rows:
+            node.called_code = " ".join(each.code for each in macros)
+        if fingerprints:
+            node.fingerprint = _fingerprint(node, entry, macros)
+            node.macros_digest = "".join(sorted(each.digest for each in macros))
+            read = var_names(f"{own} {node.config}").union(*(each.var_names for each in macros))
+            node.var_names = tuple(sorted(read))
     return Project(
         name=metadata.get("project_name") or _root_package(nodes, metadata.get("project_id")),
         adapter=adapter,
@@ -202,16 +216,22 @@ def _macro_reader(macros: dict[str, _Macro], adapter: str) -> Callable[[str], _C
     # An upgrade of dbt rewrites its own macros, which is no edit to anybody's model.
     built_in = ("macro.dbt.", f"macro.dbt_{adapter}.")
 
-    @cache
-    def read(macro: str) -> _Called:
+    def called(macro: str, *, leaving: tuple[str, ...]) -> list[str]:
         seen, waiting = set[str](), [macro]
         while waiting:
             name = waiting.pop()
-            if name in macros and name not in seen and not name.startswith(built_in):
+            if name in macros and name not in seen and not name.startswith(leaving):
                 seen.add(name)
                 waiting += (macros[name].get("depends_on") or {}).get("macros") or []
-        code = "".join(macros[name].get("macro_sql") or "" for name in sorted(seen))
-        return _Called(_digest(code) if seen else "", var_names(code))
+        return [macros[name].get("macro_sql") or "" for name in sorted(seen)]
+
+    @cache
+    def read(macro: str) -> _Called:
+        own, whole = called(macro, leaving=built_in), called(macro, leaving=())
+        code = "".join(own)
+        return _Called(
+            _digest(code) if own else "", var_names(code), bool(_READS_ROWS.search(code)), " ".join(whole)
+        )
 
     return read
 

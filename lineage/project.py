@@ -61,6 +61,14 @@ class Node:
     # The vars that its code and macros read, and a digest of each as the project's files set it.
     var_names: tuple[str, ...] = ()
     vars: dict[str, str] = field(default_factory=dict)
+    macros_digest: str = ""
+    # Where its config holds values that the scheduler supplied: a fingerprint that leaves those out.
+    steady_fingerprint: str = ""
+    # Its Jinja queries the warehouse, so its compiled SQL can hold row values.
+    reads_rows: bool = False
+    # For such a node: the text of its macros and vars, and its SQL with the values masked.
+    called_code: str = ""
+    masked_sql: str | None = None
     # Every column in order, with its type, where the catalog or the warehouse has told us.
     columns: dict[str, str] = field(default_factory=dict)
     # Columns named in YAML: often only some, and in the author's own letter case.
@@ -74,6 +82,13 @@ class Node:
         if self.source_name:
             return f"{self.source_name}.{self.name}"
         return f"{self.name}.v{self.version}" if self.version else self.name
+
+    @property
+    def sql_to_keep(self) -> str | None:
+        """The SQL that may leave this process. A unit test compiles to its fixture rows."""
+        if self.kind == "unit_test":
+            return None
+        return self.masked_sql or None if self.reads_rows else self.sql
 
     @property
     def is_data(self) -> bool:
@@ -91,6 +106,8 @@ class Project:
     nodes: dict[str, Node]
     dbt_version: str = ""
     invocation_id: str | None = None
+    # What each mask in the nodes' SQL stands for, where that is known. Never stored or sent.
+    row_values: dict[str, str] = field(default_factory=dict, repr=False)
 
     @cached_property
     def dialect(self) -> str:

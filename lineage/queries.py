@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
+from .masking import masks_in
 from .parsing import PastLimit, parse_statements
 from .project import Node, Project
 
@@ -77,6 +78,8 @@ class Queries:
             else self.parse(node.sql, node.label)
         )
         query.meta["node"] = node_id
+        if node.kind == "test" and self._is_judged_in_jinja(node, query):
+            raise Unreadable(f"{node.label} judges its data in Jinja, and its SQL holds only the outcome")
         return query
 
     def text(self, node_id: str) -> str | None:
@@ -155,6 +158,19 @@ class Queries:
         for table in query.find_all(exp.Table):
             if node := self.node_for(table):
                 yield table, node
+
+    def _is_judged_in_jinja(self, test: Node, query: exp.Query) -> bool:
+        """Running such SQL again gives the same answer whatever is undone, which would clear any suspect."""
+        if not test.reads_rows:
+            tables = (each for each in query.find_all(exp.Table) if each.db or not _is_cte(each))
+            return bool(test.depends_on) and not any(tables)
+        return bool(masks_in(query)) or self.leaves_out_a_parent(test, query)
+
+    def leaves_out_a_parent(self, node: Node, query: exp.Query) -> bool:
+        """Whether the node depends on a relation that its SQL does not read."""
+        parents = [self.project.nodes[each] for each in node.depends_on if each in self.project.nodes]
+        read = {self.standing_for(each).id for _, each in self.tables(query)}
+        return any(self.standing_for(each).id not in read for each in parents)
 
     def _parse(self, sql: str | None, label: str) -> exp.Query:
         if not sql:

@@ -6,6 +6,7 @@ from pathlib import Path
 from sqlglot import exp
 
 from .cache import Saved, StepCache, digest, resolver_version
+from .masking import named_by_rows
 from .project import Node
 from .queries import Queries, TableName, Unreadable, table_name
 from .resolver.context import Context
@@ -35,6 +36,8 @@ class Stepper:
         self._queries = queries
         self._spelling = spelling
         self._cache = StepCache(cache_dir / "lineage") if cache_dir else None
+        # Their steps would put row values on disk, as the names of columns.
+        self._uncached = named_by_rows(self._project) if cache_dir else set[str]()
         self._steps: dict[str, Step] = {}
 
     def step(self, node_id: str) -> Step:
@@ -60,7 +63,9 @@ class Stepper:
         if node.kind in ("source", "seed"):
             return Step(dict.fromkeys(node.columns, Output()), unlisted=() if node.columns else (Wildcard(),))
         pending = _Pending(node)
-        if self._cache:
+        if self._cache and node.id in self._uncached:
+            self._cache.forget(node)
+        elif self._cache:
             own = (node.id, node.language, node.config, list(node.columns), self._queries.text(node.id))
             pending.code = digest(resolver_version(), self._spelling.dialect, *own)
             pending.saved = self._cache.load(node, pending.code)
@@ -92,7 +97,7 @@ class Stepper:
             )
         except Unreadable as reason:
             step = self._opaque(node, str(reason), pending.reads)
-        if self._cache:
+        if self._cache and pending.code:
             self._cache.save(node, Saved(pending.code, pending.tables, inputs, step))
         return step
 

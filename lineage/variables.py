@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from .project import Node, Project
@@ -10,13 +10,15 @@ from .project import Node, Project
 # Stands for a var whose name is worked out in Jinja, and so could be any.
 ANY = "*"
 _VAR = re.compile(r"""\bvar(?:\.has_var)?\s*\(\s*(?:\\*(['"])([^'"\\]+)\\*\1\s*[,)])?""")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:[\d:.+Z-]*)?")
+_DEFAULTS = ("!= 0", "count(*)")
 
 
 def var_names(code: str) -> set[str]:
     return {name or ANY for _, name in _VAR.findall(code)} if "var" in code else set()
 
 
-def add_vars(project: Project, declared: Mapping[Any, Any], passed: Collection[str]) -> None:
+def add_vars(project: Project, declared: Mapping[Any, Any], passed: Mapping[str, Any]) -> None:
     """Gives each node a digest of the vars that it reads, but for those `passed` with --vars.
 
     `declared` is unrendered, so a var that is set from the environment stays the same from run to run.
@@ -27,6 +29,26 @@ def add_vars(project: Project, declared: Mapping[Any, Any], passed: Collection[s
         if node.var_names:
             own = declared.get(node.package)
             node.vars = _digests(node, shared | (own if isinstance(own, dict) else {}), passed)
+            if node.reads_rows:
+                node.called_code += f" {declared} {passed}"
+
+
+def add_steady_fingerprints(project: Project, passed: Mapping[str, Any], read: Callable[[str], str]) -> None:
+    """dbt renders a config as it parses, so a test's `where` can differ on each run with no edit.
+
+    `read` gives the text in which a node's config was written, by the node's path. A date that is in the
+    config and not in that text came from the environment or the clock.
+    """
+    values = [str(value) for value in passed.values() if isinstance(value, str | int | float) and value != ""]
+    for node in project.nodes.values():
+        config = str({key: value for key, value in node.config.items() if value not in _DEFAULTS})
+        supplied = [date for date in _DATE.findall(config) if date not in read(node.path)]
+        supplied += [value for value in values if value in config]
+        if supplied:
+            either = "|".join(map(re.escape, sorted(supplied, key=len, reverse=True)))
+            inputs = f"{node.raw_code} {config} {node.test and node.test.arguments}"
+            steady = re.sub(rf"(?<!\w)(?:{either})(?!\w)", "", inputs)
+            node.steady_fingerprint = _digest(steady + node.macros_digest)
 
 
 def _digests(node: Node, values: Mapping[Any, Any], passed: Collection[str]) -> dict[str, str]:
@@ -41,6 +63,10 @@ def _digests(node: Node, values: Mapping[Any, Any], passed: Collection[str]) -> 
             continue
         text = repr(values.get(name))
         # A var may hold a password.
-        digests[name] = hashlib.sha256(text.encode()).hexdigest()[:16]
+        digests[name] = _digest(text)
         waiting += var_names(text)
     return digests
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

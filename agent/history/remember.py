@@ -2,9 +2,11 @@
 
 import hashlib
 from collections.abc import Collection
-from datetime import datetime
+from dataclasses import replace
+from datetime import datetime, timedelta
 from typing import Any
 
+from ...lineage.masking import Masker
 from ...lineage.passing import passes_rows_of
 from ...lineage.project import Node, Project
 from ...lineage.queries import Queries
@@ -12,30 +14,48 @@ from ...lineage.results import Invocation, Outcome
 from ...tools.store.ledger import Code, Ledger
 
 # Worked out when the code is stored, and kept beside its config.
-FAMILY, SAME_ROWS, VARS = "family", "same_rows_as", "vars"
+FAMILY, SAME_ROWS, VARS, STEADY, MASKED = "family", "same_rows_as", "vars", "steady_fingerprint", "masked"
 
 
 def remember_code(ledger: Ledger, project: Project, run: Invocation) -> None:
     ran = {result.node for result in run.results.values() if result.outcome is not Outcome.SKIPPED}
     nodes = [project.nodes[node] for node in project.upstream(ran) if project.nodes[node].kind != "source"]
+    _mask_earlier_code(ledger, project)
     known = ledger.code_marks([node.id for node in nodes], until=run.at)
     with_vars = ledger.code([node.id for node in nodes if node.vars], until=run.at)
     changed: list[Code] = []
     queries = Queries(project)
     for node in nodes:
-        was = known.get(node.id)
-        digest = hashlib.sha256((node.sql or "").encode()).hexdigest()[:16]
+        was, sql = known.get(node.id), node.sql_to_keep
+        digest = _digest(sql if node.reads_rows else node.sql)
         had = with_vars[node.id].config.get(VARS, {}) if node.id in with_vars else {}
         edited = was is None or was.fingerprint != node.fingerprint or bool(_moved(had, node.vars))
         # `dbt test` overwrites the results of the `dbt run` before it, so there an edit counts as built.
         live = node.id in ran or node.is_ephemeral or (edited and run.command == "test")
-        if was is None or (
-            live and (edited or node.vars.keys() - had.keys() or (node.sql and was.digest != digest))
-        ):
-            # A unit test compiles to its fixture rows.
-            sql = None if node.kind == "unit_test" else node.sql
+        has_new_vars = bool(node.vars.keys() - had.keys())
+        if was is None or (live and (edited or has_new_vars or (node.sql and was.digest != digest))):
             changed.append(Code(node.id, run.at, node.fingerprint, digest, sql, _config(node, queries)))
     ledger.save(changed)
+
+
+def _mask_earlier_code(ledger: Ledger, project: Project) -> None:
+    """A store from before values were masked holds them in each version of such a node's SQL."""
+    masker = Masker(project)
+    for code in ledger.code([node.id for node in project.nodes.values() if node.reads_rows]).values():
+        node = project.nodes[code.node]
+        while code and not code.config.get(MASKED):
+            sql = masker.mask(node, code.sql or "") or None
+            ledger.save([replace(code, sql=sql, digest=_digest(sql), config=code.config | {MASKED: True})])
+            code = ledger.code([node.id], code.at - timedelta(microseconds=1)).get(node.id)
+
+
+def _digest(sql: str | None) -> str:
+    return hashlib.sha256((sql or "").encode()).hexdigest()[:16]
+
+
+def as_code(node: Node, at: datetime, queries: Queries) -> Code:
+    """The node as the manifest has it, to compare with what the store has."""
+    return Code(node.id, at, node.fingerprint, _digest(node.sql), node.sql, _config(node, queries))
 
 
 def edited_between(ledger: Ledger, nodes: Collection[str], after: datetime, until: datetime) -> set[str]:
@@ -48,7 +68,8 @@ def edited_between(ledger: Ledger, nodes: Collection[str], after: datetime, unti
 
 
 def is_edited(was: Code, now: Code) -> bool:
-    return was.fingerprint != now.fingerprint or bool(edited_vars(was, now))
+    is_steady = STEADY in was.config and was.config[STEADY] == now.config.get(STEADY)
+    return (was.fingerprint != now.fingerprint and not is_steady) or bool(edited_vars(was, now))
 
 
 def edited_vars(was: Code, now: Code) -> list[str]:
@@ -61,9 +82,12 @@ def _moved(was: dict[str, str], now: dict[str, str]) -> list[str]:
 
 
 def recall_sql(project: Project, code: dict[str, Code]) -> None:
-    """Gives each node the SQL that it last ran, which is what its table holds."""
+    """Gives each node the SQL that it last ran, which is what its table holds. All of it is masked."""
+    for node in project.nodes.values():
+        if node.reads_rows and node.id not in code and node.masked_sql is not None:
+            node.sql, node.masked_sql = node.masked_sql or None, None
     for node, last in code.items():
-        project.nodes[node].sql = last.sql
+        project.nodes[node].sql, project.nodes[node].masked_sql = last.sql, None
 
 
 def family(test: Node) -> str | None:
@@ -74,11 +98,16 @@ def family(test: Node) -> str | None:
 
 
 def changed_settings(was: dict[str, Any], now: dict[str, Any]) -> list[str]:
-    return sorted(key for key in {*was, *now} - {FAMILY, SAME_ROWS, VARS} if was.get(key) != now.get(key))
+    return sorted(
+        key
+        for key in {*was, *now} - {FAMILY, SAME_ROWS, VARS, STEADY, MASKED}
+        if was.get(key) != now.get(key)
+    )
 
 
 def _config(node: Node, queries: Queries) -> dict[str, Any]:
     is_plain_view = node.materialized == "view" and "post-hook" not in node.config
     table = passes_rows_of(node, queries) if is_plain_view else None
-    found = {FAMILY: family(node), SAME_ROWS: table and table.id, VARS: node.vars}
+    found = {FAMILY: family(node), SAME_ROWS: table and table.id, MASKED: True}
+    found |= {VARS: node.vars, STEADY: node.steady_fingerprint}
     return node.config | {key: value for key, value in found.items() if value}

@@ -8,6 +8,7 @@ from typing import Self
 from pydantic import BaseModel, ValidationError
 
 from ...errors import MacError
+from ...lineage.masking import MASK
 from ...lineage.project import Node, Project
 from ...settings import Settings
 from ...tools.profiles import Profile, read_profile
@@ -32,7 +33,7 @@ class Snapshot(BaseModel, frozen=True):
         with suppress(MacError):
             profile = workspace.profile().name
         nodes = {id: _stripped(node) for id, node in project.nodes.items()}
-        project = replace(project, nodes=nodes)
+        project = replace(project, nodes=nodes, row_values={})
         return cls(project=project, settings=workspace.settings, profile=profile, measured=measured)
 
     def pack(self) -> bytes:
@@ -63,8 +64,9 @@ class _Lent(Workspace):
 def _stripped(node: Node) -> Node:
     return replace(
         node,
-        # A unit test's SQL spells out its rows.
-        sql=None if node.kind == "unit_test" else node.sql,
+        # A test is run as it stands to measure its gap, and with masks in it would measure something else.
+        sql=None if node.kind == "test" and MASK.search(node.sql_to_keep or "") else node.sql_to_keep,
+        called_code="",
         raw_code="",
         description="",
         meta={key: value for key, value in node.meta.items() if key in _META},

@@ -1,10 +1,22 @@
 """Reads the run to be triaged, or says why these files are not one."""
 
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
 from ...errors import MacError
 from ...lineage.artifacts import Artifacts, read_artifacts
+from ...lineage.masking import Masker
 from ...lineage.project import Project
-from ...lineage.results import Invocation
-from ...tools.workspace import Workspace
+from ...lineage.results import Invocation, Outcome
+from ...lineage.variables import add_steady_fingerprints, add_vars
+from ...matrix.yamlfile import read_dbt_yaml
+from ...tools.redact import VALUE
+from ...tools.workspace import PROJECT_FILE, Workspace
+
+_VAR_FILES = (PROJECT_FILE, "vars.yml")
 
 
 def read_run(workspace: Workspace, exit_code: int | None) -> Artifacts:
@@ -24,7 +36,44 @@ def read_run(workspace: Workspace, exit_code: int | None) -> Artifacts:
         raise MacError(
             f"{folder} has no run_results.json. Run `dbt build` first, or pass dbt's status with --dbt-exit-code."
         )
-    return artifacts
+    passed = artifacts.run.vars if artifacts.run else {}
+    _read_vars(artifacts.project, workspace, passed)
+    return _without_row_values(artifacts)
+
+
+def _read_vars(project: Project, workspace: Workspace, passed: Mapping[str, Any]) -> None:
+    """No artifact has the project's vars. A file that cannot be read shows no edit, and stops no page."""
+    folder = workspace.project_dir
+
+    @cache
+    def text(path: str) -> str:
+        with suppress(OSError, ValueError):
+            return (folder / path).read_text(encoding="utf-8", errors="replace")
+        return ""
+
+    with suppress(MacError, OSError, RecursionError):
+        if workspace.project_name != project.name:
+            return
+        declared: dict[Any, Any] = {}
+        for name in filter(text, _VAR_FILES):
+            content = read_dbt_yaml(folder / name)
+            found = content.get("vars") if isinstance(content, dict) else None
+            declared |= found if isinstance(found, dict) else {}
+        add_vars(project, declared, passed)
+        add_steady_fingerprints(project, passed, lambda path: " ".join(map(text, (path, *_VAR_FILES))))
+
+
+def _without_row_values(artifacts: Artifacts) -> Artifacts:
+    masker, run = Masker(artifacts.project), artifacts.run
+    masker.mask_project()
+    if not (run and artifacts.project.row_values):
+        return artifacts
+    errors = {
+        node: replace(result, message=masker.without_values(result.message, VALUE))
+        for node, result in run.results.items()
+        if result.message and result.outcome is Outcome.ERRORED
+    }
+    return replace(artifacts, run=replace(run, results=run.results | errors))
 
 
 def check_match(project: Project, run: Invocation) -> None:

@@ -2,34 +2,39 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from sqlglot import exp
 
 from ....lineage.incremental import from_scratch
+from ....lineage.masking import MASKED_DATE
 from ....lineage.project import Node
 from ....lineage.queries import Unreadable
 from ....lineage.templates import query
 from ....tools.store.ledger import Code
 from ...findings import Kind
-from ...history.remember import FAMILY, changed_settings, family
+from ...history.remember import FAMILY, as_code, changed_settings, edited_vars, family, is_edited
 from ...wording import rows_of
 from ..scene import Case, Scene
 from ..sql_diff import Difference, compare_sql
 from ..suspects import Precision, Suspect, Undo
 
 # What compiling writes into SQL by itself: the time of the run, and its id.
-_VOLATILE = re.compile(r"\d{4}-\d\d-\d\d[ T\d:.+Z-]*|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_VOLATILE = re.compile(
+    r"\d{4}-\d\d-\d\d[ T\d:.+Z-]*|\b20\d\d[01]\d[0-3]\d\b|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|"
+    + MASKED_DATE
+)
 _MACRO_CALL = re.compile(r"\{\{-?\s*(?!(ref|source|config|var|env_var)\b)[\w.]+\(")
 
 
 def model_suspect(scene: Scene, node: Node, was: Code, now: Code) -> Suspect | None:
     """None if the model does what it did, as after a change to its comments or layout."""
-    edited = was.fingerprint != now.fingerprint
+    edited = is_edited(was, now)
     # An incremental model's first build compiles to other SQL than its later ones.
     if not edited and (was.digest == now.digest or node.materialized == "incremental"):
         return None
-    settings = changed_settings(was.config, now.config)
+    settings = changed_settings(was.config, now.config) if edited else []
     if node.kind == "seed":
         return None
     old, new = _parsed(scene, was.sql, node), _parsed(scene, now.sql, node)
@@ -40,7 +45,7 @@ def model_suspect(scene: Scene, node: Node, was: Code, now: Code) -> Suspect | N
         return Suspect(
             node.id,
             Kind.LOGIC_CHANGE,
-            f"The code of {node.label} changed",
+            f"The code of {node.label} changed{_through_vars(was, now)}",
             0.85,
             undos=undos,
             whole_rows=True,
@@ -55,14 +60,15 @@ def model_suspect(scene: Scene, node: Node, was: Code, now: Code) -> Suspect | N
     differences = compare_sql(old, new, scene.project.dialect)
     intake = control = None
     if node.materialized == "incremental":
-        before, after = (from_scratch(each, node.id, scene.queries) for each in (old, new))
-        if before == after:
-            intake = _intake(scene, node, after, now, differences)
-        elif not settings:
-            control = _control(scene, before, after, differences)
+        with suppress(Unreadable):
+            before, after = (from_scratch(each, node.id, scene.queries) for each in (old, new))
+            if before == after:
+                intake = _intake(scene, node, after, now, differences)
+            elif not settings:
+                control = _control(scene, before, after, differences)
     kind, telling, effect = intake or _effect(scene, node, differences)
     what = "SQL" if edited else "compiled SQL"
-    says = f"The {what} of {node.label} changed{effect}{f': {telling.says}' if telling else ''}"
+    says = f"The {what} of {node.label} changed{_through_vars(was, now)}{effect}{f': {telling.says}' if telling else ''}"
     return Suspect(
         node.id,
         kind,
@@ -72,12 +78,24 @@ def model_suspect(scene: Scene, node: Node, was: Code, now: Code) -> Suspect | N
         undos=_reverting(scene, node, old, control),
         whole_rows=True,
         is_recompiled=not edited,
-        next_step=_where_to_look(node, kind, telling, edited=edited),
+        next_step=_review_vars(was, now) or _where_to_look(node, kind, telling, edited=edited),
     )
+
+
+def _through_vars(was: Code, now: Code) -> str:
+    return f" with the var {' and '.join(names[:3])}" if (names := edited_vars(was, now)) else ""
+
+
+def _review_vars(was: Code, now: Code) -> str | None:
+    if was.fingerprint != now.fingerprint or not (names := edited_vars(was, now)):
+        return None
+    return f"Review the edit to the var {' and '.join(names[:3])}; mend or revert it, then build again."
 
 
 def _where_to_look(node: Node, kind: Kind, telling: Difference | None, *, edited: bool) -> str | None:
     """SQL can change while the model's file does not, and multiply rows in a join that lies elsewhere."""
+    if not edited and node.reads_rows:
+        return f"Nobody edited {node.label}: check the data that its Jinja queries, and its vars."
     if not edited:
         return f"Nobody edited {node.label}: check the vars and environment that it reads."
     if kind is Kind.JOIN_FANOUT and telling and telling.part != "join":
@@ -100,17 +118,19 @@ def suspect_tests(case: Case, has_history: bool) -> Iterator[Suspect]:
                 whole_rows=True,
             )
         return
-    old, new = _parsed(case.scene, was.sql, test), _parsed(case.scene, test.sql, test)
-    recompiled = old is not None and new is not None and _stable_text(old) != _stable_text(new)
-    if was.fingerprint == test.fingerprint and not recompiled:
+    # Its compiled SQL shows no edit: a test that looks at the data in Jinja compiles to its own outcome.
+    if not is_edited(was, now := as_code(test, case.question.at, case.scene.queries)):
         return
+    old, new = _parsed(case.scene, was.sql, test), _parsed(case.scene, test.sql, test)
+    if not _can_be_run(case.scene, test):
+        old = None
     settings = changed_settings(was.config, test.config)
     differences = compare_sql(old, new, case.scene.project.dialect) if old and new and old != new else []
     detail = differences[0].says if differences else ", ".join(settings)
     suspect = Suspect(
         test.id,
         Kind.TEST_CHANGED,
-        f"The test {test.label} was changed{detail and f': {detail}'}",
+        f"The test {test.label} was changed{_through_vars(was, now)}{detail and f': {detail}'}",
         0.85,
         whole_rows=True,
     )
@@ -121,6 +141,11 @@ def suspect_tests(case: Case, has_history: bool) -> Iterator[Suspect]:
             suspect, undos=(Undo("the test as it was", test.id, old, Precision.EXACT, is_sure=True),)
         )
     yield suspect
+
+
+def _can_be_run(scene: Scene, test: Node) -> bool:
+    """Whether the test's old SQL would judge today's data. One that no longer parses may well have."""
+    return not test.reads_rows or scene.replay.recipe(test.id) is not None
 
 
 def _predecessor(case: Case) -> Code | None:
@@ -196,7 +221,10 @@ def _reverting(
 ) -> tuple[Undo, ...]:
     if old is None or node.kind != "model":
         return ()
-    recipe = from_scratch(old, node.id, scene.queries)
+    try:
+        recipe = from_scratch(old, node.id, scene.queries)
+    except Unreadable:
+        return ()
     says = f"the last good SQL of {node.label}"
     return (Undo(says, node.id, recipe, Precision.EXACT, is_sure=True, control=control),)
 
