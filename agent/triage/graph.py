@@ -1,7 +1,7 @@
 """The investigation and the note as one graph. `triage` and the worker both run it."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypedDict
 
@@ -17,8 +17,9 @@ from ..investigate.scene import Case, Question
 from ..investigate.verdict import Verdict
 from .compose import Book, compose, redirected
 from .group import by_cause
-from .impact import unexplained
+from .impact import unexplained, with_impact
 from .toolbox import Toolbox
+from .unmasking import unmasking
 from .writing import Draft, Writer
 
 log = logging.getLogger(__name__)
@@ -35,9 +36,16 @@ class State(TypedDict, total=False):
     problems: list[str]
 
 
-def explain(questions: Sequence[Question], investigator: Investigator, claude: Claude) -> list[Finding]:
-    """One finding for each root cause behind the failures."""
-    steps = _Steps(investigator, claude)
+def explain(
+    questions: Sequence[Question],
+    investigator: Investigator,
+    claude: Claude,
+    accepted: Collection[Cause] = (),
+) -> list[Finding]:
+    """One finding for each root cause behind the failures. `accepted` are the causes that hold no data."""
+    scene, checks = investigator.scene, [question.failure.check for question in questions]
+    scene.probes.warehouse = unmasking(scene.probes.warehouse, scene.project, checks)
+    steps = _Steps(investigator, claude, accepted)
     graph = StateGraph(State)
     for step in (steps.investigate, steps.group, steps.write, steps.verify):
         graph.add_node(step.__name__, step)
@@ -59,6 +67,7 @@ def _onward(state: State) -> Literal["write", "verify", "__end__"]:
 class _Steps:
     investigator: Investigator
     claude: Claude
+    accepted: Collection[Cause]
 
     def investigate(self, state: State) -> State:
         verdicts: list[Verdict] = []
@@ -96,7 +105,7 @@ class _Steps:
         ranked, case = state.get("waiting", [])[0]
         if not (problems := writer.verify(draft)):
             written = writer.apply(draft)
-            return _done(state, written if written.cause == ranked.cause else redirected(written, case))
+            return _done(state, written if written.cause == ranked.cause else _widened(written, ranked, case))
         if not state.get("problems"):
             return {"draft": None, "problems": problems}
         return _done(state, _plain(ranked, "Claude's note did not match the evidence"))
@@ -128,12 +137,30 @@ class _Steps:
     def _writer(self, finding: Finding, case: Case) -> Writer:
         project = case.scene.project
         book = Book(case.scene, finding.evidence)
-        tools = Toolbox(case, self.investigator, book).tools() if case.failure.check in project.nodes else []
+        toolbox = Toolbox(case, self.investigator, book)
+        tools = toolbox.tools() if case.failure.check in project.nodes else []
         nodes = {node.label: node.id for node in project.nodes.values() if node.is_data}
         columns = {
             name for node in project.upstream([case.failure.check]) for name in project.nodes[node].columns
         }
-        return Writer(self.claude, finding, lambda: book.entries, tools, {*nodes, *columns}, nodes)
+        return Writer(
+            self.claude,
+            finding,
+            lambda: book.entries,
+            tools,
+            {*nodes, *columns},
+            nodes,
+            toolbox.ties,
+            self.accepted,
+        )
+
+
+def _widened(written: Finding, ranked: Finding, case: Case) -> Finding:
+    """Claude's cause adds what it reaches to the data that is held, and releases none."""
+    finding = redirected(written, case)
+    return with_impact(
+        finding, case.scene.project, [each.id for each in (*finding.affected, *ranked.affected)]
+    )
 
 
 def _plain(finding: Finding, reason: str) -> Finding:

@@ -1,6 +1,6 @@
 """The grounding check: each figure and name in a claim must be in the evidence that it cites.
 
-It shows that a claim invents nothing, not that it is true: real figures can still be wrongly related.
+A figure must also belong to the name that it is given to, and a change must run the way that it did.
 """
 
 import re
@@ -13,6 +13,10 @@ from .figures import figures
 _LINK_OR_MENTION = re.compile(r"\b[a-z]+://\S*|\bwww\.\S+|\bmailto:\S*|\]\(\S*|<[@!#]\S*|@\w+", re.IGNORECASE)
 _TOKEN = re.compile(r"\w+(?:\.\w+)*")
 _QUOTED = re.compile(r"`([^`]+)`|[\"“]([^\"”]+)[\"”]|(?<!\w)['‘]([^'’]+)['’](?!\w)")
+_FIGURE = r"\d(?:[\d,]*\d)?(?:\.\d+)?(?![\w%:-]|[.,]\d| (?:thousand|[mb]illion))"
+_HAS = re.compile(rf"(?P<name>\w+(?:\.\w+)*) (?:now )?(?:has|had|lost|gained|holds) (?P<figure>{_FIGURE})")
+_FROM_TO = re.compile(rf"from (?P<was>{_FIGURE})(?: [a-z]+)? to (?P<now>{_FIGURE})")
+_MOVED = re.compile(rf"\b(?:(?P<down>fell|dropped|shrank|down)|rose|grew|up) {_FROM_TO.pattern}")
 _NOT_NAMES = re.compile(r"e\.g|i\.e|[ap]\.m|x?\d[\d.]*(?:e\d*|[a-z]{0,4}|T\d+)|\d+Z", re.IGNORECASE)
 
 
@@ -67,7 +71,8 @@ def ungrounded(claim: Claim, evidence: Sequence[Evidence], names: Collection[str
     text = _TOKEN.sub(lambda token: ";" if token[0] in known else token[0], text)
     said = [known[cited] for cited in claim.evidence if cited in known]
     missing = [*_missing_figures(text, said), *_missing_names(text, said, names)]
-    return reasons + [f'"{found}" is not in the cited evidence.' for found in dict.fromkeys(missing)]
+    reasons += [f'"{found}" is not in the cited evidence.' for found in dict.fromkeys(missing)]
+    return reasons or list(_misrelated(text, said, names))
 
 
 def mentions(text: str, name: str) -> bool:
@@ -84,6 +89,27 @@ def _missing_figures(text: str, said: Sequence[str]) -> Iterator[str]:
     for figure in figures(text):
         if not any(figure.follows_from(other) for other in known):
             yield figure.text
+
+
+def _misrelated(text: str, said: Sequence[str], names: Collection[str]) -> Iterator[str]:
+    for match in _HAS.finditer(text):
+        about = [says for says in said if mentions(says, match["name"])]
+        if match["name"] in names and about and any(_missing_figures(match["figure"], about)):
+            yield f'"{match[0]}": the cited evidence does not give that figure for {match["name"]}.'
+    changes = [each for says in said for each in _FROM_TO.finditer(says)]
+    for match in _FROM_TO.finditer(text):
+        if not _is_among(match["was"], match["now"], changes) and _is_among(
+            match["now"], match["was"], changes
+        ):
+            yield f'"{match[0]}": the cited evidence has it the other way round.'
+    for match in _MOVED.finditer(text):
+        was, now = (float(match[each].replace(",", "")) for each in ("was", "now"))
+        if was != now and (now < was) != bool(match["down"]):
+            yield f'"{match[0]}": the verb and the figures disagree.'
+
+
+def _is_among(was: str, now: str, changes: Sequence[re.Match[str]]) -> bool:
+    return any((was, now) == (each["was"], each["now"]) for each in changes)
 
 
 def _missing_names(text: str, said: Sequence[str], names: Collection[str]) -> Iterator[str]:

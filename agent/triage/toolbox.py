@@ -1,12 +1,14 @@
 """The probes that Claude may call. Each is typed, takes no SQL, and adds its answer to the evidence."""
 
+import re
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 from sqlglot import exp
 
 from ...errors import MacError
+from ...lineage.masking import named_by_rows
 from ...lineage.project import Node
 from ...lineage.queries import Unreadable
 from ...lineage.templates import column, query, sql
@@ -15,7 +17,7 @@ from ...tools.warehouse.base import WarehouseError
 from ..findings import Kind
 from ..history.lenses import Lens
 from ..history.past import SHOWN_BUILDS
-from ..history.profiling import learn_columns
+from ..history.profiling import is_entry, learn_columns
 from ..investigate.detectors.duplicates import deduplicated, repeats
 from ..investigate.detectors.edits import model_suspect
 from ..investigate.detectors.keys import Link
@@ -26,8 +28,15 @@ from ..investigate.suspects import Precision, Suspect, Undo
 from ..investigate.trial import Court
 from ..wording import number
 from .compose import Book
+from .ties import Tie
 
-_Answer = tuple[str, exp.Query | None]
+MIN_ROWS = 5
+
+
+class _Answer(NamedTuple):
+    says: str
+    asked: exp.Query | None = None
+    tie: Tie | None = None
 
 
 class Relation(BaseModel):
@@ -65,6 +74,8 @@ class Toolbox:
         self._scene = case.scene
         self._investigator = investigator
         self._book = book
+        # By the id of the evidence that shows each.
+        self.ties: dict[str, Tie] = {}
 
     def tools(self) -> list[Tool]:
         return [
@@ -111,13 +122,15 @@ class Toolbox:
         def run(given: Relation) -> str:
             try:
                 node = self._node(given.relation)
-                says, asked = probe(node, given)
+                says, asked, tie = probe(node, given)
             except (WarehouseError, Unreadable) as error:
                 raise ToolRefused(f"Could not look: {error}") from None
             finally:
                 # Claude's next turn takes seconds, and a held DuckDB file stops dbt.
                 self._scene.probes.warehouse.release()
             claim = self._book.add(says, node.id, asked)
+            if tie:
+                self.ties[claim.evidence[0]] = tie
             return f"{claim.evidence[0]}: {claim.text}"
 
         return Tool(name, description, arguments, run)
@@ -126,9 +139,16 @@ class Toolbox:
         project = self._scene.project
         parents = ", ".join(map(project.label, project.parents(node.id))) or "nothing"
         columns = list(node.columns or self._scene.lineage.step(node.id).outputs)
-        return (
-            f"{node.label} reads {parents}; its columns are {', '.join(columns[:100]) or 'not known'}",
-            None,
+        # The warehouse names a pivot's columns after row values.
+        if node.id in named_by_rows(project):
+            above = [project.nodes[each] for each in project.upstream([node.id])]
+            loaded = {
+                name.lower() for each in above if each.kind in ("source", "seed") for name in each.columns
+            }
+            written = set(re.findall(r"\w+", " ".join(each.sql or "" for each in above).lower()))
+            columns = [name for name in columns if name.lower() in loaded | written]
+        return _Answer(
+            f"{node.label} reads {parents}; its columns are {', '.join(columns[:100]) or 'not known'}"
         )
 
     def _row_counts(self, node: Node, _: Relation) -> _Answer:
@@ -136,32 +156,39 @@ class Toolbox:
         before = ", ".join(f"{each.rows:,}" for each in shift.past.good[-SHOWN_BUILDS:]) or "none recorded"
         counting = query("select count(*) from _t", t=shift.table)
         rows = self._scene.probes.rows(counting)[0][0] if shift.rows is None else shift.rows
-        return f"{node.label} has {rows:,} rows; its last good builds had {before}", counting
+        return _Answer(f"{node.label} has {rows:,} rows; its last good builds had {before}", counting)
 
     def _profile(self, node: Node, given: OneColumn) -> _Answer:
         shift = self._shift(node)
         lens = self._lens(shift, given.column)
         # An id's sum says nothing, and over a single row it is the id.
-        total = sql("sum(_x)", x=lens.value) if lens.family == "number" and not lens.is_key else exp.null()
+        is_amount = lens.family == "number" and not lens.is_key
+        summed = sql("case when count(nullif(_x, 0)) >= _n then sum(_x) end", x=lens.value, n=MIN_ROWS)
+        total = summed if is_amount else exp.null()
         asked = query(
             "select count(*) as n, count(_x) as filled, count(distinct _x) as kinds, _total as total from _t",
             x=lens.value,
             total=total,
             t=shift.table,
         )
-        says = f"{lens.name} in {node.label} has {_figures(*self._scene.probes.rows(asked)[0])}"
+        rows, filled, distinct, total = self._scene.probes.rows(asked)[0]
+        says = f"{lens.name} in {node.label} has {_figures(rows, filled, distinct, total)}"
         if shift.was and (was := shift.was.columns.get(lens.name)):
-            says += f"; at the last good build it had {_figures(shift.was.rows, was.filled, was.distinct, was.total or None)}"
-        return says, asked
+            # The difference between two sums is a figure too, over the rows that came or went.
+            is_safe = total is not None and min(was.filled, abs(filled - was.filled)) >= MIN_ROWS
+            before = _figures(
+                shift.was.rows, was.filled, was.distinct, (was.total or None) if is_safe else None
+            )
+            says += f"; at the last good build it had {before}"
+        return _Answer(says, asked)
 
     def _repeats(self, node: Node, given: Key) -> _Answer:
         shift = self._shift(node)
         key = self._key(shift, given.columns)
         if not (found := repeats(shift, key)):
             raise ToolRefused("Could not look: the warehouse did not answer.")
-        return (
-            f"{node.label} has {found[0]:,} repeated values of {' and '.join(key)}, making {found[1]:,} extra rows",
-            None,
+        return _Answer(
+            f"{node.label} has {found[0]:,} repeated values of {' and '.join(key)}, making {found[1]:,} extra rows"
         )
 
     def _unmatched(self, node: Node, given: Reference) -> _Answer:
@@ -172,7 +199,7 @@ class Toolbox:
             [(self._lens(child, given.column).name, self._lens(parent, given.other_column).name)],
         )
         count = self._scene.probes.rows(link.counting())[0][0]
-        return (
+        return _Answer(
             f"{count:,} rows of {node.label} have a {link.key} that is not in {parent.label}.{link.parent_key}",
             link.counting(),
         )
@@ -183,21 +210,45 @@ class Toolbox:
         if node.id not in was:
             raise ToolRefused(f"Could not look: no earlier code of {node.label} is recorded.")
         suspect = model_suspect(self._scene, node, was[node.id], now[node.id])
-        return suspect.says if suspect else f"The SQL of {node.label} has not changed", None
+        if not suspect:
+            return _Answer(f"The SQL of {node.label} has not changed")
+        trial = Court(self._case).try_suspect(suspect)
+        says = ". ".join(filter(None, (suspect.says, trial.says)))
+        return _Answer(says, trial.query, Tie(node.id, "revert") if trial.cleared or trial.share else None)
 
     def _what_if(self, node: Node, given: WhatIf) -> _Answer:
         undo = self._undo(node, given)
         trial = Court(self._case).try_suspect(Suspect(node.id, Kind.UNKNOWN, "", 0, undos=(undo,)))
         if not trial.says:
             raise ToolRefused("Could not look: the check cannot be run again with that change.")
-        return trial.says, trial.query
+        helped = trial.cleared or trial.share or trial.located
+        return _Answer(trial.says, trial.query, self._tie(node, given) if helped else None)
 
     def _slice(self, node: Node, given: Slice) -> _Answer:
         change = "drop_new_rows" if given.rows == "new_rows" else "drop_nulls"
-        rows = self._undo(node, WhatIf(relation=given.relation, change=change, columns=given.columns)).rows
+        what_if = WhatIf(relation=given.relation, change=change, columns=given.columns)
+        rows = self._undo(node, what_if).rows
         if not (found := rows and Court(self._case).overlap(node.id, rows)):
             raise ToolRefused(f"Could not look: the check reports no key or date that {node.label} has.")
-        return f"Of the {given.rows.replace('_', ' ')}: {found.says}", found.query
+        says = f"Of the {given.rows.replace('_', ' ')}: {found.says}"
+        return _Answer(says, found.query, self._tie(node, what_if) if found.matches else None)
+
+    def _tie(self, node: Node, given: WhatIf) -> Tie | None:
+        """None where the change would have helped whatever the cause."""
+        if given.change == "rebuild":
+            return Tie(node.id, given.change)
+        # A model's bad rows may have come from anywhere above it, and leaving them out only hides them.
+        if not is_entry(node, self._scene.project):
+            return None
+        shift = self._shift(node)
+        left = query("select count(*) from _rows as kept", rows=self._undo(node, given).query)
+        whole = query("select count(*) from _t", t=shift.table)
+        kept, rows = (self._scene.probes.rows(each)[0][0] for each in (left, whole))
+        # So does leaving out most of a table.
+        if kept * 2 < rows:
+            return None
+        key = () if given.change == "drop_new_rows" else self._key(shift, given.columns)
+        return Tie(node.id, given.change, tuple(key[:1] if given.change == "drop_nulls" else key))
 
     def _undo(self, node: Node, given: WhatIf) -> Undo:
         if given.change == "rebuild":

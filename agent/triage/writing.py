@@ -3,13 +3,16 @@
 import json
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from types import MappingProxyType
 
 from pydantic import BaseModel, Field
 
 from ...prompts import load_prompt
 from ...tools.claude import Claude, Tool
+from ..causes import same_cause
 from ..findings import Cause, Claim, Confidence, Evidence, Finding, Kind, Note
 from .grounding import mentions, ungrounded
+from .ties import Tie
 
 _HEADLINE_LENGTH = 150
 _SENTENCE_LENGTH = 240
@@ -21,6 +24,9 @@ _CERTAIN = r"confirm(?:ed|s)|prove[dns]|proof|definite(?:ly)?|certain(?:ly|ty)|u
 _CERTAIN += r"|clearly|obviously|(?:no|without(?: a)?|beyond) doubt|is certain|for (?:sure|certain)"
 _CAUSAL = r"caus(?:ed|es|ing)|because|due to|cause (?:is|was)(?! not| unknown| unclear)|explains"
 _DOUBT = r"not|no|nothing|cannot|\w+n['’]t|if|once|until|whether"
+_REMOVAL = (
+    r"de-?dup(?:e|licate)|truncate|(?:remove|delete|drop|purge)(?: [\w,.]+){0,3}? (?:rows|records|duplicates)"
+)
 _HEDGE = r"may|might|could|possibl[ey]|perhaps|unknown|unclear"
 
 
@@ -38,7 +44,10 @@ class Draft(BaseModel, frozen=True, defer_build=True):
 
 
 class Writer:
-    """`evidence` returns all that is known so far, which `tools` add to. `nodes` maps labels to ids."""
+    """`evidence` returns all that is known so far, which `tools` add to, as they do to `ties`.
+
+    `nodes` maps labels to ids.
+    """
 
     def __init__(
         self,
@@ -48,11 +57,15 @@ class Writer:
         tools: Sequence[Tool],
         names: Collection[str],
         nodes: Mapping[str, str],
+        ties: Mapping[str, Tie] = MappingProxyType({}),
+        accepted: Collection[Cause] = (),
     ) -> None:
         self._author = claude.model
         self._finding = finding
         self._live_evidence = evidence
         self._names = names
+        self._ties = ties
+        self._accepted = accepted
         # A test that was changed is its own origin.
         self._ids = {failure.label: failure.check for failure in finding.failures} | dict(nodes)
         self._labels = {node: label for label, node in self._ids.items()}
@@ -71,6 +84,9 @@ class Writer:
         """What keeps the draft from being sent, in words that Claude can act on."""
         evidence, cause = self._evidence(), self._cause(draft)
         problems = list(self._cause_problems(draft, cause))
+        advice = _unless_after(_REMOVAL, _DOUBT + "|before", draft.next_step)
+        if advice and cause.confidence is not Confidence.CONFIRMED:
+            problems.append(f'next_step: "{advice}" removes rows, which only a confirmed cause may advise.')
         if len(draft.explanation) > _CLAIMS:
             problems.append(f"explanation: Keep it to {_CLAIMS} claims.")
         # A next step may also name what the note shows anyway, such as the check to run again.
@@ -156,10 +172,18 @@ class Writer:
             support = self._support(draft, cause)
             if ranked.confidence is Confidence.CONFIRMED:
                 yield "cause: It is confirmed. Keep the origin, kind and column of ranked_cause."
+            elif any(same_cause(cause, each) for each in self._accepted):
+                # Under that cause the failure would pass for the one that somebody let through.
+                yield "cause: That cause was accepted earlier, and naming it would release data. Keep ranked_cause."
             elif not support or cause.kind is Kind.UNKNOWN:
                 yield (
                     "cause: To depart from ranked_cause, give a kind and an origin, "
                     "and cite evidence about that origin in the headline."
+                )
+            elif not any(self._ties[item.id].bears_out(cause) for item in support if item.id in self._ties):
+                yield (
+                    f"cause: No probe that the headline cites ties {cause.kind} in {label} to the failure. "
+                    "Cite a what_if, failing_slice or code_change that does, or keep ranked_cause."
                 )
             elif cause.column and not any(mentions(item.says, cause.column) for item in support):
                 yield f'cause: The headline\'s evidence about {label} has no column "{cause.column}".'

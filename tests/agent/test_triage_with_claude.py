@@ -180,7 +180,10 @@ def test_langsmith_tracing_exports_nothing(short_lab):
     assert langsmith.requests == []
 
 
-def test_the_impact_follows_a_cause_that_claude_overturns(labs, claude_api):
+@pytest.fixture(scope="module")
+def margin_lab(labs):
+    """Most sales went missing, which is ranked first. Without one nameless cost, the margin would hold."""
+
     def owned(name):
         return f"{{{{ config(meta={{'owner': '@{name}_team'}}) }}}} select * from {{{{ source('raw', '{name}') }}}}"
 
@@ -191,24 +194,68 @@ def test_the_impact_follows_a_cause_that_claude_overturns(labs, claude_api):
             "models/costs.sql": owned("costs"),
             "models/sales_report.sql": "select * from {{ ref('sales') }}",
             "models/cost_report.sql": "select * from {{ ref('costs') }}",
-            "models/margin.sql": """select (select sum(amount) from {{ ref('sales') }})
+            "models/margin.sql": """select (select coalesce(sum(amount), 0) from {{ ref('sales') }})
                 - (select sum(amount) from {{ ref('costs') }}) as amount""",
-            "tests/margin_is_positive.sql": "select * from {{ ref('margin') }} where coalesce(amount, -1) < 0",
+            "tests/margin_is_positive.sql": "select * from {{ ref('margin') }} where amount < -100",
         }
     )
-    lab.sql("create table raw.sales as select 5 as amount where false")
-    lab.sql("create table raw.costs as select 7 as amount from range(12)")
+    lab.sql("create table raw.sales as select 10 as amount from range(100)")
+    lab.sql("""create table raw.costs as select if(n = 0, 700, 7) as amount, if(n = 0, null, 'a') as name,
+        if(n = 0, 187654.32, 0) as fee, cast(null as text) as memo from range(12) as t(n)""")
+    assert lab.run(at=day(0))["incidents"] == []
+    lab.sql("delete from raw.sales where rowid >= 20")
+    lab.dbt("build", at=day(1))
+    return lab
 
-    def overturn(body):
-        cited = re.match(r"E\d+", tool_results(body)[0]["content"])[0]
-        return draft("costs has 12 rows.", cited, origin="costs", kind="extra_rows")
 
-    claude_api.script(calls(("row_counts", {"relation": "costs"})), overturn)
+def overturning(relation, kind):
+    def reply(body):
+        cited = re.search(r"E\d+", json.dumps(body["messages"][2]))[0]
+        return draft(f"The fault is in {relation}.", cited, origin=relation, kind=kind)
 
-    (incident,) = lab.run(at=day(0))["incidents"]
+    return reply
+
+
+def test_a_cause_that_claude_ties_to_the_failure_adds_to_what_is_held(margin_lab, claude_api):
+    probe = ("what_if", {"relation": "raw.costs", "change": "drop_nulls", "columns": ["name"]})
+    claude_api.script(calls(probe), overturning("raw.costs", "null_spike"))
+
+    (incident,) = margin_lab.copy().triage()["incidents"]
 
     assert json.loads(last_text(claude_api.bodies[0]))["ranked_cause"]["origin"] == "raw.sales"
-    assert (first_line(incident), incident["cause"]["confidence"]) == ("costs has 12 rows.", "likely")
-    assert set(incident["affected"]) == {"model.lab.costs", "model.lab.cost_report", "model.lab.margin"}
-    assert incident["owners"] == ["@costs_team"]
+    assert (first_line(incident), incident["cause"]["confidence"]) == ("The fault is in raw.costs.", "likely")
+    assert {"model.lab.costs", "model.lab.sales", "model.lab.sales_report"} <= set(incident["affected"])
     assert "costs → margin" in incident["note"]["text"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "relation", "arguments", "kind"),
+    [
+        ("describe", "raw.costs", {}, "extra_rows"),
+        ("row_counts", "raw.costs", {}, "extra_rows"),
+        # Leaving out a model's rows, or most of a source, would hide any fault.
+        ("what_if", "costs", {"change": "drop_nulls", "columns": ["name"]}, "null_spike"),
+        ("what_if", "raw.costs", {"change": "drop_nulls", "columns": ["memo"]}, "null_spike"),
+        ("what_if", "raw.costs", {"change": "drop_nulls", "columns": ["amount"]}, "null_spike"),
+    ],
+)
+def test_a_cause_that_no_probe_ties_to_the_failure_is_refused(
+    margin_lab, claude_api, tool, relation, arguments, kind
+):
+    claude_api.script(calls((tool, {"relation": relation} | arguments)), overturning(relation, kind))
+
+    (incident,) = margin_lab.copy().triage()["incidents"]
+
+    assert "ties" in last_text(claude_api.bodies[-1])
+    assert (incident["cause"]["origin"], incident["note"]["author"]) == ("source.lab.raw.sales", "evidence")
+    assert "model.lab.sales_report" in incident["affected"]
+
+
+def test_a_probe_gives_no_sum_that_is_one_rows_value(margin_lab, claude_api):
+    profiles = [("profile_column", {"relation": "raw.costs", "column": name}) for name in ("fee", "amount")]
+    claude_api.script(calls(*profiles), refuses())
+
+    margin_lab.copy().triage()
+
+    fee, amount = (result["content"] for result in results(claude_api))
+    assert "187" not in fee and "summing to 777" in amount

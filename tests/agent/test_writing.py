@@ -5,6 +5,7 @@ from pydantic import BaseModel
 
 from mac_agent.agent.findings import Cause, Evidence
 from mac_agent.agent.notes.slack import render_slack
+from mac_agent.agent.triage.ties import Tie
 from mac_agent.agent.triage.writing import Draft, Writer
 from mac_agent.settings import ClaudeSettings, Environment
 from mac_agent.tools.claude import Claude, Tool
@@ -21,13 +22,14 @@ NODES = {
 REPEATS = Evidence(
     id="E4", says="raw_orders repeats 5 values of id.", sql="select 4", node=NODES["raw_orders"]
 )
+TIES = {"E4": Tie(NODES["raw_orders"], "deduplicate", ("id",))}
 
 
 class Node(BaseModel):
     node: str
 
 
-def writer(found, probed=()):
+def writer(found, probed=(), accepted=()):
     evidence = [*found.evidence, *probed]
 
     def probe(_):
@@ -35,7 +37,16 @@ def writer(found, probed=()):
         return f"{REPEATS.id}: {REPEATS.says}"
 
     tools = [Tool("duplicates", "Look for repeated keys.", Node, probe)]
-    return Writer(Claude(Environment(), ClaudeSettings()), found, lambda: evidence, tools, set(NODES), NODES)
+    return Writer(
+        Claude(Environment(), ClaudeSettings()),
+        found,
+        lambda: evidence,
+        tools,
+        set(NODES),
+        NODES,
+        TIES,
+        accepted,
+    )
 
 
 def draft(headline="raw_payments lost 20% of its rows, from 113 to 90.", cites=("E1",), **changes):
@@ -103,6 +114,9 @@ def test_claude_gets_the_finding_as_data_without_sql_or_people(claude_api):
         (draft(next_step="Restore the 500 rows."), 'next_step: "500"'),
         (draft(next_step="Ask @channel."), "link or a mention"),
         (draft(next_step=" "), "next_step: It has 0 characters"),
+        (draft("raw_payments went from 90 to 113."), "the other way round"),
+        (draft("raw_payments grew from 113 to 90."), "the verb and the figures disagree"),
+        (draft("raw_payments has 5 rows.", ["E1", "E4"]), "does not give that figure for raw_payments"),
         (overturn(), "It is confirmed"),
         (draft(kind="null_spike"), "It is confirmed"),
     ],
@@ -121,6 +135,14 @@ def test_a_changed_test_can_be_the_origin():
     answer = draft(says.says, origin="orders_tie_to_ledger", kind="test_changed", explanation=[])
 
     assert problems(answer, finding(cause=cause, evidence=[says])) == ""
+
+
+def test_claude_cannot_move_a_failure_to_a_cause_that_was_accepted():
+    accepted = Cause(kind="duplicate_rows", origin=NODES["raw_orders"], column="id")
+
+    (problem,) = writer(finding("likely"), [REPEATS], [accepted]).verify(Draft(**overturn()))
+
+    assert "would release data" in problem
 
 
 def test_an_overturned_cause_is_likely_and_sheds_what_pointed_at_the_old_one():
@@ -142,7 +164,9 @@ def test_an_overturned_cause_is_likely_and_sheds_what_pointed_at_the_old_one():
         (overturn(origin="raw_refunds"), "cite evidence about that origin"),
         (overturn(origin=None), "cite evidence about that origin"),
         (overturn(kind="unknown"), "give a kind"),
-        (overturn(column="order_key"), 'no column "order_key"'),
+        (overturn(column="order_key"), "No probe that the headline cites ties"),
+        (overturn(kind="null_spike"), "No probe that the headline cites ties"),
+        (overturn(next_step="Delete the repeated rows."), "only a confirmed cause"),
     ],
 )
 def test_overturning_needs_evidence_about_the_new_cause(answer, problem):
