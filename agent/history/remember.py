@@ -84,10 +84,10 @@ def _moved(was: dict[str, str], now: dict[str, str]) -> list[str]:
 def recall_sql(project: Project, code: dict[str, Code]) -> None:
     """Gives each node the SQL that it last ran, which is what its table holds. All of it is masked."""
     for node in project.nodes.values():
-        if node.reads_rows and node.id not in code and node.masked_sql is not None:
-            node.sql, node.masked_sql = node.masked_sql or None, None
+        if node.reads_rows:
+            node.sql = node.sql_to_keep
     for node, last in code.items():
-        project.nodes[node].sql, project.nodes[node].masked_sql = last.sql, None
+        project.nodes[node].sql = last.sql
 
 
 def family(test: Node) -> str | None:

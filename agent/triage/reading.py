@@ -36,6 +36,11 @@ def read_run(workspace: Workspace, exit_code: int | None) -> Artifacts:
         raise MacError(
             f"{folder} has no run_results.json. Run `dbt build` first, or pass dbt's status with --dbt-exit-code."
         )
+    return prepared(artifacts, workspace)
+
+
+def prepared(artifacts: Artifacts, workspace: Workspace) -> Artifacts:
+    """Fit to be recorded: with the project's vars, and with the values that Jinja read from data masked."""
     passed = artifacts.run.vars if artifacts.run else {}
     _read_vars(artifacts.project, workspace, passed)
     return _without_row_values(artifacts)

@@ -13,6 +13,7 @@ from mac_agent.tools.store.database import Store
 from support.claude import calls, refuses
 from support.lab import day, first_line, sources
 from support.service import worker_for
+from support.store import environment
 
 PROJECT = "name: lab\nprofile: lab\nvars:\n  first_day: '{}'\n  unread: {}\n"
 SALES = "{{ config(materialized='table') }} select * from {{ source('raw', 'sales') }}"
@@ -89,7 +90,11 @@ def by_origin(incidents):
 
 def edited_nodes(lab):
     nodes = json.loads((lab.folder / "target" / "manifest.json").read_bytes())["nodes"]
-    with lab.workspace() as at, Store(at.state) as store, store.reading("lab", "prod") as ledger:
+    with (
+        lab.workspace() as at,
+        Store(at.state) as store,
+        store.reading(environment(store, "lab", "prod")) as ledger,
+    ):
         return {nodes[node]["name"] for node in remember.edited_between(ledger, nodes, day(0), day(1))}
 
 
