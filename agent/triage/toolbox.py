@@ -13,6 +13,7 @@ from ...lineage.project import Node
 from ...lineage.queries import Unreadable
 from ...lineage.templates import column, query, sql
 from ...tools.claude import Tool, ToolRefused
+from ...tools.disclosure import MIN_ROWS, is_aggregate
 from ...tools.warehouse.base import WarehouseError
 from ..findings import Kind
 from ..history.lenses import Lens
@@ -29,8 +30,6 @@ from ..investigate.trial import Court
 from ..wording import number
 from .compose import Book
 from .ties import Tie
-
-MIN_ROWS = 5
 
 
 class _Answer(NamedTuple):
@@ -175,7 +174,7 @@ class Toolbox:
         says = f"{lens.name} in {node.label} has {_figures(rows, filled, distinct, total)}"
         if shift.was and (was := shift.was.columns.get(lens.name)):
             # The difference between two sums is a figure too, over the rows that came or went.
-            is_safe = total is not None and min(was.filled, abs(filled - was.filled)) >= MIN_ROWS
+            is_safe = total is not None and is_aggregate(was.filled, abs(filled - was.filled))
             before = _figures(
                 shift.was.rows, was.filled, was.distinct, (was.total or None) if is_safe else None
             )
