@@ -57,7 +57,7 @@ def _slack_user(name: str) -> str:
 
 
 class SlackSettings(_Section):
-    # Who may press Accept and Reject. None: anyone who sees the note.
+    # Who may press Accept and Reject. None: every full member of the workspace.
     deciders: list[Annotated[str, AfterValidator(_slack_user)]] | None = None
 
 

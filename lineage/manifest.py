@@ -146,6 +146,8 @@ def _node(unique_id: str, raw: _Node) -> Node:
     name = raw.get("name") or unique_id
     full_config: dict[str, Any] = dict(raw.get("config") or {})
     config = {key: value for key, value in full_config.items() if value and key in _CONFIG}
+    if full_config.get("limit") == 0:
+        config["limit"] = 0
     if "severity" in config:
         config["severity"] = str(config["severity"]).lower()
     depends_on = raw.get("depends_on") or {}

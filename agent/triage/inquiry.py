@@ -77,6 +77,7 @@ def _diagnose(
     """The findings, and whether the warehouse stopped answering."""
     watches = [watch for incident in incidents for watch in incident.failing.values()]
     with store.reading(environment) as ledger:
+        accepted = [each.finding.cause for each in open_incidents(ledger) if each.is_accepted]
         declared = project.upstream(watch.failure.check for watch in watches)
         recall_sql(project, ledger.code(declared))
         # Of every model, since one that reads bad data without declaring it is affected too.
@@ -112,4 +113,4 @@ def _diagnose(
         workspace.settings.show_values,
     )
     questions = [Question(watch.failure, watch.at, watch.good_until) for watch in watches]
-    return explain(questions, Investigator(scene), claude), probes.lost is not None
+    return explain(questions, Investigator(scene), claude, accepted), probes.lost is not None

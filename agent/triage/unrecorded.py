@@ -18,15 +18,16 @@ from ...lineage.results import Outcome, read_results
 from ...matrix.terms import Tier
 from ...tools.run_target import identify_target
 from ...tools.store.database import Store
-from ...tools.store.environments import open_environment
+from ...tools.store.environments import environment_of_run, open_environment
 from ...tools.store.ledger import DbtEnvironment, Ledger
 from ...tools.workspace import Workspace
 from ..incidents.announce import PAGER, Announcer
 from ..incidents.delivery import Courier
+from ..incidents.lookup import existing_store
 from ..incidents.model import open_incidents
 from ..incidents.paging import open_pages, page_stops, resolve_pages
 from ..wording import counted
-from .reading import check_match
+from .reading import check_match, prepared
 from .record import record
 
 
@@ -44,7 +45,7 @@ class UnrecordedRun(BaseModel, frozen=True, defer_build=True):
 
 
 def read_build_alone(workspace: Workspace, exit_code: int | None) -> Artifacts | None:
-    """The manifest and the results, for when another file is what cannot be read."""
+    """The manifest and the results, for when another file cannot be read. None if they need no page."""
     try:
         folder = workspace.target_path
     except MacError:
@@ -53,7 +54,8 @@ def read_build_alone(workspace: Workspace, exit_code: int | None) -> Artifacts |
         project, run = read_manifest(folder / "manifest.json"), read_results(folder / "run_results.json")
         if run.executed:
             check_match(project, run)
-            return Artifacts(project, run, None)
+            is_done = not exit_code and _is_recorded(workspace, run.id)
+            return None if is_done else prepared(Artifacts(project, run, None), workspace)
     # dbt has said that something failed, and nothing can be read of what.
     with suppress(MacError):
         if exit_code and workspace.project_name:
@@ -146,6 +148,12 @@ class UnrecordedRuns:
             resolve_pages(ledger, over)
             done += [path] * (len(over) == len(own))
         return done
+
+
+def _is_recorded(workspace: Workspace, invocation: str) -> bool:
+    with suppress(MacError), existing_store(workspace) as store:
+        return environment_of_run(store, invocation) is not None
+    return False
 
 
 def _since(at: datetime | None, run: UnrecordedRun) -> bool:
