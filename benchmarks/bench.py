@@ -9,11 +9,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from mac_agent.evals.days import Replay
 from mac_agent.evals.demo import GOOD_DAYS
 from mac_agent.evals.examples import PIPELINE
-from mac_agent.evals.replay import Replay
-from mac_agent.lineage.folders import OWN_FOLDER
-from mac_agent.tools.dbt import Dbt
+from mac_agent.own_folder import OWN_FOLDER
+from mac_agent.tools.clients.dbt import Dbt
 
 from .generate import Generated, generate
 from .models import design

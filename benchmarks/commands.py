@@ -11,7 +11,7 @@ from unittest.mock import patch
 import duckdb
 
 from mac_agent.evals.demo import BAD_DAY
-from mac_agent.lineage.folders import OWN_FOLDER
+from mac_agent.own_folder import OWN_FOLDER
 from tests.support.servers import RedisServer
 
 from .bench import Bench, note

@@ -13,7 +13,7 @@ import duckdb
 
 from mac_agent.agent.triage.run import triage
 from mac_agent.evals.demo import BAD_DAY
-from mac_agent.lineage.folders import OWN_FOLDER
+from mac_agent.own_folder import OWN_FOLDER
 from mac_agent.tools.warehouse.base import Warehouse
 from mac_agent.tools.workspace import Workspace
 

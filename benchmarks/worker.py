@@ -15,7 +15,7 @@ from subprocess import Popen
 
 import duckdb
 
-from mac_agent.agent.service.publish import publish
+from mac_agent.agent.worker.publish import publish
 from mac_agent.tools.store.backlog import unsent_by_service
 from mac_agent.tools.store.database import Store
 from support import servers

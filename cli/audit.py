@@ -24,7 +24,7 @@ def audit(
     state: State = None,
 ) -> None:
     """Check the bronze, silver, gold and end-to-end rubrics. Exits 1 if a rule fails."""
-    from ..agent.audit import report, run
+    from ..agent.reports.audit import report, run
     from ..tools.workspace import Workspace
 
     found = run.audit(

@@ -14,7 +14,7 @@ from .options import PageFormat, ProfilesDir, ProjectDir, State, Target, TargetP
 from .progress import say
 
 if TYPE_CHECKING:
-    from ..agent.coverage.report import Section
+    from ..agent.reports.coverage.report import Section
 
 
 def coverage(
@@ -39,9 +39,9 @@ def coverage(
     state: State = None,
 ) -> None:
     """Place the existing tests in the 3x6 grid, and show the gaps."""
-    from ..agent.coverage.markdown import as_markdown
-    from ..agent.coverage.report import headline, sections
-    from ..agent.coverage.run import measure
+    from ..agent.reports.coverage.markdown import as_markdown
+    from ..agent.reports.coverage.report import headline, sections
+    from ..agent.reports.coverage.run import measure
     from ..tools.workspace import Workspace
 
     if not 0 <= fail_under <= 100:

@@ -16,7 +16,7 @@ def doctor(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Check each configured part and say how to mend it. Nothing is changed, posted or paged."""
-    from ..agent.doctor import diagnose
+    from ..agent.reports.doctor import diagnose
     from ..tools.workspace import Workspace
 
     found = diagnose(Workspace.locate(project_dir, profiles_dir, target, target_path, state))

@@ -32,7 +32,7 @@ def draft_tests(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Draft a dbt suite from a matrix, prove it on fixtures, and write it into the project."""
-    from ..agent.drafting import flow
+    from ..agent.drafting import graph as flow
     from ..tools.workspace import Workspace
 
     outcome = flow.draft_tests(

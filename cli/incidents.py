@@ -10,8 +10,8 @@ from ..errors import ServiceError
 from .options import Format, OutputFormat, ProfilesDir, ProjectDir, State, Target, TargetPath
 
 if TYPE_CHECKING:
-    from ..agent.incidents.announce import Announcer
-    from ..agent.incidents.model import Incident
+    from ..agent.incidents.incident import Incident
+    from ..agent.incidents.notifying import Announcer
     from ..tools.workspace import Workspace
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The incident's id, or the start of it.")]
@@ -72,8 +72,8 @@ def incidents(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """List the open incidents of every tier, or show one with its evidence."""
-    from ..agent.incidents.announce import Announcer
     from ..agent.incidents.lookup import existing_store, find_incident, list_incidents
+    from ..agent.incidents.notifying import Announcer
     from ..tools.workspace import Workspace
 
     workspace = Workspace.locate(project_dir, profiles_dir, target, target_path, state)
@@ -155,7 +155,7 @@ def reject(
 def _show_decision(
     workspace: "Workspace", incident: "Incident", undelivered: list[str], output: Format
 ) -> None:
-    from ..agent.incidents.announce import Announcer
+    from ..agent.incidents.notifying import Announcer
 
     if output is Format.JSON:
         print(json.dumps(_as_json(incident, Announcer(workspace.settings, workspace.env)), indent=2))

@@ -32,7 +32,7 @@ def init_matrix(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Start a model's matrix from its tests and its SQL."""
-    from ..agent.proposing import flow
+    from ..agent.drafting.init_matrix import flow
     from ..tools.workspace import Workspace
 
     started = flow.init_matrix(

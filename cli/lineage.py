@@ -29,10 +29,10 @@ def lineage(
     """Show what is upstream and downstream of a model or a column, or the whole project."""
     from msgspec import json
 
-    from ..lineage.artifacts import read_sql
-    from ..lineage.columns import ColumnLineage
-    from ..lineage.seeds import add_seed_columns
-    from ..lineage.views import view
+    from ..lineage.columns.lineage import ColumnLineage
+    from ..lineage.columns.seeds import add_seed_columns
+    from ..lineage.columns.views import view
+    from ..lineage.dbt.artifacts import read_sql
     from ..tools.workspace import Workspace
 
     workspace = Workspace.locate(project_dir, profiles_dir, target, target_path, state)

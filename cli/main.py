@@ -21,9 +21,9 @@ from .incidents import accept, gate, incidents, reject
 from .init_matrix import init_matrix
 from .lineage import lineage
 from .seed import seed
-from .service import dead_letters, publish, worker
 from .trace import trace
 from .triage import triage
+from .worker import dead_letters, publish, worker
 
 app = typer.Typer(
     help="Triage for dbt: page only for a Stop, and name the cause of the rest.",

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from ..agent.findings import Report
+    from ..agent.incidents.findings import Report
 
 _TIER_COLOURS = {"stop": "red", "pause": "yellow", "go": "green"}
 
@@ -14,8 +14,8 @@ def print_report(console: "Console", report: "Report", *, full: bool = False) ->
     """`full` cuts nothing, and adds the evidence."""
     from rich.text import Text
 
-    from ..agent.notes.layout import BRIEF, FULL, lay_out
-    from ..agent.notes.text import lines
+    from ..agent.incidents.notes.layout import BRIEF, FULL, lay_out
+    from ..agent.incidents.notes.text import lines
 
     layout = lay_out(report, FULL if full else BRIEF)
     styles = {"headline": "bold", "verdict": _TIER_COLOURS[layout.tier], "sql": "cyan", "footer": "dim"}

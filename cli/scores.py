@@ -7,13 +7,13 @@ from rich.console import Console
 from rich.table import Table
 
 from ..evals.decided import Acceptance
-from ..evals.diagnosis import Accuracy, Diagnosis, Rate, Totals
-from ..evals.notes import NoteScores
+from ..evals.floor import Verdict
 from ..evals.results import Results
 from ..evals.review import Review
 from ..evals.run import DecidedEval, SuiteEval
+from ..evals.scorers.diagnosis import Accuracy, Diagnosis, Rate, Totals
+from ..evals.scorers.notes import NoteScores
 from ..evals.tables import acceptance_rates, claude_facts, claude_rates, headline_rates, misses, note_rates
-from ..evals.verdict import Verdict
 
 _FAILURES_SHOWN = 3
 

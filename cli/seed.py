@@ -27,8 +27,8 @@ def seed(
     target_path: TargetPath = None,
 ) -> None:
     """Write dbt seeds whose monthly sums are the ones you declare, and a test against them."""
-    from ..agent.answers.assertion import Columns
-    from ..agent.answers.seeds import write_seeds
+    from ..agent.drafting.known_answers.assertion import Columns
+    from ..agent.drafting.known_answers.seeds import write_seeds
     from ..tools.workspace import Workspace
 
     workspace = Workspace.locate(project_dir, target_path=target_path)

@@ -21,7 +21,7 @@ def trace(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Follow one record from source to gold, and show where it is dropped or multiplied."""
-    from ..agent.trace import follow, report
+    from ..agent.reports.trace import follow, report
     from ..tools.workspace import Workspace
 
     workspace = Workspace.locate(project_dir, profiles_dir, target, target_path, state)

@@ -13,14 +13,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
-from ..agent.findings import Kind
+from ..agent.incidents.findings import Kind
 from ..errors import MacError
-from ..lineage.cache import digest
-from ..lineage.manifest import read_manifest
-from ..tools.dbt import Dbt
+from ..lineage.columns.cache import digest
+from ..lineage.dbt.manifest import read_manifest
+from ..tools.clients.dbt import Dbt
+from .days import Replay
 from .examples import Example
 from .faults import Case, Change
-from .replay import Replay
 
 # A Wednesday, late enough in the day that a missed load has outlasted a day and a half.
 FIRST_RUN = datetime(2025, 3, 5, 18, tzinfo=UTC)

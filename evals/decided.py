@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Sequence
 
-from ..agent.findings import Cause, Finding
+from ..agent.incidents.findings import Cause, Finding
 from ..agent.triage.writing import Writer
 from ..settings import ClaudeSettings, Environment
-from ..tools.claude import Claude, NoAnswer
-from .diagnosis import Rate, describe
+from ..tools.clients.claude import Claude, NoAnswer
 from .export import DecidedCase
 from .recording import Exchange, Tape
 from .results import Frozen
-from .samples import Sample, label_of
+from .scorers.diagnosis import Rate, describe
+from .scorers.samples import Sample, label_of
 
 
 class Acceptance(Frozen):

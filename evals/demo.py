@@ -9,11 +9,11 @@ from ..agent.triage.run import triage
 from ..agent.triage.summary import Triaged
 from ..errors import MacError
 from ..settings import Environment
-from ..tools.dbt import Dbt
+from ..tools.clients.dbt import Dbt
 from ..tools.workspace import Workspace
+from .days import Replay
 from .examples import PIPELINE
 from .faults import CopyRows, EditFile, SetColumn
-from .replay import Replay
 from .sandbox import claude_only, inside
 
 GOOD_DAYS = 7

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, field_validator
 
-from ..agent.findings import Finding, Report
-from ..agent.incidents.model import Decision, Incident, Verdict
+from ..agent.incidents.findings import Finding, Report
+from ..agent.incidents.incident import Decision, Incident, Verdict
 from ..agent.triage.grounding import mentions
 from ..errors import MacError
 from ..tools.redact import VALUE

@@ -11,8 +11,8 @@ from pathlib import Path
 import duckdb
 from sqlglot import exp
 
-from ..lineage.artifacts import read_artifacts
-from ..lineage.project import Node, Project
+from ..lineage.dbt.artifacts import read_artifacts
+from ..lineage.dbt.project import Node, Project
 from ..tools.disclosure import is_aggregate
 
 _DIALECT = "duckdb"

@@ -7,7 +7,7 @@ from pathlib import Path
 from duckdb import DuckDBPyConnection
 from sqlglot import exp
 
-from ..agent.findings import Kind
+from ..agent.incidents.findings import Kind
 from ..errors import MacError
 
 _DIALECT = "duckdb"

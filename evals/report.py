@@ -7,13 +7,13 @@ from pathlib import Path
 import jinja2
 
 from .decided import Acceptance
-from .diagnosis import Diagnosis, Rate
 from .export import DecidedCase
+from .floor import Verdict
 from .results import Results
 from .review import Review
-from .samples import planted
+from .scorers.diagnosis import Diagnosis, Rate
+from .scorers.samples import planted
 from .tables import acceptance_rates, claude_facts, claude_rates, headline_rates, misses, note_rates
-from .verdict import Verdict
 
 
 @dataclass(frozen=True)

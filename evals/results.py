@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from ..agent.findings import Kind, Report
-from ..tools.claude import Usage
+from ..agent.incidents.findings import Kind, Report
+from ..tools.clients.claude import Usage
 from .recording import Exchange
 
 

@@ -6,14 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ..matrix.terms import Tier
 from ..settings import ClaudeSettings, Environment
-from ..tools.claude import Claude
-from ..tools.claude_api import Reply
-from .diagnosis import Rate
-from .judge import Grades, Judgement, judge
-from .notes import NoteScores, score_samples
+from ..tools.clients.claude import Claude
+from ..tools.clients.claude_api import Reply
 from .recording import Exchange, Tape, refuse_unmatched
 from .results import Frozen
-from .samples import Sample
+from .scorers.diagnosis import Rate
+from .scorers.judge import Grades, Judgement, judge
+from .scorers.notes import NoteScores, score_samples
+from .scorers.samples import Sample
 
 # Dollars for a million tokens in, and out.
 _PRICES = {"claude-sonnet-5-6": (2, 10)}

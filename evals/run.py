@@ -8,15 +8,15 @@ from typing import Any
 from ..errors import MacError
 from ..settings import Environment
 from .decided import Acceptance, decided_samples, score_acceptance
-from .diagnosis import Diagnosis, score_diagnosis
 from .export import DecidedCase, read_cases
+from .floor import Verdict, as_json, decide, read_baseline
 from .recording import Exchange, Tape, dump_request
 from .report import decided_report, suite_report
 from .results import Results
 from .review import Review, review
-from .samples import Sample, samples_of
+from .scorers.diagnosis import Diagnosis, score_diagnosis
+from .scorers.samples import Sample, samples_of
 from .suite import choose_cases, run_suite
-from .verdict import Verdict, as_json, decide, read_baseline
 
 
 def evaluate(

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 from ..errors import MacError
 from ..settings import Environment
-from ..tools.dbt import Dbt
+from ..tools.clients.dbt import Dbt
 from .cache import Day, DayCache, default_cache_dir
 from .examples import Example, examples
 from .faults import Case

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from .decided import Acceptance
-from .diagnosis import CaseScore, Rate, Totals, describe
-from .notes import READING_SECONDS, NoteScores
 from .review import ClaudeScores, Cost
+from .scorers.diagnosis import CaseScore, Rate, Totals, describe
+from .scorers.notes import READING_SECONDS, NoteScores
 
 NOT_MEASURED = "not measured"
 _TITLES = {

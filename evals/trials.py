@@ -7,19 +7,19 @@ from pathlib import Path
 
 import duckdb
 
-from ..agent.findings import Report
+from ..agent.incidents.findings import Report
 from ..agent.triage.run import triage
 from ..errors import MacError
 from ..settings import Environment
-from ..tools.claude import Claude, Usage
+from ..tools.clients.claude import Claude, Usage
 from ..tools.workspace import Workspace
-from .baselines import guess_origins
 from .cache import Day, DayCache, rows_changed
 from .facts import Facts, read_facts, sample_values
 from .faults import Case, Fault
 from .recording import Track
 from .results import Invalid, Outcome, RowCount, Truth
 from .sandbox import claude_only, inside
+from .scorers.baselines import guess_origins
 
 _STATE = ".mac-agent"
 

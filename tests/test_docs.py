@@ -10,7 +10,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from mac_agent.agent.answers.config import read_config
+from mac_agent.agent.drafting.known_answers.config import read_config
 from mac_agent.cli.main import app
 from mac_agent.matrix.checks import Check
 from mac_agent.matrix.file import read_matrix

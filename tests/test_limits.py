@@ -7,7 +7,7 @@ import pytest
 
 from mac_agent.agent.drafting.forms.parsing import parse
 from mac_agent.errors import MacError
-from mac_agent.lineage.parsing import PastLimit, parse_statements
+from mac_agent.lineage.sql.parsing import PastLimit, parse_statements
 from support.process import run_process
 
 STOP = "unique_fct_orders_order_id"

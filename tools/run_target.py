@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 from ..errors import MacError
-from ..lineage.project import Project
-from ..lineage.results import Invocation
-from ..lineage.schemas import schema_name, written_schemas
+from ..lineage.dbt.project import Project
+from ..lineage.dbt.results import Invocation
+from ..lineage.dbt.schemas import schema_name, written_schemas
 from ..settings import Settings
 from .profiles import Profile, render
 from .workspace import UNNAMED_TARGET, Workspace

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from ..errors import MacError
-from ..lineage.folders import OWN_FOLDER
 from ..matrix.yamlfile import read_dbt_yaml, read_yaml, validate
+from ..own_folder import OWN_FOLDER
 from .profiles import Profile, read_profile, render
 
 if TYPE_CHECKING:
-    from ..lineage.results import Invocation
+    from ..lineage.dbt.results import Invocation
     from ..settings import Environment, Settings
 
 PROJECT_FILE = "dbt_project.yml"

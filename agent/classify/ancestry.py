@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from ...lineage.project import Project
+from ...lineage.dbt.project import Project
 
 
 class Ancestry:

@@ -3,14 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from ...lineage.project import Node, Project
-from ...lineage.results import Invocation, Outcome, Result
+from ...lineage.dbt.project import Node, Project
+from ...lineage.dbt.results import Invocation, Outcome, Result
 from ...matrix.terms import Basis, Layer, Scope
 from ...matrix.tiers import ERRORED_TEST, NO_RESULTS, STALE_SOURCE, tier_of_build
 from ...tools.redact import redact
-from ..causes import DEAD_RUN
-from ..findings import Failure
-from ..wording import age
+from ...wording import age
+from .failure import DEAD_RUN, Failure
 from .placement import Placement
 
 _NOT_ROWS = re.compile(r"\b(limit|top|fetch|distinct|group\s+by|count\s*\()", re.IGNORECASE)

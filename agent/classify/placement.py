@@ -8,8 +8,8 @@ from fnmatch import fnmatchcase
 from typing import TypeVar
 
 from ...errors import MacError
-from ...lineage.project import Node, Project
-from ...lineage.queries import Queries
+from ...lineage.dbt.project import Node, Project
+from ...lineage.sql.queries import Queries
 from ...matrix.known_tests import cell_of_generic
 from ...matrix.layers import layer_of_name, layer_of_place
 from ...matrix.terms import Basis, Layer, Scope, Tier

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from ...lineage.project import Node, Project
-from ...lineage.queries import EPHEMERAL_PREFIX, Queries, Unreadable, table_name
+from ...lineage.dbt.project import Node, Project
+from ...lineage.sql.queries import EPHEMERAL_PREFIX, Queries, Unreadable, table_name
 from ...matrix.terms import Scope
 from .ancestry import Ancestry
 

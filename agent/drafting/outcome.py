@@ -7,8 +7,8 @@ from typing import Any
 
 from ...matrix.checks import Standing
 from ...matrix.terms import Basis, Scope
-from .memory import Suggestion
-from .output import Plan, shown
+from .files.output import Plan, shown
+from .stored_drafts import Suggestion
 from .suite import Draft, Proof, Status, Subject
 
 

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from ...errors import MacError
-from ...lineage.columns import ColumnLineage
-from ...lineage.queries import Queries
+from ...lineage.columns.lineage import ColumnLineage
+from ...lineage.sql.queries import Queries
 from ...matrix.file import read_matrix
+from ...tools.compiled_project import Progress, load_project, silent
 from ...tools.workspace import Workspace
-from ..compiled import Progress, load_project, silent
-from .stamp import is_drafted
+from .files.stamp import is_drafted
 from .suite import Subject
 
 

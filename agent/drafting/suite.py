@@ -8,15 +8,15 @@ from typing import Any
 
 from sqlglot import exp
 
-from ...lineage.columns import ColumnLineage
-from ...lineage.project import Node, Project
-from ...lineage.queries import Queries
+from ...lineage.columns.lineage import ColumnLineage
+from ...lineage.dbt.project import Node, Project
+from ...lineage.sql.queries import Queries
 from ...matrix.checks import Check, Matrix
 from ...matrix.terms import Tier
 from ...matrix.tiers import tier_of_test
 from ...settings import Settings
+from ...tools.compiled_project import folders
 from ..classify.placement import Placement
-from ..compiled import folders
 
 Rows = Sequence[Mapping[str, Any]]
 

@@ -8,16 +8,16 @@ from functools import cached_property
 from typing import Any
 
 from ...errors import MacError
-from ...lineage.project import Project
-from ...lineage.results import read_freshness, read_results
-from ...lineage.run_files import nodes_run, run_files_after
-from ...lineage.schemas import is_mostly_in, written_schemas
+from ...lineage.dbt.project import Project
+from ...lineage.dbt.results import read_freshness, read_results
+from ...lineage.dbt.run_files import nodes_run, run_files_after
+from ...lineage.dbt.schemas import is_mostly_in, written_schemas
 from ...tools.run_target import identify_target, target_schema
 from ...tools.store.database import Store
 from ...tools.store.environments import environment_of_run, find_environment, list_environments
-from ...tools.store.ledger import DbtEnvironment
+from ...tools.store.project_state import DbtEnvironment
 from ...tools.workspace import Workspace
-from ..wording import age
+from ...wording import age
 from .gate import Ruling, gate
 from .lookup import existing_store
 
@@ -93,7 +93,7 @@ class _TargetFolder:
 
     @cached_property
     def project(self) -> Project | None:
-        from ...lineage.manifest import read_manifest
+        from ...lineage.dbt.manifest import read_manifest
 
         path = self.path / "manifest.json"
         return read_manifest(path, fingerprints=False) if path.exists() else None

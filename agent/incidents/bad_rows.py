@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from datetime import datetime
 
-from ...lineage.project import Project
+from ...lineage.dbt.project import Project
 from ...matrix.terms import Tier
-from ...tools.store.ledger import NodeState
-from .model import Incident, Watch
+from ...tools.store.project_state import NodeState
+from .incident import Incident, Watch
 
 States = Mapping[str, NodeState]
 

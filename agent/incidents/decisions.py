@@ -10,12 +10,12 @@ from ...tools.store.database import Store
 from ...tools.store.environments import environment_of_incident
 from ...tools.store.outbox import Outbox
 from ...tools.workspace import Workspace
-from ..causes import is_other_cause
-from .announce import Announcer, SlackLetter
+from .causes import is_other_cause
 from .delivery import Courier
 from .growth import outgrown
+from .incident import Decision, Incident, Verdict
 from .lookup import existing_store, find_incident
-from .model import Decision, Incident, Verdict
+from .notifying import Announcer, SlackLetter
 
 _REASON_LENGTH = 2000
 

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from functools import cached_property
 
 from ...errors import DeliveryError
-from ...tools import pager
-from ...tools.slack import Message, Posted, Slack
+from ...tools.clients import pager
+from ...tools.clients.slack import Message, Posted, Slack
 from ...tools.store.database import Store
 from ...tools.store.environments import environment_with_id
 from ...tools.store.outbox import Letter, Outbox
-from ..notes.slack import render_slack
-from .announce import PAGER, SLACK, Announcer, SlackLetter
+from .notes.slack import render_slack
+from .notifying import PAGER, SLACK, Announcer, SlackLetter
 from .paging import note_undelivered_pages
 
 log = logging.getLogger(__name__)

@@ -8,10 +8,10 @@ from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
 from typing import Literal
 
-from ...lineage.results import Invocation, Outcome, Result
+from ...lineage.dbt.results import Invocation, Outcome, Result
 from ...matrix.terms import Tier
-from ...tools.store.ledger import Ledger, NodeState, Run
-from .model import Incident, open_incidents
+from ...tools.store.project_state import Ledger, NodeState, Run
+from .incident import Incident, open_incidents
 
 _SERVED = ("model.", "snapshot.", "seed.")
 _EVER = datetime.min.replace(tzinfo=UTC)

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from ..findings import Failure
-from .model import Incident
+from ..classify.failure import Failure
+from .incident import Incident
 
 # A failure this many times its investigated size is news again.
 MATERIAL_GROWTH = 1.5

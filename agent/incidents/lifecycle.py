@@ -4,17 +4,18 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from ...lineage.project import Project
+from ...lineage.dbt.project import Project
 from ...matrix.terms import Tier
-from ...tools.store.ledger import Ledger
-from ..causes import is_other_cause, same_cause
+from ...tools.store.code_history import edited_between
+from ...tools.store.project_state import Ledger
+from ..classify.failure import Failure
 from ..classify.failures import by_broken_node
-from ..findings import Confidence, Failure, Finding, Kind
-from ..history.remember import edited_between
-from ..triage.impact import unexplained, with_impact
-from .announce import Announcer
+from .causes import is_other_cause, same_cause
+from .findings import Confidence, Finding, Kind
 from .growth import has_changed_materially, is_due, outgrown
-from .model import Earlier, Incident, Watch, closed_incidents, incident_id, open_incidents
+from .impact import unexplained, with_impact
+from .incident import Earlier, Incident, Watch, closed_incidents, incident_id, open_incidents
+from .notifying import Announcer
 from .paging import open_pages, resolve_pages
 
 

@@ -8,7 +8,7 @@ from ...errors import MacError
 from ...tools.store.database import Store
 from ...tools.store.environments import list_environments
 from ...tools.workspace import Workspace
-from .model import Incident, closed_incidents, open_incidents
+from .incident import Incident, closed_incidents, open_incidents
 
 
 @contextmanager

@@ -3,15 +3,15 @@
 import hashlib
 from collections.abc import Collection, Iterable, Sequence
 
-from ...lineage.project import Project
+from ...lineage.dbt.project import Project
 from ...matrix.terms import Tier
-from ...tools.pager import Event
-from ...tools.store.ledger import Ledger
+from ...tools.clients.pager import Event
+from ...tools.store.project_state import Ledger
+from ..classify.failure import Failure
 from ..classify.failures import by_broken_node
-from ..findings import Failure
-from ..triage.impact import in_words
-from .announce import PAGER, Announcer
-from .model import Incident, open_incidents
+from .impact import in_words
+from .incident import Incident, open_incidents
+from .notifying import PAGER, Announcer
 
 _LISTED = 20
 _LINE_LENGTH = 500

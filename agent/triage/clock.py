@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
-from ...lineage.results import Invocation
-from ...tools.store.ledger import Ledger
-from ..incidents.model import closed_incidents, open_incidents
+from ...lineage.dbt.results import Invocation
+from ...tools.store.project_state import Ledger
+from ..incidents.incident import closed_incidents, open_incidents
 
 _INSTANT = timedelta(microseconds=1)
 

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 import networkx as nx
 from sqlglot import exp
 
-from ...lineage.project import Project
-from ...lineage.queries import Unreadable
-from ..causes import COLUMN_KINDS, next_step
-from ..findings import Claim, Confidence, Count, Evidence, Finding, Kind, Note, RowCounts
-from ..history.past import SHOWN_BUILDS
-from ..investigate.investigator import Investigator
-from ..investigate.scene import Case, Scene
-from ..investigate.trial import Trial
-from ..investigate.verdict import STRONG, Verdict
-from ..wording import counted, some_of
-from .impact import in_words, with_impact
+from ...lineage.dbt.project import Project
+from ...lineage.sql.queries import Unreadable
+from ...wording import counted, some_of
+from ..diagnose.baseline.past import SHOWN_BUILDS
+from ..diagnose.investigator import Investigator
+from ..diagnose.scene import Case, Scene
+from ..diagnose.trial import Trial
+from ..diagnose.verdict import STRONG, Verdict
+from ..incidents.causes import COLUMN_KINDS, next_step
+from ..incidents.findings import Claim, Confidence, Count, Evidence, Finding, Kind, Note, RowCounts
+from ..incidents.impact import in_words, with_impact
 
 _FAILURES_CITED = 20
 _OTHERS_SHOWN = 3

@@ -9,15 +9,15 @@ from langgraph.graph import END, START, StateGraph
 from langsmith import tracing_context
 
 from ...matrix.terms import Tier
-from ...tools.claude import Claude, NoAnswer
-from ..findings import Cause, Finding
-from ..investigate.followers import followers
-from ..investigate.investigator import Investigator
-from ..investigate.scene import Case, Question
-from ..investigate.verdict import Verdict
+from ...tools.clients.claude import Claude, NoAnswer
+from ..diagnose.followers import followers
+from ..diagnose.investigator import Investigator
+from ..diagnose.scene import Case, Question
+from ..diagnose.verdict import Verdict
+from ..incidents.findings import Cause, Finding
+from ..incidents.impact import unexplained, with_impact
 from .compose import Book, compose, redirected
 from .group import by_cause
-from .impact import unexplained, with_impact
 from .toolbox import Toolbox
 from .unmasking import unmasking
 from .writing import Draft, Writer

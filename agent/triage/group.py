@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from ...lineage.project import Project
-from ..causes import same_cause
+from ...lineage.dbt.project import Project
 from ..classify.failures import by_broken_node
-from ..findings import Confidence, Kind
-from ..investigate.verdict import STRONG, Verdict, score
+from ..diagnose.verdict import STRONG, Verdict, score
+from ..incidents.causes import same_cause
+from ..incidents.findings import Confidence, Kind
 
 _WEAK = 0.45
 _ORDINARY = 0.2

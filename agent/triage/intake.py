@@ -5,26 +5,26 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 
 from ...errors import MacError
-from ...lineage.artifacts import Artifacts
-from ...lineage.project import Project
-from ...lineage.run_files import nodes_run, run_files_after
+from ...lineage.dbt.artifacts import Artifacts
+from ...lineage.dbt.project import Project
+from ...lineage.dbt.run_files import nodes_run, run_files_after
 from ...tools.run_target import identify_target
 from ...tools.store.database import Store
 from ...tools.store.environments import open_environment
-from ...tools.store.ledger import DbtEnvironment, Ledger, Run
+from ...tools.store.project_state import DbtEnvironment, Ledger, Run
 from ...tools.warehouse.base import Warehouse
 from ...tools.workspace import Workspace
+from ...wording import counted
 from ..classify.failures import run_check
-from ..history.past import SHOWN_BUILDS
-from ..history.retention import prune_daily
-from ..incidents.announce import PAGER, Announcer
+from ..diagnose.baseline.past import SHOWN_BUILDS
 from ..incidents.delivery import Courier
-from ..incidents.model import Incident, any_due, open_incidents
+from ..incidents.incident import Incident, any_due, open_incidents
+from ..incidents.notifying import PAGER, Announcer
 from ..incidents.paging import page_stops
-from ..wording import counted
 from .measuring import measure_run
 from .reading import read_run
 from .record import Recorded, record
+from .retention import prune_daily
 from .summary import Triaged
 from .unrecorded import UnrecordedRuns, page_without_store, read_build_alone
 
@@ -58,7 +58,7 @@ class Intake:
                 if each.cause_unchecked and (each.is_accepted or not each.due)
             ]
         if doubted:
-            from .inquiry import recheck_causes
+            from .diagnosing import recheck_causes
 
             recheck_causes(
                 workspace, self.store, warehouse.renewed(), self.project, self.environment, doubted

@@ -2,16 +2,16 @@
 
 from datetime import timedelta
 
-from ...lineage.project import Project
-from ...lineage.results import Invocation, Outcome, Result
+from ...lineage.dbt.project import Project
+from ...lineage.dbt.results import Invocation, Outcome, Result
 from ...tools.store.database import Store
-from ...tools.store.ledger import DbtEnvironment, Ledger, Run
+from ...tools.store.project_state import DbtEnvironment, Ledger, Run
 from ...tools.warehouse.base import Warehouse
 from ...tools.workspace import Workspace
-from ..findings import Failure
-from ..incidents.announce import Announcer
+from ..classify.failure import Failure
+from ..incidents.incident import open_incidents
 from ..incidents.lifecycle import gauge
-from ..incidents.model import open_incidents
+from ..incidents.notifying import Announcer
 
 
 def measure_run(
@@ -33,8 +33,8 @@ def measure_run(
     if not (unsized or news):
         return []
     # Imported here so that the pages do not wait for it.
-    from ..history.gaps import measure_size
-    from ..history.measure import measure
+    from ..diagnose.baseline.measure import measure
+    from .failure_size import measure_size
 
     settings = workspace.settings
     sized = {

@@ -7,11 +7,11 @@ from functools import cache
 from typing import Any
 
 from ...errors import MacError
-from ...lineage.artifacts import Artifacts, read_artifacts
-from ...lineage.masking import Masker
-from ...lineage.project import Project
-from ...lineage.results import Invocation, Outcome
-from ...lineage.variables import add_steady_fingerprints, add_vars
+from ...lineage.dbt.artifacts import Artifacts, read_artifacts
+from ...lineage.dbt.project import Project
+from ...lineage.dbt.results import Invocation, Outcome
+from ...lineage.dbt.variables import add_steady_fingerprints, add_vars
+from ...lineage.sql.masking import Masker
 from ...matrix.yamlfile import read_dbt_yaml
 from ...tools.redact import VALUE
 from ...tools.workspace import PROJECT_FILE, Workspace

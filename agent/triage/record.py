@@ -3,19 +3,19 @@
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
-from ...lineage.artifacts import Artifacts
-from ...lineage.project import Node, Project
-from ...lineage.results import Invocation, Outcome
+from ...lineage.dbt.artifacts import Artifacts
+from ...lineage.dbt.project import Node, Project
+from ...lineage.dbt.results import Invocation, Outcome
 from ...matrix.terms import Tier
-from ...tools.store.ledger import Ledger, NodeState, Run
+from ...tools.store.code_history import remember_code
+from ...tools.store.project_state import Ledger, NodeState, Run
+from ..classify.failure import Failure
 from ..classify.failures import dead_run, failures_of, run_check
 from ..classify.placement import Placement
-from ..findings import Failure
-from ..history.remember import remember_code
-from ..incidents.announce import Announcer
 from ..incidents.bad_rows import follow_bad_rows, took_in_bad_rows
+from ..incidents.incident import open_incidents
 from ..incidents.lifecycle import Observation, observe
-from ..incidents.model import open_incidents
+from ..incidents.notifying import Announcer
 from .clock import correct_future_stamps
 
 

@@ -9,7 +9,7 @@ from .intake import take_in
 from .summary import Triaged
 
 if TYPE_CHECKING:
-    from ...tools.claude import Claude
+    from ...tools.clients.claude import Claude
 
 
 def triage(
@@ -24,8 +24,8 @@ def triage(
         with open_warehouse(workspace, intake.environment.target) as warehouse:
             if intake.measure(warehouse):
                 # LangGraph takes longer to import than a green run takes in all.
-                from ...tools.claude import Claude
-                from .inquiry import inquire
+                from ...tools.clients.claude import Claude
+                from .diagnosing import inquire
 
                 # A dry run sends nothing, to Claude either.
                 env = (

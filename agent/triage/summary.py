@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...tools.store.ledger import Run
-from ..findings import Report
-from ..notes.text import render_text
+from ...tools.store.project_state import Run
+from ..incidents.findings import Report
+from ..incidents.notes.text import render_text
 
 
 @dataclass

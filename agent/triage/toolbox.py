@@ -8,28 +8,28 @@ from pydantic import BaseModel, Field
 from sqlglot import exp
 
 from ...errors import MacError
-from ...lineage.masking import named_by_rows
-from ...lineage.project import Node
-from ...lineage.queries import Unreadable
-from ...lineage.templates import column, query, sql
-from ...tools.claude import Tool, ToolRefused
+from ...lineage.dbt.project import Node
+from ...lineage.sql.masking import named_by_rows
+from ...lineage.sql.queries import Unreadable
+from ...lineage.sql.templates import column, query, sql
+from ...tools.clients.claude import Tool, ToolRefused
 from ...tools.disclosure import MIN_ROWS, is_aggregate
 from ...tools.warehouse.base import WarehouseError
-from ..findings import Kind
-from ..history.lenses import Lens
-from ..history.past import SHOWN_BUILDS
-from ..history.profiling import is_entry, learn_columns
-from ..investigate.detectors.duplicates import deduplicated, repeats
-from ..investigate.detectors.edits import model_suspect
-from ..investigate.detectors.keys import Link
-from ..investigate.investigator import Investigator
-from ..investigate.scene import Case
-from ..investigate.shift import Shift
-from ..investigate.suspects import Precision, Suspect, Undo
-from ..investigate.trial import Court
-from ..wording import number
+from ...wording import number
+from ..diagnose.baseline.lenses import Lens
+from ..diagnose.baseline.past import SHOWN_BUILDS
+from ..diagnose.baseline.profiling import is_entry, learn_columns
+from ..diagnose.detectors.duplicates import deduplicated, repeats
+from ..diagnose.detectors.edits import model_suspect
+from ..diagnose.detectors.keys import Link
+from ..diagnose.investigator import Investigator
+from ..diagnose.scene import Case
+from ..diagnose.shift import Shift
+from ..diagnose.suspects import Precision, Suspect, Undo
+from ..diagnose.trial import Court
+from ..incidents.findings import Kind
+from .claude_cause import Tie
 from .compose import Book
-from .ties import Tie
 
 
 class _Answer(NamedTuple):

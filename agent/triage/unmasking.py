@@ -6,8 +6,8 @@ from typing import Any, TypeVar, cast
 
 from sqlglot import exp
 
-from ...lineage.masking import MASK, Masker, unmasked
-from ...lineage.project import Node, Project
+from ...lineage.dbt.project import Node, Project
+from ...lineage.sql.masking import MASK, Masker, unmasked
 from ...tools.redact import VALUE
 from ...tools.warehouse.base import QueryFailed, Warehouse, WarehouseError
 

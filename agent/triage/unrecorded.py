@@ -10,23 +10,23 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from ...errors import MacError
-from ...lineage.artifacts import Artifacts
-from ...lineage.folders import OWN_FOLDER, make_folder
-from ...lineage.manifest import read_manifest
-from ...lineage.project import Project
-from ...lineage.results import Outcome, read_results
+from ...lineage.dbt.artifacts import Artifacts
+from ...lineage.dbt.manifest import read_manifest
+from ...lineage.dbt.project import Project
+from ...lineage.dbt.results import Outcome, read_results
 from ...matrix.terms import Tier
+from ...own_folder import OWN_FOLDER, make_folder
 from ...tools.run_target import identify_target
 from ...tools.store.database import Store
 from ...tools.store.environments import environment_of_run, open_environment
-from ...tools.store.ledger import DbtEnvironment, Ledger
+from ...tools.store.project_state import DbtEnvironment, Ledger
 from ...tools.workspace import Workspace
-from ..incidents.announce import PAGER, Announcer
+from ...wording import counted
 from ..incidents.delivery import Courier
+from ..incidents.incident import open_incidents
 from ..incidents.lookup import existing_store
-from ..incidents.model import open_incidents
+from ..incidents.notifying import PAGER, Announcer
 from ..incidents.paging import open_pages, page_stops, resolve_pages
-from ..wording import counted
 from .reading import check_match, prepared
 from .record import record
 

@@ -8,11 +8,11 @@ from types import MappingProxyType
 from pydantic import BaseModel, Field
 
 from ...prompts import load_prompt
-from ...tools.claude import Claude, Tool
-from ..causes import same_cause
-from ..findings import Cause, Claim, Confidence, Evidence, Finding, Kind, Note
+from ...tools.clients.claude import Claude, Tool
+from ..incidents.causes import same_cause
+from ..incidents.findings import Cause, Claim, Confidence, Evidence, Finding, Kind, Note
+from .claude_cause import Tie
 from .grounding import mentions, ungrounded
-from .ties import Tie
 
 _HEADLINE_LENGTH = 150
 _SENTENCE_LENGTH = 240

@@ -1,6 +1,6 @@
 """Faults in the sales pipeline: a CRM, a billing system and a spreadsheet, tied to a ledger."""
 
-from ...agent.findings import Kind
+from ...agent.incidents.findings import Kind
 from ..faults import Case, CopyRows, DropRows, EditFile, Fault, RunSql, SetColumn
 
 _TODAY = "_loaded_at::date = getvariable('day')"

@@ -1,6 +1,6 @@
 """Days planted in the retail example, an online shop."""
 
-from ...agent.findings import Kind
+from ...agent.incidents.findings import Kind
 from ..faults import Case, CopyRows, DropRows, EditFile, Fault, RunSql, SetColumn
 
 _TODAY = "_loaded_at::date = getvariable('day')"

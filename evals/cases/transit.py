@@ -1,6 +1,6 @@
 """Days planted in the transit example, a bike-share scheme whose raw tables are all text."""
 
-from ...agent.findings import Kind
+from ...agent.incidents.findings import Kind
 from ..faults import Case, CopyRows, DropRows, EditFile, Fault, RunSql, SetColumn
 
 

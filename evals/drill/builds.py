@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ...errors import MacError
-from ...lineage.manifest import read_manifest
-from ...lineage.project import Node, Project
-from ...lineage.results import Result, read_results
-from ...tools.dbt import Dbt
+from ...lineage.dbt.manifest import read_manifest
+from ...lineage.dbt.project import Node, Project
+from ...lineage.dbt.results import Result, read_results
+from ...tools.clients.dbt import Dbt
 from ...tools.redact import redact
 from .sites import entry_tables
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 
-from ...agent.findings import Kind
+from ...agent.incidents.findings import Kind
 from ..faults import CopyRows, DropRows, RunSql, SetColumn
 from .sight import OTHER, PARENT, Sight
 from .sites import Field, Site

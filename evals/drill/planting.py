@@ -4,7 +4,7 @@ from pathlib import Path
 
 import duckdb
 
-from ...lineage.project import Node, Project
+from ...lineage.dbt.project import Node, Project
 from ..faults import EditFile
 from .plan import Candidate, Wrap
 from .scratch import PACKAGES, Scratch

@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from ...agent.triage.summary import Triaged
 from ...matrix.terms import Tier
-from ..diagnosis import FaultScore, Rate, Totals, describe, score_diagnosis
 from ..results import Outcome, Truth
+from ..scorers.diagnosis import FaultScore, Rate, Totals, describe, score_diagnosis
 from .plan import Candidate
 
 Catcher = Literal["test", "build"]

@@ -9,10 +9,10 @@ from tempfile import TemporaryDirectory
 from ...agent.triage.run import triage
 from ...agent.triage.summary import Triaged
 from ...errors import MacError
-from ...lineage.artifacts import read_artifacts
-from ...lineage.project import Project
+from ...lineage.dbt.artifacts import read_artifacts
+from ...lineage.dbt.project import Project
 from ...settings import Environment
-from ...tools.dbt import Dbt
+from ...tools.clients.dbt import Dbt
 from ...tools.workspace import Workspace
 from ..sandbox import inside
 from .builds import build_downstream, build_good

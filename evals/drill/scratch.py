@@ -13,8 +13,8 @@ import yaml
 from sqlglot import exp
 
 from ...errors import MacError
-from ...lineage.folders import OWN_FOLDER
 from ...matrix.yamlfile import read_dbt_yaml
+from ...own_folder import OWN_FOLDER
 from ...tools.profiles import render
 from ...tools.warehouse.duck import harmless, is_local_file, once_unlocked
 from ...tools.workspace import PROJECT_FILE, Workspace

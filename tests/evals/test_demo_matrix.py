@@ -9,9 +9,9 @@ from typer.testing import CliRunner
 from mac_agent.agent.triage.run import triage
 from mac_agent.cli.demo import TO_TRY
 from mac_agent.cli.main import app
+from mac_agent.evals.days import Replay
 from mac_agent.evals.examples import PIPELINE
-from mac_agent.evals.replay import Replay
-from mac_agent.tools.dbt import Dbt
+from mac_agent.tools.clients.dbt import Dbt
 from mac_agent.tools.workspace import Workspace
 
 MISMATCH = """

@@ -6,7 +6,7 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from mac_agent.agent.findings import Kind
+from mac_agent.agent.incidents.findings import Kind
 from mac_agent.evals.cache import FIRST_RUN, Day, DayCache
 from mac_agent.evals.examples import PIPELINE, Example, examples
 from mac_agent.evals.facts import read_facts

@@ -1,12 +1,12 @@
 from html.parser import HTMLParser
 
-from mac_agent.agent.findings import Cause
-from mac_agent.evals.diagnosis import score_diagnosis
+from mac_agent.agent.incidents.findings import Cause
+from mac_agent.evals.floor import decide
 from mac_agent.evals.report import suite_report
 from mac_agent.evals.results import Invalid, Results
 from mac_agent.evals.review import review
-from mac_agent.evals.samples import samples_of
-from mac_agent.evals.verdict import decide
+from mac_agent.evals.scorers.diagnosis import score_diagnosis
+from mac_agent.evals.scorers.samples import samples_of
 from mac_agent.settings import Environment
 from support.findings import note
 from support.notes import outcome, report, truth

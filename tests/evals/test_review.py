@@ -5,10 +5,10 @@ import json
 import pytest
 
 from mac_agent.evals.export import DecidedCase
-from mac_agent.evals.judge import Grades
 from mac_agent.evals.recording import Tape
 from mac_agent.evals.review import review
-from mac_agent.evals.samples import samples_of
+from mac_agent.evals.scorers.judge import Grades
+from mac_agent.evals.scorers.samples import samples_of
 from mac_agent.prompts import load_prompt
 from mac_agent.settings import Environment
 from support.claude import KEY, answers, fails, last_text, refuses

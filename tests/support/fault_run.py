@@ -13,7 +13,7 @@ from functools import partial
 from unittest import mock
 
 from mac_agent.agent.incidents.delivery import Courier
-from mac_agent.agent.service.publish import publish
+from mac_agent.agent.worker.publish import publish
 from mac_agent.tools.store import schema
 from mac_agent.tools.store.backlog import unsent_by_service
 from mac_agent.tools.store.database import Store
@@ -28,11 +28,11 @@ from support.slack import SlackApi, rate_limited, server_error
 RUNS_PER_PROJECT = 10
 TIERS = ("stop", "pause", "go")
 _SHORT = {
-    "mac_agent.tools.slack._TIMEOUT_SECONDS": 1,
-    "mac_agent.tools.slack._SETTLE_SECONDS": 0.1,
-    "mac_agent.tools.pager._TIMEOUT_SECONDS": 0.5,
-    "mac_agent.tools.pager._WAITS": (0, 0),
-    "mac_agent.tools.claude_api._RETRY_SECONDS": 0,
+    "mac_agent.tools.clients.slack._TIMEOUT_SECONDS": 1,
+    "mac_agent.tools.clients.slack._SETTLE_SECONDS": 0.1,
+    "mac_agent.tools.clients.pager._TIMEOUT_SECONDS": 0.5,
+    "mac_agent.tools.clients.pager._WAITS": (0, 0),
+    "mac_agent.tools.clients.claude_api._RETRY_SECONDS": 0,
     # A lookup must reach as far back as it does on Slack itself.
     "support.slack._PAGE": 200,
 }
@@ -165,6 +165,6 @@ if __name__ == "__main__":
 
     with (
         _short_timeouts(),
-        mock.patch("mac_agent.agent.service.worker.Courier", partial(Courier, hold_seconds=8)),
+        mock.patch("mac_agent.agent.worker.worker.Courier", partial(Courier, hold_seconds=8)),
     ):
         main()

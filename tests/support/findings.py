@@ -2,13 +2,13 @@
 
 from datetime import UTC, datetime, timedelta
 
-from mac_agent.agent.findings import (
+from mac_agent.agent.classify.failure import Failure
+from mac_agent.agent.incidents.findings import (
     Affected,
     Cause,
     Claim,
     Count,
     Evidence,
-    Failure,
     Finding,
     Note,
     Report,

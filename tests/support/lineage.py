@@ -2,7 +2,7 @@
 
 import re
 
-from mac_agent.lineage.project import Node, Project
+from mac_agent.lineage.dbt.project import Node, Project
 
 
 def project_of(models, sources, adapter="duckdb"):

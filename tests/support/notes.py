@@ -1,6 +1,6 @@
 """A planted fault, and a note about it that passes every scorer."""
 
-from mac_agent.agent.findings import Affected
+from mac_agent.agent.incidents.findings import Affected
 from mac_agent.evals.results import Outcome, RowCount, Truth
 from support import findings
 

@@ -18,7 +18,7 @@ def pager_api(monkeypatch):
     with PagerApi() as api:
         for name, value in api.env.items():
             monkeypatch.setenv(name, value)
-        monkeypatch.setattr("mac_agent.tools.pager._WAITS", (0, 0))
+        monkeypatch.setattr("mac_agent.tools.clients.pager._WAITS", (0, 0))
         yield api
 
 

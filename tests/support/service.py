@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 
-from mac_agent.agent.service.observe import Observer
-from mac_agent.agent.service.worker import Worker
-from mac_agent.tools.queue import Queue
+from mac_agent.agent.worker.monitoring import Observer
+from mac_agent.agent.worker.worker import Worker
+from mac_agent.tools.clients.queue import Queue
 from mac_agent.tools.store import schema
 from mac_agent.tools.store.database import Store
 from mac_agent.tools.workspace import Workspace

@@ -24,7 +24,7 @@ from unittest import mock
 
 import pytest
 
-from mac_agent.agent.incidents.model import closed_incidents, open_incidents
+from mac_agent.agent.incidents.incident import closed_incidents, open_incidents
 from mac_agent.agent.triage.run import triage
 from mac_agent.cli.main import main
 from mac_agent.tools.store import schema

@@ -1,9 +1,9 @@
 """A model called `gold` to draft for, in a project made of SQL strings."""
 
 from mac_agent.agent.drafting.suite import Subject
-from mac_agent.lineage.columns import ColumnLineage
-from mac_agent.lineage.project import Node, TestSpec
-from mac_agent.lineage.queries import Queries
+from mac_agent.lineage.columns.lineage import ColumnLineage
+from mac_agent.lineage.dbt.project import Node, TestSpec
+from mac_agent.lineage.sql.queries import Queries
 from mac_agent.matrix.checks import Matrix
 from support.lineage import project_of
 

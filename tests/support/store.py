@@ -1,6 +1,6 @@
 """Environments by name, for tests that reach into the store."""
 
-from mac_agent.lineage.project import Project
+from mac_agent.lineage.dbt.project import Project
 from mac_agent.tools.store.environments import open_environment
 
 

@@ -10,9 +10,9 @@ from sqlalchemy import event
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from ...errors import MacError, ServiceError
-from ...lineage.folders import make_folder
+from ...own_folder import make_folder
 from . import schema
-from .ledger import DbtEnvironment, Ledger
+from .project_state import DbtEnvironment, Ledger
 
 _BAD_FILE = ("not a database", "malformed", "unable to open", "readonly")
 _BUSY_SECONDS = 30

@@ -6,11 +6,11 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from ...lineage.project import Project
-from ...lineage.schemas import is_mostly_in, names_relation
+from ...lineage.dbt.project import Project
+from ...lineage.dbt.schemas import is_mostly_in, names_relation
 from . import schema
 from .database import Store
-from .ledger import DbtEnvironment, environments_where, insert
+from .project_state import DbtEnvironment, environments_where, insert
 
 # Of a store that predates schemas, so many stored queries are read to see where they ran.
 _QUERIES_READ = 2000

@@ -7,7 +7,7 @@ from uuid import uuid4
 import sqlalchemy as sa
 
 from .database import Store
-from .ledger import DbtEnvironment, Ledger
+from .project_state import DbtEnvironment, Ledger
 from .schema import jobs, ledgers
 
 

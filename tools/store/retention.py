@@ -1,4 +1,4 @@
-"""Deletes what one ledger no longer needs. agent/history/retention.py decides what that is."""
+"""Deletes what one ledger no longer needs. agent/triage/retention.py decides what that is."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from .ledger import Ledger, chunks
+from .project_state import Ledger, chunks
 from .schema import builds, code, incidents, jobs, outbox, runs
 
 

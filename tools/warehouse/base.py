@@ -12,8 +12,8 @@ from typing import Any, Protocol
 from sqlglot import exp
 
 from ...errors import ServiceError
-from ...lineage.project import Node, Project
-from ...lineage.templates import relation
+from ...lineage.dbt.project import Node, Project
+from ...lineage.sql.templates import relation
 from ...settings import WarehouseSettings
 from ..redact import redact
 from . import statements

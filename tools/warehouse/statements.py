@@ -9,7 +9,7 @@ from sqlglot import Dialect, ErrorLevel, TokenType, exp
 from sqlglot.errors import SqlglotError
 from sqlglot.expressions.dml import DML
 
-from ...lineage.templates import union_all
+from ...lineage.sql.templates import union_all
 
 # A SELECT can hold these: `SELECT INTO`, `FOR UPDATE`, a CTE that deletes.
 _WRITES = (DML, exp.DDL, exp.Drop, exp.Alter, exp.TruncateTable, exp.Command, exp.Into, exp.Lock)

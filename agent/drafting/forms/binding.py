@@ -8,10 +8,10 @@ from sqlglot.dialects import BigQuery, DuckDB, Redshift
 from sqlglot.optimizer.scope import Scope, traverse_scope, walk_in_scope
 
 from ....errors import MacError
-from ....lineage.project import Node
-from ....lineage.queries import EPHEMERAL_PREFIX, table_name
-from ....lineage.spelling import Spelling
-from ....lineage.templates import relation
+from ....lineage.dbt.project import Node
+from ....lineage.sql.queries import EPHEMERAL_PREFIX, table_name
+from ....lineage.sql.spelling import Spelling
+from ....lineage.sql.templates import relation
 from ....matrix.yamlfile import suggest
 from ..suite import Subject
 

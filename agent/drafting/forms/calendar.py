@@ -2,7 +2,7 @@
 
 from sqlglot import exp
 
-from ....lineage.templates import sql
+from ....lineage.sql.templates import sql
 from ....matrix.typed import Period
 
 

@@ -9,9 +9,9 @@ from sqlglot import exp
 
 from ....matrix.checks import Frozen
 from ....matrix.typed import Period
-from ..naming import path_of
-from ..render import heading, with_refs
-from ..stamp import digest
+from ..files.naming import path_of
+from ..files.render import heading, with_refs
+from ..files.stamp import digest
 from ..suite import Test
 from .calendar import shifted, start_of
 from .gaps import common_kind, gap, too_far

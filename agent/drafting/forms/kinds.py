@@ -5,7 +5,7 @@ from enum import Enum, auto
 from sqlglot import exp
 from sqlglot.optimizer.annotate_types import annotate_types
 
-from ....lineage.project import Node
+from ....lineage.dbt.project import Node
 from ..suite import Subject
 from .parsing import own_nodes
 

@@ -13,12 +13,12 @@ from typing import Any, cast
 from sqlglot import exp
 
 from ....errors import MacError
-from ....lineage.project import Node
-from ....lineage.steps import Column
+from ....lineage.columns.steps import Column
+from ....lineage.dbt.project import Node
 from ....matrix.checks import KnownAnswer
-from ...answers.given import Given, Row, given_rows, type_of
-from ..naming import path_of
-from ..render import heading, reference, with_refs
+from ..files.naming import path_of
+from ..files.render import heading, reference, with_refs
+from ..known_answers.given import Given, Row, given_rows, type_of
 from ..suite import Subject, Test
 from .periodic import totals
 from .reading import Reader, with_first

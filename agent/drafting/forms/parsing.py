@@ -6,7 +6,7 @@ from sqlglot import exp
 from sqlglot.errors import ParseError
 
 from ....errors import MacError
-from ....lineage.parsing import PastLimit, check_levels, parse_statements
+from ....lineage.sql.parsing import PastLimit, check_levels, parse_statements
 from ....tools.warehouse.statements import NotARead, render_read_only
 
 # Strings and comments come first, so that what they hold is left alone.

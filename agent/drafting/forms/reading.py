@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from ....errors import MacError
-from ....lineage import templates
-from ....lineage.project import Node
+from ....lineage.dbt.project import Node
+from ....lineage.sql import templates
 from ....matrix.checks import Check
 from ....matrix.file import place
-from ..naming import name_of
+from ..files.naming import name_of
 from ..suite import Subject, Test
 from .binding import bind, find_relation, held_name, identifier, table_for
 from .parsing import aggregates, has_window, parse, row_columns

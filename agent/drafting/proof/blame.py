@@ -12,14 +12,14 @@ from functools import cached_property
 
 from ....matrix.checks import Check
 from ..suite import Draft, Status
-from .bench import Bench, Compiled
+from .counterexample import Verdict
+from .edge_case_trials import Stress
+from .key_blame import broken_tie, fan_out
 from .parents import Parents, Unwanted
 from .redrawn import judges_the_model, unexplained_rows
-from .rules import broken_rule
-from .stress import Stress
-from .taming import Case, nulls, strangers
-from .ties import broken_tie, fan_out
-from .witness import Verdict
+from .row_exclusions import Case, nulls, strangers
+from .rule_blame import broken_rule
+from .sandbox import Bench, Compiled
 
 _BROKEN = "The model breaks it on these rows."
 _IN_DOUBT = (

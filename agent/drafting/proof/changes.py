@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 import duckdb
 from sqlglot import exp
 
-from ....lineage.columns import Column
-from ....lineage.templates import column, query
+from ....lineage.columns.lineage import Column
+from ....lineage.sql.templates import column, query
 from ..fixtures.conditions import constant
-from .bench import DUCKDB, Compiled
+from .counterexample import Witness, remove
 from .parents import Parents, Unwanted
-from .taming import named_values
-from .witness import Witness, remove
+from .row_exclusions import named_values
+from .sandbox import DUCKDB, Compiled
 
 _NUMBERS = (int, float, Decimal)
 _HUGE = 10**6

@@ -9,11 +9,11 @@ from itertools import combinations, product
 from sqlglot import exp
 from sqlglot.optimizer.simplify import simplify
 
-from ....lineage.templates import Part, column, query, sql
+from ....lineage.sql.templates import Part, column, query, sql
 from ....matrix.checks import Check, Compare, Swing
 from ..fixtures.expressions import unqualified
 from ..forms.calendar import shifted, start_of
-from .bench import DUCKDB, Bench
+from .sandbox import DUCKDB, Bench
 
 _STRANGER = "mac_unlisted"
 _CENT = Decimal("0.01")

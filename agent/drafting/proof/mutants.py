@@ -7,10 +7,10 @@ from typing import NamedTuple
 import duckdb
 from sqlglot import exp
 
-from ....lineage.templates import column, sql
+from ....lineage.sql.templates import column, sql
 from ..suite import Mutants
-from .bench import Bench, Compiled
 from .mutations import Mutation, mutations
+from .sandbox import Bench, Compiled
 
 MOST_MUTANTS = 80
 

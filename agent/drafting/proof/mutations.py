@@ -9,7 +9,7 @@ from textwrap import shorten
 
 from sqlglot import exp
 
-from ....lineage.templates import column, query, sql
+from ....lineage.sql.templates import column, query, sql
 
 _KEY = re.compile(r"(^|_)(id|key|sk|pk|fk)$", re.IGNORECASE)
 _WRONG_AGGREGATE = {exp.Sum: exp.Max, exp.Avg: exp.Max, exp.Min: exp.Max, exp.Max: exp.Min}

@@ -6,15 +6,15 @@ from functools import cached_property
 import networkx as nx
 from sqlglot import exp
 
-from ....lineage.columns import Column
-from ....lineage.steps import Output
-from ....lineage.templates import column, sql
+from ....lineage.columns.lineage import Column
+from ....lineage.columns.steps import Output
+from ....lineage.sql.templates import column, sql
 from ....matrix.checks import Check
 from ....matrix.terms import Scope
+from ..fixtures.declared_constraints import promises_of
 from ..fixtures.expressions import unqualified
 from ..fixtures.overrides import find_overrides
-from ..fixtures.promises import promises_of
-from .bench import DUCKDB, Bench, Compiled
+from .sandbox import DUCKDB, Bench, Compiled
 
 # A parent, and a condition on its rows.
 Unwanted = tuple[str, exp.Expr]

@@ -7,12 +7,12 @@ import duckdb
 from sqlglot import exp
 
 from ....matrix.checks import Frozen, KnownAnswer
-from ...answers.given import Given
 from ..fixtures import Unfaithful
 from ..forms import frozen, known_answer
 from ..forms.reading import Reader
+from ..known_answers.given import Given
 from ..suite import Draft, Status, Subject
-from .bench import DUCKDB, Bench
+from .sandbox import DUCKDB, Bench
 
 
 def judge_periodic(draft: Draft, bench: Bench) -> Draft:

@@ -10,16 +10,16 @@ from contextlib import suppress
 import duckdb
 from sqlglot import exp
 
-from ....lineage.columns import Column
-from ....lineage.templates import query
+from ....lineage.columns.lineage import Column
+from ....lineage.sql.templates import query
 from ....matrix.checks import Check
 from ....matrix.terms import Scope
 from ..fixtures.tracer import Place
 from ..suite import Rows
-from .bench import DUCKDB, Bench, Compiled
+from .counterexample import deleting_orphans, remove, smallest_failure
 from .parents import Parents, Unwanted
-from .taming import nulls
-from .witness import deleting_orphans, remove, smallest_failure
+from .row_exclusions import nulls
+from .sandbox import DUCKDB, Bench, Compiled
 
 
 def judges_the_model(check: Check, test: Compiled, parents: Parents) -> bool:

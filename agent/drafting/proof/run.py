@@ -7,16 +7,16 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ....lineage.results import Outcome, Result
+from ....lineage.dbt.results import Outcome, Result
 from ....matrix.terms import Scope
-from ....tools.dbt import Dbt
+from ....tools.clients.dbt import Dbt
 from ..fixtures import NoFixtures, Unfaithful, make_fixtures
 from ..suite import Draft, Mutants, Proof, Status, Subject
-from .bench import DUCKDB, Bench, Compiled
 from .blame import Blame
-from .judge import UNMET, judge, unrunnable
+from .check_status import UNMET, judge, unrunnable
 from .mutants import hunt
 from .periodic import judge_periodic
+from .sandbox import DUCKDB, Bench, Compiled
 from .scratch import run_suite
 from .vacuous import cannot_fail
 

@@ -9,13 +9,13 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ....errors import MacError
-from ....lineage.project import Node, Project
-from ....lineage.queries import Queries
-from ....lineage.results import Outcome, Result, read_results
-from ....tools.dbt import Dbt
-from ..render import render, with_refs
+from ....lineage.dbt.project import Node, Project
+from ....lineage.dbt.results import Outcome, Result, read_results
+from ....lineage.sql.queries import Queries
+from ....tools.clients.dbt import Dbt
+from ..files.render import render, with_refs
 from ..suite import Draft, Subject
-from .bench import DUCKDB, Bench
+from .sandbox import DUCKDB, Bench
 
 _FOLDERS = {"test-paths": "tests", "snapshot-paths": "snapshots"}
 

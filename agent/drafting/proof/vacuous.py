@@ -2,9 +2,9 @@
 
 from sqlglot import exp
 
-from ....lineage.templates import sql
+from ....lineage.sql.empty_queries import is_never_true, returns_nothing
+from ....lineage.sql.templates import sql
 from ....matrix.terms import Scope
-from ..empty_queries import is_never_true, returns_nothing
 from ..forms.parsing import aggregates
 from ..forms.reading import Reader
 from ..suite import Draft, Subject

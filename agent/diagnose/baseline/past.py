@@ -1,0 +1,110 @@
+"""What the store remembers of a relation or a node's code, as of the last time that a check was good."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from ....lineage.dbt.project import Project
+from ....tools.store.database import Store
+from ....tools.store.project_state import Build, Code, DbtEnvironment, NodeState
+from .profile import Profile
+
+# Enough for five weeks of daily runs, so that a Saturday can be compared with Saturdays.
+MAX_BUILDS = 35
+SHOWN_BUILDS = 7
+
+
+@dataclass(frozen=True)
+class Reading:
+    build: Build
+    # False when a suspect build lies between this one and the good one before it.
+    follows_on: bool = True
+
+    @property
+    def at(self) -> datetime:
+        return self.build.at
+
+    @property
+    def rows(self) -> int:
+        return self.build.rows
+
+    @cached_property
+    def profile(self) -> Profile | None:
+        return Profile.model_validate_json(self.build.profile) if self.build.profile else None
+
+
+@dataclass(frozen=True)
+class Past:
+    good: Sequence[Reading]
+    since: Sequence[Reading]
+
+    def steps(self) -> list[tuple[Reading, Reading]]:
+        return [(was, now) for was, now in zip(self.good, self.good[1:], strict=False) if now.follows_on]
+
+
+@dataclass(frozen=True)
+class Spoiled:
+    """The span of an earlier incident, in which its origin and all below it were not to be trusted."""
+
+    origin: str
+    start: datetime
+    end: datetime
+
+
+class History:
+    def __init__(
+        self, store: Store, project: Project, environment: DbtEnvironment, spoiled: Sequence[Spoiled]
+    ) -> None:
+        self._read = lambda: store.reading(environment)
+        self._spoiled = [(span, project.downstream([span.origin])) for span in spoiled]
+        self._later: dict[datetime, set[str]] = {}
+        self._passed: dict[datetime, set[str]] = {}
+        self._past: dict[tuple[str, datetime], Past] = {}
+
+    def of(self, node: str, good_until: datetime) -> Past:
+        if (node, good_until) not in self._past:
+            with self._read() as ledger:
+                before = ledger.builds(node, MAX_BUILDS, until=good_until)
+                since = ledger.builds(node, MAX_BUILDS, after=good_until)
+            good: list[Reading] = []
+            follows_on = True
+            for build in before:
+                # The newest one stands whatever else was wrong: the check passed on it.
+                if build is before[-1] or not self._is_spoiled(build):
+                    good.append(Reading(build, follows_on))
+                follows_on = not self._is_spoiled(build)
+            self._past[node, good_until] = Past(good, [Reading(build) for build in since])
+        return self._past[node, good_until]
+
+    def code(self, nodes: Collection[str], until: datetime | None = None) -> dict[str, Code]:
+        with self._read() as ledger:
+            return ledger.code(nodes, until)
+
+    def built_after(self, at: datetime) -> set[str]:
+        if at not in self._later:
+            with self._read() as ledger:
+                self._later[at] = ledger.built_after(at)
+        return self._later[at]
+
+    def passed_at(self, at: datetime) -> set[str]:
+        """What the run of that time built or passed, and nothing has run since."""
+        if at not in self._passed:
+            with self._read() as ledger:
+                self._passed[at] = ledger.passed_at(at)
+        return self._passed[at]
+
+    def state(self, node: str) -> NodeState | None:
+        return self._states.get(node)
+
+    @cached_property
+    def _states(self) -> dict[str, NodeState]:
+        with self._read() as ledger:
+            return ledger.nodes()
+
+    def tests_ever_run(self, package: str) -> set[str]:
+        with self._read() as ledger:
+            return ledger.nodes_with_code(f"test.{package}.")
+
+    def _is_spoiled(self, build: Build) -> bool:
+        return any(build.node in below and span.start <= build.at < span.end for span, below in self._spoiled)

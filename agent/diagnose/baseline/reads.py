@@ -1,0 +1,50 @@
+"""Tables that a model reads without `ref` or `source`, which dbt's graph leaves out."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+import networkx as nx
+
+from ....lineage.dbt.project import Node, Project
+from ....lineage.sql.queries import Queries, Unreadable
+
+_AFTER_A_DOT = re.compile(r"""\.["`\[]?(\w+)""")
+
+
+def learn_reads(project: Project, nodes: Iterable[str]) -> set[str]:
+    """Adds such reads to the project's graph, and returns the nodes with all their ancestors."""
+    queries = Queries(project)
+    named: dict[str, set[str]] = {}
+    for node in project.nodes.values():
+        if node.relation and node.identifier:
+            named.setdefault(node.identifier.lower(), set()).add(node.id)
+    found = project.upstream(nodes)
+    waiting = sorted(found)
+    while waiting:
+        reader = project.nodes[waiting.pop()]
+        declared = {(node.identifier or "").lower() for node in _declared(reader, project)}
+        words = set(_AFTER_A_DOT.findall((reader.sql or "").lower())) - declared
+        # Parsing every model would take longer than the rest of a green run.
+        if not any(named[word] - {reader.id} for word in words & named.keys()):
+            continue
+        with suppress(Unreadable):
+            for _, read in queries.tables(queries.read(reader.id)):
+                # Tables named outright can form a cycle that dbt does not see.
+                if not nx.has_path(project.graph, reader.id, read.id):
+                    project.graph.add_edge(read.id, reader.id)
+                    new = project.upstream([read.id]) - found
+                    found |= new
+                    waiting += sorted(new)
+    return found
+
+
+def _declared(reader: Node, project: Project) -> Iterator[Node]:
+    """dbt writes an ephemeral parent's SQL into its reader, and with it the tables that it declares."""
+    seen, waiting = {reader.id}, [reader.id]
+    while waiting:
+        for parent in set(project.parents(waiting.pop())) - seen:
+            seen.add(parent)
+            yield project.nodes[parent]
+            if project.nodes[parent].is_ephemeral:
+                waiting.append(parent)

@@ -1,0 +1,171 @@
+"""Is this row count usual for this relation, on this kind of day?"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta, tzinfo
+from statistics import median
+
+from ....wording import rows_of
+from .past import Past, Reading
+
+_DAY = timedelta(days=1)
+_LIKE_DAYS_NEEDED = 2
+_FEW_LIKE_DAYS = "too few like days in history to allow for the day of the week"
+
+
+@dataclass(frozen=True)
+class Volume:
+    # -1 for too few rows, 1 for too many, 0 for a usual count.
+    direction: int
+    # From 0 to 1: how surely this is more than noise.
+    strength: float
+    # To follow the relation's name: "fell from 113 rows to 90 (-20%)".
+    says: str
+    # The relation usually grows, and did not.
+    stalled: bool = False
+    caveat: str | None = None
+    # The rows above any count or growth that was seen before, where there are surely too many.
+    excess: float = 0
+    # How many loads the growth is from.
+    loads: int = 1
+    # The rows by which it falls short of the usual count or growth.
+    shortfall: float = 0
+
+
+def judge_volume(past: Past, rows: int, at: datetime, zone: tzinfo) -> Volume:
+    last = past.good[-1].rows
+    moved = _moved(last, rows)
+    growth = [(now.at, now.rows - was.rows) for was, now in past.steps()]
+    if not growth:
+        caveat = _FEW_LIKE_DAYS if _is_weekend(past.good[-1].at, zone) != _is_weekend(at, zone) else None
+        if rows < last:
+            return Volume(-1, 0.85 if rows < 0.95 * last else 0.7, moved, caveat=caveat)
+        return Volume(
+            int(rows > last), 0.6 if rows > 1.4 * last else 0.3 * (rows > last), moved, caveat=caveat
+        )
+    # Compare growth, not size, where a table accumulates.
+    accumulates = all(added >= 0 for _, added in growth) and any(_grew(*step, zone) for step in past.steps())
+    if accumulates and rows < last:
+        return Volume(-1, 0.95, moved)
+    series = growth if accumulates else [(reading.at, reading.rows) for reading in past.good]
+    lag = _lag(series, zone)
+    like, day = _like_days(series, at, zone, lag)
+    loads = _loads(past, at, rows - last, median(like)) if accumulates else 1
+    value = (rows - last) / loads if accumulates else rows
+    direction, strength = deviation(like, value, noise=0.1 if accumulates else 0.03)
+    if rows == 0 < min(like) and not accumulates:
+        # However widely the counts have varied, none of them was zero.
+        direction, strength = -1, max(strength, 0.85)
+    caveat = None
+    kinds = {_is_weekend(when - lag, zone) for when in (at, *(when for when, _ in series))}
+    if len(kinds) > 1 and (day is None or len(like) < _LIKE_DAYS_NEEDED):
+        caveat = _FEW_LIKE_DAYS
+        strength *= 1 if rows == 0 or (like[1:] and len(set(like)) == 1) else 0.7
+    usual = f"{median(like):,.0f}"
+    excess = (value - max(like)) * loads if direction > 0 and strength > 0.5 else 0
+    shortfall = (median(like) - value) * loads if direction < 0 else 0
+    if not accumulates:
+        steady = len(set(like)) == 1 and like[0] == last
+        says = moved if steady else f"{moved}, where {day or 'a run'} has about {usual}"
+        return Volume(direction, strength, says, caveat=caveat, excess=excess, shortfall=shortfall)
+    says = f"grew by {rows_of(rows - last)}" if rows > last else "got no new rows"
+    stalled = rows == last and min(like) > 0
+    says = f"{says}{f' in {loads} loads' if loads > 1 else ''}, where {day or 'a run'} adds about {usual}"
+    direction, strength = (-1, max(strength, 0.85)) if stalled else (direction, strength)
+    return Volume(direction, strength, says, stalled, caveat, excess, loads, shortfall)
+
+
+def deviation(
+    usual: Sequence[float], value: float, *, noise: float = 0, floor: float = 0
+) -> tuple[int, float]:
+    """The side on which a value lies outside the usual ones, and how surely."""
+    if min(usual) <= value <= max(usual):
+        return 0, 0
+    centre = median(usual)
+    side = 1 if value > centre else -1
+    if len(usual) >= 3 and len(set(usual)) == 1 and not floor:
+        return side, 0.9 if side < 0 or value > 1.15 * centre else 0.45
+    spread = 1.4826 * median(abs(each - centre) for each in usual)
+    spread = max(spread, noise * abs(centre), floor, 0.5 * math.sqrt(abs(centre)) if noise else 0, 1e-9)
+    distance = abs(value - centre) / spread
+    if distance < 2:
+        # A table that is steadier than most shows a small loss, which may yet be the one that matters.
+        steady = noise and len(usual) >= 3 and abs(value - centre) > 1.5 * (max(usual) - min(usual))
+        return (side, 0.4) if steady else (0, 0)
+    return side, 0.35 if distance < 3.5 else 0.65 if distance < 5 else 0.85
+
+
+def _loads(past: Past, at: datetime, added: int, usual: float) -> int:
+    """Loads may have gone on while dbt did not run, or ran only a part."""
+    measured = max(len(past.since), 1)
+    longest = max(now.at - was.at for was, now in past.steps())
+    due = round((at - past.good[-1].at) / longest) if longest else 0
+    return min(measured, max(due, measured), key=lambda loads: abs(added / loads - usual))
+
+
+def _grew(was: Reading, now: Reading, zone: tzinfo) -> bool:
+    """A leap from a weekend to a weekday is the rhythm of the week."""
+    is_leap = _is_weekend(was.at, zone) and not _is_weekend(now.at, zone) and now.rows > 2 * was.rows
+    return now.rows > was.rows and not is_leap
+
+
+def _moved(last: int, rows: int) -> str:
+    if rows == last:
+        return f"stayed at {rows_of(rows)}"
+    change = (rows - last) / last if last else 0
+    share = f" ({change:+.0%})" if abs(change) >= 0.005 else ""
+    return f"{'fell' if rows < last else 'rose'} from {rows_of(last)} to {rows:,}{share}"
+
+
+def _like_days(
+    series: Sequence[tuple[datetime, int]], at: datetime, zone: tzinfo, lag: timedelta
+) -> tuple[list[int], str | None]:
+    """The same day of the week if there are enough, else weekdays or weekends, else all."""
+    local = at.astimezone(zone)
+    # With several runs to a day, the figures are those of a run.
+    each = (
+        "a run on " if len(series) > 1.5 * len({when.astimezone(zone).date() for when, _ in series}) else ""
+    )
+    same_day = [value for when, value in series if when.astimezone(zone).weekday() == local.weekday()]
+    if len(same_day) == len(series):
+        return same_day, None
+    if (
+        len(
+            {
+                when.astimezone(zone).date()
+                for when, _ in series
+                if when.astimezone(zone).weekday() == local.weekday()
+            }
+        )
+        >= 4
+    ):
+        return same_day, f"{each}a {local:%A}"
+    weekdays, weekends = _by_kind(series, zone, lag)
+    is_weekend = _is_weekend(at - lag, zone)
+    same_kind = weekends if is_weekend else weekdays
+    # A single weekend day will do where it lies well below a working week.
+    is_dip = is_weekend and weekends and len(weekdays) >= 3 and max(weekends) < 0.7 * min(weekdays)
+    if len(same_kind) >= _LIKE_DAYS_NEEDED or is_dip:
+        return same_kind, f"{'a run after ' if lag else each}{'a weekend day' if is_weekend else 'a weekday'}"
+    return [value for _, value in series], None
+
+
+def _lag(series: Sequence[tuple[datetime, int]], zone: tzinfo) -> timedelta:
+    """A run that loads the day before sees the weekend on Sunday and Monday."""
+
+    def scatter(lag: timedelta) -> float:
+        return sum(abs(each - median(kind)) for kind in _by_kind(series, zone, lag) for each in kind)
+
+    return _DAY if scatter(_DAY) < scatter(timedelta(0)) / 2 else timedelta(0)
+
+
+def _by_kind(series: Sequence[tuple[datetime, int]], zone: tzinfo, lag: timedelta) -> list[list[int]]:
+    """The values of weekdays, and those of weekends."""
+    return [
+        [value for when, value in series if _is_weekend(when - lag, zone) == kind] for kind in (False, True)
+    ]
+
+
+def _is_weekend(at: datetime, zone: tzinfo) -> bool:
+    return at.astimezone(zone).weekday() >= 5

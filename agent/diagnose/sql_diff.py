@@ -1,0 +1,215 @@
+"""What differs between two versions of a query, in words, and as row sets that can be counted."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from sqlglot import exp
+
+from ...lineage.sql.conditions import conjuncts
+from ...lineage.sql.queries import EPHEMERAL_PREFIX
+from ...lineage.sql.templates import query
+
+Part = Literal["join", "filter", "dedup", "group", "column", "other"]
+
+_SNIPPET = 70
+_CLAUSES: dict[str, Part] = {
+    "where": "filter",
+    "having": "filter",
+    "qualify": "dedup",
+    "distinct": "dedup",
+    "group": "group",
+    "limit": "filter",
+}
+
+
+@dataclass(frozen=True)
+class Difference:
+    part: Part
+    says: str
+    column: str | None = None
+    # The rows that pass through the changed clause, in each version.
+    rows_before: exp.Query | None = None
+    rows_after: exp.Query | None = None
+    # In a CTE or a subquery, not in the final select.
+    is_inner: bool = False
+
+
+def compare_sql(old: exp.Query, new: exp.Query, dialect: str) -> list[Difference]:
+    before, after = _selects(old), _selects(new)
+    found = [
+        difference
+        for place, select in after.items()
+        if place in before
+        for difference in _compare(before[place], select, old, new, dialect, is_inner=place != ("", 0))
+    ]
+    if before.keys() != after.keys() or not found:
+        joined = len(list(new.find_all(exp.Join))) > len(list(old.find_all(exp.Join)))
+        gone = sorted(_tables(old) - _tables(new))
+        other = f"it no longer reads {gone[0]}" if gone else "its structure is different"
+        says = "a join was added" if joined else other
+        found.append(Difference("join" if joined else "other", says, rows_before=old, rows_after=new))
+    return found
+
+
+def _tables(tree: exp.Query) -> set[str]:
+    return {table.name for table in tree.find_all(exp.Table) if table.db}
+
+
+def _selects(tree: exp.Query) -> dict[tuple[str, int], exp.Select]:
+    """Each select by its CTE's name and its place in there."""
+    selects: dict[tuple[str, int], exp.Select] = {}
+    counts: dict[str, int] = {}
+    for select in tree.find_all(exp.Select):
+        cte = select.find_ancestor(exp.CTE)
+        name = cte.alias.lower() if cte else ""
+        selects[name, counts.setdefault(name, 0)] = select
+        counts[name] += 1
+    return selects
+
+
+def _compare(
+    was: exp.Select, now: exp.Select, old: exp.Query, new: exp.Query, dialect: str, *, is_inner: bool
+) -> Iterator[Difference]:
+    def change(
+        part: Part, name: str, before: Sequence[exp.Expr], after: Sequence[exp.Expr], *, grouped: bool
+    ) -> Iterator[Difference]:
+        if words := _in_words(name, before, after, dialect):
+            yield Difference(part, words, None, _rows(was, old, grouped), _rows(now, new, grouped), is_inner)
+
+    yield from change("join", "join", was.args.get("joins") or [], now.args.get("joins") or [], grouped=False)
+    for clause, part in _CLAUSES.items():
+        before, after = (_terms(select.args.get(clause)) for select in (was, now))
+        name = "grouping" if clause == "group" else "filter" if clause != "distinct" else "clause"
+        # `where row_number = 1` is a dedup in other words.
+        is_dedup = clause == "where" and any(map(_picks_first, set(before) - set(after)))
+        # So is a comparison of two tables a join condition.
+        is_join = clause == "where" and any(map(_links_tables, set(before) ^ set(after)))
+        part = "dedup" if is_dedup else "join" if is_join else part
+        yield from change(part, "condition" if is_join else name, before, after, grouped=clause != "where")
+    before, after = ({each.alias_or_name.lower(): each for each in select.selects} for select in (was, now))
+    for name, projection in after.items():
+        if name in before and (
+            words := _in_words("", [before[name].unalias()], [projection.unalias()], dialect)
+        ):
+            named = projection.alias_or_name
+            yield Difference("column", f"{named or 'a value'}{words.removeprefix('the ')}", named or None)
+    gone = [before[name].alias_or_name for name in before if name not in after and name]
+    added = [after[name].alias_or_name for name in after if name not in before and name]
+    if gone:
+        what = f"was renamed to {added[0]}" if len(gone) == len(added) == 1 else "was removed"
+        yield Difference("column", f"column {gone[0]} {what}", gone[0])
+    elif added:
+        yield Difference("other", f"column {added[0]} was added")
+    sources = (
+        [each.this for each in [select.args.get("from_")] if each and isinstance(each.this, exp.Table)]
+        for select in (was, now)
+    )
+    yield from change("other", "table", *sources, grouped=False)
+
+
+def _terms(clause: exp.Expr | None) -> list[exp.Expr]:
+    if clause is None:
+        return []
+    if not isinstance(clause, exp.Where | exp.Having | exp.Qualify):
+        return [clause]
+    return conjuncts(clause.this)
+
+
+def _links_tables(term: exp.Expr) -> bool:
+    return (
+        not term.find(exp.Select) and len({column.table for column in term.find_all(exp.Column)} - {""}) > 1
+    )
+
+
+def _picks_first(term: exp.Expr) -> bool:
+    return isinstance(term, exp.EQ) and term.expression.name == "1"
+
+
+def _in_words(name: str, before: Sequence[exp.Expr], after: Sequence[exp.Expr], dialect: str) -> str | None:
+    gone, added = (
+        [each for each in before if each not in after],
+        [each for each in after if each not in before],
+    )
+    changed = (gone or added or [None])[0]
+    if isinstance(changed, exp.Join):
+        return _join_in_words(gone, added, dialect)
+    if gone and added:
+        was, now = (_text(each, dialect) for each in _narrowed(gone[0], added[0], dialect))
+        # Cut at the end alone, two long texts could read the same.
+        shared = next(
+            (n for n, (a, b) in enumerate(zip(was, now, strict=False)) if a != b), min(len(was), len(now))
+        )
+        is_long = max(len(was), len(now)) > _SNIPPET
+        start = was.rfind(" ", 0, max(shared - _SNIPPET // 3, 0)) + 1 if is_long else 0
+        return f"the {name} went from `{_cut(was, start)}` to `{_cut(now, start)}`"
+    if gone or added:
+        return f"the {name} `{_cut(_text((gone or added)[0], dialect))}` was {'removed' if gone else 'added'}"
+    return None
+
+
+def _join_in_words(gone: Sequence[exp.Expr], added: Sequence[exp.Expr], dialect: str) -> str:
+    def other(join: exp.Expr) -> str:
+        table = join.this.find(exp.Table)
+        name = table.name.removeprefix(EPHEMERAL_PREFIX) if table else ""
+        return name if name and table is join.this else f"a subquery{name and f' of {name}'}"
+
+    def kind(join: exp.Expr) -> str:
+        return (join.text("side") or join.text("kind") or "inner").lower()
+
+    if not gone or not added:
+        return f"a join to {other((added or gone)[0])} was {'added' if added else 'removed'}"
+    was, now = gone[0], added[0]
+    if other(was) != other(now):
+        return f"it joins {other(now)} in place of {other(was)}"
+    if kind(was) != kind(now):
+        return f"the {kind(was)} join to {other(now)} is now {kind(now)}"
+    before, after = (
+        _terms(exp.Where(this=on.copy())) if (on := join.args.get("on")) else join.args.get("using") or []
+        for join in (was, now)
+    )
+    words = _in_words("condition", before, after, dialect)
+    return f"in the join to {other(now)}, {words}" if words else f"the join to {other(now)} reads other rows"
+
+
+def _narrowed(was: exp.Expr, now: exp.Expr, dialect: str) -> tuple[exp.Expr, exp.Expr]:
+    """Steps into a long expression while only one of its parts differs."""
+    while len(was.sql(dialect)) > _SNIPPET and type(was) is type(now):
+        before, after = list(was.iter_expressions()), list(now.iter_expressions())
+        changed = [pair for pair in zip(before, after, strict=False) if pair[0] != pair[1]]
+        if len(before) != len(after) or len(changed) != 1:
+            break
+        was, now = changed[0]
+    return was, now
+
+
+def _text(part: exp.Expr, dialect: str) -> str:
+    part = part.copy()
+    for table in part.find_all(exp.Table):
+        table.set("db", None)
+        table.set("catalog", None)
+        table.set(
+            "this",
+            exp.to_identifier(table.name.removeprefix(EPHEMERAL_PREFIX), quoted=False)
+            if table.name
+            else table.this,
+        )
+    return " ".join(part.sql(dialect, comments=False).split()).replace("`", "").lstrip(", ")
+
+
+def _cut(text: str, start: int = 0) -> str:
+    text = f"…{text[start:]}" if start else text
+    return text if len(text) <= _SNIPPET else f"{text[: _SNIPPET - 1]}…"
+
+
+def _rows(select: exp.Select, whole: exp.Query, grouped: bool) -> exp.Query:
+    rows = select.copy()
+    rows.set("with_", None)
+    if not grouped:
+        for clause in ("group", "having", "qualify", "distinct", "order", "limit", "windows"):
+            rows.set(clause, None)
+        rows.set("expressions", [exp.Literal.number(1).as_("one")])
+    rows = query("select * from _rows as passing", rows=rows)
+    if with_ := whole.args.get("with_"):
+        rows.set("with_", with_.copy())
+    return rows

@@ -1,0 +1,28 @@
+"""The names of drafted tests, and the folders of their files."""
+
+import hashlib
+import re
+from pathlib import PurePosixPath
+
+from ....matrix.checks import Check
+from ..suite import Subject
+
+# Postgres cuts a longer name short, and with store_failures a test's name is a table's.
+MAX_NAME = 63
+
+
+def name_of(check: Check, subject: Subject, says: str = "") -> str:
+    """The model, the check and what it checks. Rewording the rule does not rename the test."""
+    parts = [part for part in (subject.model.label, check.id, says) if part]
+    name = "__".join(re.sub(r"[^a-z0-9_]+", "_", part.lower()).strip("_") for part in parts)
+    name = name if name[0].isalpha() else f"mac_{name}"
+    exact = "__".join((parts[0], check.id.lower(), *parts[2:]))
+    if name == exact and len(name) <= MAX_NAME:
+        return name
+    # Whatever was lost on the way could be all that tells two tests apart.
+    return f"{name[: MAX_NAME - 7].rstrip('_')}_{hashlib.sha256(exact.encode()).hexdigest()[:6]}"
+
+
+def path_of(file: str, subject: Subject, paths: str = "test-paths") -> str:
+    """From the project's folder. `paths` is the setting of dbt_project.yml that it lies under."""
+    return str(PurePosixPath(subject.folder(paths), "mac", subject.model.label, file))

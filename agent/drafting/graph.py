@@ -1,0 +1,153 @@
+"""`draft-tests`: read the matrix, draft, prove, review, write."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from ...errors import MacError
+from ...matrix.checks import Standing
+from ...matrix.file import usual_path
+from ...prompts import load_prompt
+from ...tools.clients.claude import Claude, NoAnswer
+from ...tools.compiled_project import Progress, silent
+from ...tools.workspace import PROJECT_FILE, Workspace
+from .files.output import apply, change_to, plan_output
+from .files.stamp import digest
+from .forms import compile_matrix
+from .llm_answer import as_draft
+from .llm_context import briefing
+from .outcome import Outcome
+from .proof import prove
+from .stored_drafts import Accepted, Memory, Review, key_of, memory_path, read_memory
+from .subject import load_subject
+from .suite import Draft, Mutants, Proof, Status, Subject
+
+
+def draft_tests(
+    workspace: Workspace,
+    matrix_path: Path,
+    *,
+    dry_run: bool = False,
+    force: bool = False,
+    progress: Progress = silent,
+) -> Outcome:
+    if not workspace.has_project:
+        raise MacError(
+            f"{workspace.project_dir} has no {PROJECT_FILE} to write tests beside. Point --project-dir at the project."
+        )
+    matrix_path = _meant(matrix_path, workspace)
+    subject = load_subject(workspace, matrix_path, progress)
+    drafts = compile_matrix(subject)
+    remembered, memory = read_memory(memory_path(matrix_path)), Memory()
+    claude = _claude(workspace, questions=1 + sum(not draft.check.form for draft in drafts))
+    drafts = _with_words(drafts, subject, claude, remembered, memory, progress)
+
+    progress(f"Proving {sum(len(draft.tests) for draft in drafts)} tests on fixtures")
+    proof = _proven(subject, drafts)
+    plan = plan_output(subject, proof.drafts, force=force)
+    if plan.kept:
+        # The answer behind a test that stays is needed again if its words are put back.
+        memory.drafts = remembered.drafts | memory.drafts
+    # A kept answer that no longer stands is forgotten, so that the next run drafts it anew.
+    rejected = {draft.check.id for draft in proof.drafts if draft.status is Status.REJECTED}
+    for check in subject.matrix.checks:
+        if check.id in rejected and not check.form:
+            memory.drafts.pop(key_of(check, subject.model.label), None)
+    review = _review(subject, proof, claude, remembered, memory, progress)
+
+    plan = replace(plan, changes=(*plan.changes, *change_to(memory_path(matrix_path), memory.as_text())))
+    if not dry_run:
+        apply(plan.changes, subject.project_dir)
+    return Outcome(subject, proof, plan, tuple(review.suggestions), dry_run, has_key=claude is not None)
+
+
+def _meant(path: Path, workspace: Workspace) -> Path:
+    """The other commands take a model's name, so one is taken here for its matrix."""
+    if path.is_file() or not str(path).isidentifier():
+        return path
+    if not (usual := usual_path(workspace.project_dir, path.name)).is_file():
+        raise MacError(f"There is no matrix at {path} or {usual}. Start one: mac-agent init-matrix {path}")
+    return usual
+
+
+def _claude(workspace: Workspace, questions: int) -> Claude | None:
+    if not workspace.env.anthropic_api_key:
+        return None
+    each = workspace.settings.claude
+    budget = {"max_tokens": each.max_tokens * questions, "max_seconds": each.max_seconds * questions}
+    return Claude(workspace.env, each.model_copy(update=budget))
+
+
+def _with_words(
+    drafts: Sequence[Draft],
+    subject: Subject,
+    claude: Claude | None,
+    remembered: Memory,
+    memory: Memory,
+    progress: Progress,
+) -> list[Draft]:
+    """Gives each check in words its tests or a status, and puts the answers in use into `memory`."""
+    done = {draft.check.id: draft for draft in drafts}
+    keys = {
+        draft.check.id: key_of(draft.check, subject.model.label) for draft in drafts if not draft.check.form
+    }
+    for name, key in keys.items():
+        check = done[name].check
+        done[name] = replace(
+            done[name], status=Status.NEEDS_MODEL, reason="Set ANTHROPIC_API_KEY to draft it."
+        )
+        if kept := remembered.drafts.get(key):
+            memory.drafts[key] = kept
+            # Guarded again: anyone may have edited the file, and the model's columns may have changed.
+            with suppress(MacError):
+                done[name] = as_draft(kept.answer, check, subject)
+    waiting = [done[name] for name in keys if done[name].status is Status.NEEDS_MODEL]
+    if waiting and claude:
+        from .llm_draft import draft_words
+
+        progress(f"Asking {claude.model} to draft {', '.join(draft.check.id for draft in waiting)}")
+        for attempt in draft_words(waiting, subject, claude):
+            done[attempt.draft.check.id] = attempt.draft
+            if attempt.answer:
+                memory.drafts[keys[attempt.draft.check.id]] = Accepted(
+                    author=claude.model, answer=attempt.answer
+                )
+    return list(done.values())
+
+
+def _proven(subject: Subject, drafts: Sequence[Draft]) -> Proof:
+    tested = [draft for draft in drafts if draft.tests]
+    proof = prove(subject, tested) if tested else Proof((), Mutants())
+    proven = {draft.check.id: draft for draft in proof.drafts}
+    return replace(proof, drafts=tuple(proven.get(draft.check.id, draft) for draft in drafts))
+
+
+def _review(
+    subject: Subject,
+    proof: Proof,
+    claude: Claude | None,
+    remembered: Memory,
+    memory: Memory,
+    progress: Progress,
+) -> Review:
+    """Advice only, so its absence fails nothing."""
+    undecided = [cell for cell, standing in subject.matrix.cells().items() if standing is Standing.UNDECIDED]
+    if not undecided and not proof.mutants.survivors:
+        return Review(suggestions=[])
+    task = {
+        "checks": [check.model_dump(mode="json", exclude_none=True) for check in subject.matrix.checks],
+        "undecided": undecided,
+        "surviving_bugs": proof.mutants.survivors,
+    }
+    # Not the whole briefing: compiled SQL and types differ from one target to the next.
+    key = digest(subject.model.fingerprint, task)
+    review = remembered.reviews.get(key)
+    if not review and claude:
+        progress(f"Asking {claude.model} to review the matrix")
+        try:
+            review = claude.conversation(load_prompt("draft_review"), Review).ask(briefing(subject, task))
+        except NoAnswer as reason:
+            progress(f"The matrix was not reviewed: {reason}.")
+    memory.reviews = {key: review} if review else remembered.reviews
+    return review or Review(suggestions=[])

@@ -1,0 +1,41 @@
+"""Trees and nodes as the text that a matrix holds."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from sqlglot import exp
+
+from ....errors import MacError
+from ....lineage.dbt.project import Node
+from ..forms.binding import identifier
+from ..suite import Subject
+
+
+def text_of(tree: exp.Expr, subject: Subject, *, pretty: bool = False) -> str:
+    dialect = subject.project.dialect
+    tree = tree.copy()
+    for column in tree.find_all(exp.Column):
+        column.set("this", identifier(column.name, dialect))
+    return tree.sql(dialect, normalize_functions="lower", pretty=pretty)
+
+
+def name_of(node: Node, subject: Subject) -> str:
+    """Its label, unless that would find another node."""
+    with suppress(MacError):
+        if subject.project.find(node.label) is node:
+            return node.label
+    return node.id
+
+
+def table_of(node: Node, subject: Subject, alias: str | None = None) -> exp.Table:
+    name = name_of(node, subject)
+    plain = all(not identifier(part.lower(), subject.project.dialect).quoted for part in name.split("."))
+    table = exp.to_table(name) if plain and name.count(".") < 2 else exp.table_(name, quoted=True)
+    if alias:
+        table.set("alias", exp.TableAlias(this=exp.to_identifier(alias)))
+    return table
+
+
+def all_of(conditions: Iterable[exp.Expr | None]) -> exp.Expr | None:
+    stated = list(dict.fromkeys(each for each in conditions if each))
+    return exp.and_(*stated) if stated else None

@@ -1,0 +1,139 @@
+"""An outline as commented YAML."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from textwrap import wrap
+from typing import Any
+
+from ....matrix.terms import Basis, Scope
+from ....quoting import one_line
+from .proposal import Outline, Proposal
+
+_QUESTIONS = {
+    Basis.ABSOLUTE: (
+        "Which fields must always be filled in, and which values can they never take?",
+        "Which fields of one row must agree with each other, such as a start before its end?",
+        "Which totals must always balance, and can the table ever be empty?",
+    ),
+    Basis.SOURCE: (
+        "Which fields must be exactly as the source system has them?",
+        "Which of the source's records must be here, and which are left out on purpose?",
+        "Which counts and totals must equal the source's?",
+    ),
+    Basis.PRODUCTION: (
+        "Which fields does today's report show too, and must their values match?",
+        "Which records would you look up in today's report to trust this one?",
+        "Which figure on today's dashboard must this tie to, and how closely?",
+    ),
+    Basis.RECONCILIATION: (
+        "Does an outside system, such as a bank or a vendor, hold any of these fields?",
+        "Can each row be matched with a record in an outside system, and on what?",
+        "Which total must agree with an outside statement, and how closely?",
+    ),
+    Basis.TEMPORAL: (
+        "Which fields must never change once they are set?",
+        "May a row change or vanish once it is closed?",
+        "How far may the total move between periods, and when is a period final?",
+    ),
+    Basis.HUMAN: (
+        "Who would spot an odd value in a field, and in which?",
+        "Which few records do you know well enough to check by eye?",
+        "Which figure would you know at a glance to be wrong?",
+    ),
+}
+_PLAIN = re.compile(r"[A-Za-z_][\w.()*/+=<>' -]*(?<! )", re.ASCII)
+_KEYWORDS = {"null", "true", "false", "yes", "no", "on", "off", "y", "n"}
+
+
+def page_of(outline: Outline) -> str:
+    lines = [
+        *_comment(f"The acceptance criteria of {outline.model}. {outline.description}"),
+        *_comment(
+            "Name each system of record, read each check marked REVIEW, and settle each undecided cell with a "
+            "check or an entry under `skipped`. Then run `mac-agent draft-tests` on this file."
+        ),
+        f"model: {_flow(outline.model)}",
+        f"layer: {outline.layer}",
+        f"grain: {_flow(outline.grain)}"
+        if outline.grain
+        else "# grain: []  # No key is known to be both unique and filled in. Ask: what is one row?",
+        "",
+        "# Ask: which system has the last word on each of these? For two, write {systems: [A, B], merge_rule: ...}.",
+        "system_of_record:",
+        *(f"  {_flow(name)}: {_flow(system)}" for name, system in outline.records.items()),
+        "",
+        "checks:",
+    ]
+    numbers = Counter[Scope]()
+    open_, skipped = undecided(outline), []
+    for scope in Scope:
+        for basis in Basis:
+            cell = (scope, basis)
+            lines += ["", f"  # {scope.title()} x {basis.title()}{': undecided' * (cell in open_)}"]
+            if cell in open_:
+                lines += _comment(f"Ask: {_QUESTIONS[basis][scope.rank]}", "  ")
+            remarks = [each for each in outline.remarks if (each.scope, each.basis) == cell]
+            for remark in remarks:
+                lines += _comment(f"{'Existing test: ' * remark.is_test}{remark.text}", "  ")
+            checks = [each for each in outline.checks if (each.scope, each.basis) == cell]
+            held = [each for each in outline.held_back if (each.scope, each.basis) == cell]
+            if held:
+                lines += _comment(
+                    "The model is incremental. Uncomment these if it always equals a full build.", "  "
+                )
+            for check in (*checks, *held):
+                numbers[scope] += 1
+                entry = _entry(check, f"{scope[0].upper()}{numbers[scope]}")
+                lines += [f"  {'# ' * (check in held)}{line}" for line in entry]
+            if not checks and any(each.is_test for each in remarks):
+                skipped.append({"scope": scope, "basis": basis, "reason": "Existing dbt tests cover it."})
+    lines += [
+        "",
+        "# For example: - {scope: row, basis: human, reason: Nobody reviews single rows.}",
+        "skipped:",
+    ]
+    return "\n".join([*lines, *(f"  - {_flow(each)}" for each in skipped), ""])
+
+
+def undecided(outline: Outline) -> list[tuple[Scope, Basis]]:
+    placed = (*outline.checks, *(each for each in outline.remarks if each.is_test))
+    decided = {(each.scope, each.basis) for each in placed}
+    decided |= {(Scope.COLUMN, Basis.ABSOLUTE)} if outline.grain else set()
+    return [(scope, basis) for scope in Scope for basis in Basis if (scope, basis) not in decided]
+
+
+def _entry(check: Proposal, name: str) -> Iterator[str]:
+    origin = (
+        f"From the test {one_line(check.test)}."
+        if check.test
+        else "REVIEW: it only pins what the SQL does today."
+    )
+    yield f"- id: {name}  # {origin}"
+    for key, value in {"scope": check.scope, "basis": check.basis, "rule": check.rule, **check.form}.items():
+        if isinstance(value, dict) and len(_flow(value)) > 90:
+            yield f"  {key}:"
+            yield from (f"    {inner}: {_flow(each)}" for inner, each in value.items())
+        elif key == "sql" and isinstance(value, str) and value.replace("\n", "").isprintable():
+            yield "  sql: |-"
+            yield from (f"    {line}" for line in value.split("\n"))
+        else:
+            yield f"  {key}: {_flow(value)}"
+
+
+def _flow(value: Any) -> str:
+    """On one line, and quoted unless it is surely plain text."""
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{_flow(key)}: {_flow(each)}' for key, each in value.items())}}}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_flow, value))}]"
+    if isinstance(value, str) and _PLAIN.fullmatch(value) and value.lower() not in _KEYWORDS:
+        return str(value)
+    quoted = json.dumps(value, ensure_ascii=False, default=str)
+    return "".join(each if each.isprintable() else f"\\U{ord(each):08x}" for each in quoted)
+
+
+def _comment(text: str, indent: str = "") -> list[str]:
+    words = " ".join(one_line(text).split())
+    return [f"{indent}# {line}" for line in wrap(words, 106, break_long_words=False)]

@@ -1,0 +1,159 @@
+"""The singular test that holds a model to a curve's answer key."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+from sqlglot.lineage import lineage
+from sqlglot.optimizer.qualify import qualify
+
+from ....errors import MacError
+from ....lineage.sql.parsing import check_levels, parse_statements
+from ....matrix.yamlfile import suggest
+from ..files.stamp import read_text
+from .config import Config, Curve
+
+_TEST = """\
+{{{{ config(meta={{'mac': {{'scope': 'aggregate', 'basis': 'absolute'}}}}) }}}}
+
+-- {model} has one row for each month of the answer key, with the declared figure, and no other rows.
+with actual as (
+    select
+        substr(cast({date} as {{{{ dbt.type_string() }}}}), 1, 7) as year_and_month,
+        {value} as actual
+    from {{{{ ref('{model}') }}}}
+),
+
+answers as (
+    select
+        substr(cast(period_start as {{{{ dbt.type_string() }}}}), 1, 7) as year_and_month,
+        expected
+    from {{{{ ref('{key}') }}}}
+),
+
+-- A month's rows are not added up: that would hide a broken grain.
+months as (
+    select year_and_month, max(actual) as actual, count(*) as model_rows
+    from actual
+    group by year_and_month
+)
+
+select
+    coalesce(answers.year_and_month, months.year_and_month) as year_and_month,
+    answers.expected,
+    months.actual,
+    coalesce(months.actual, 0) - coalesce(answers.expected, 0) as gap,
+    coalesce(months.model_rows, 0) as model_rows
+from answers
+full join months on answers.year_and_month = months.year_and_month
+where answers.expected is null
+    or months.model_rows > 1
+    -- A month that is declared to be zero may have no row.
+    or (months.model_rows = 1 and months.actual is null)
+    or abs(coalesce(months.actual, 0) - answers.expected) >= 0.005
+order by 1
+"""
+
+_RELATION = re.compile(r"\{\{-?\s*(?:ref|source)\([^)]*?['\"](\w+)['\"]\s*\)\s*-?\}\}")
+_SILENT_JINJA = re.compile(r"\{#.*?#\}|\{%.*?%\}|\{\{-?\s*config\(.*?\)\s*-?\}\}", re.DOTALL)
+_JINJA = re.compile(r"\{\{.*?\}\}", re.DOTALL)
+_DATE_PARTS = (exp.DateTrunc, exp.TimestampTrunc, exp.TimeToStr, exp.ToChar)
+
+
+class Columns(NamedTuple):
+    """The model's month and its total. None is to be read from the model's SQL."""
+
+    date: str | None = None
+    value: str | None = None
+
+
+def assertions(
+    config: Config, models: Sequence[str], named: Columns, files: Sequence[Path]
+) -> dict[str, str]:
+    """The tests' SQL, by file name."""
+    if not models and any(named):
+        raise MacError("--date-column and --value-column describe a model. Name it with --model.")
+    if models and not config.outcome_curves:
+        raise config.error("there is no curve to test a model against. Add one under `outcome_curves`.")
+    for name in filter(None, [*models, *named]):
+        if not name.isidentifier():
+            raise MacError(
+                f"`{name}` is not a plain name. Give a model's or a column's name, without quotes."
+            )
+    sources = {path.stem: path for path in files if path.suffix in (".sql", ".py")}
+    tests = {}
+    for model in models:
+        if model not in sources:
+            hint = suggest(model, sources) if sources else "Write it first."
+            raise MacError(f"The project has no model named {model}. {hint}")
+        curve = _curve_of(model, config, sources)
+        date, value = _columns(sources[model], curve, named)
+        tests[f"assert_{model}_curve.sql"] = _TEST.format(model=model, date=date, value=value, key=curve.key)
+    return tests
+
+
+def _curve_of(model: str, config: Config, sources: dict[str, Path]) -> Curve:
+    """The only curve, or else the one on a table that the model is built from."""
+    above = [model]
+    for name in above:
+        read = _RELATION.findall(read_text(sources[name])) if name in sources else []
+        above += [each for each in dict.fromkeys(read) if each not in above]
+    curves = [
+        each for each in config.outcome_curves if each.table in above or len(config.outcome_curves) == 1
+    ]
+    if len(curves) != 1:
+        raise MacError(
+            f"{model} is built from {len(curves)} of the tables that have a curve. Name a model that reads one."
+        )
+    return curves[0]
+
+
+def _columns(path: Path, curve: Curve, named: Columns) -> Columns:
+    outputs = {} if all(named) else _outputs(path)
+    sums = [name for name, parts in outputs.items() if any(part.find(exp.Sum) for part in parts)]
+    plain = [name for name, parts in outputs.items() if not any(part.find(exp.AggFunc) for part in parts)]
+    months = [name for name in plain if any(part.find(*_DATE_PARTS) for part in outputs[name])]
+
+    def only(names: list[str], column: str) -> str | None:
+        # A staging model may have renamed the column, so reading it is only a tie-break.
+        reading = [
+            name
+            for name in names
+            if any(
+                each.name == column.lower() for part in outputs[name] for each in part.find_all(exp.Column)
+            )
+        ]
+        return (reading or names)[0] if len(reading or names) == 1 else None
+
+    found = Columns(
+        named.date or only(months or plain, curve.time_column), named.value or only(sums, curve.column)
+    )
+    if not all(found):
+        raise MacError(
+            f"{path} does not show which of its columns are the month and the total. "
+            "Name them with --date-column and --value-column."
+        )
+    return found
+
+
+def _outputs(path: Path) -> dict[str, list[exp.Expr]]:
+    """The expressions behind each column. dbt cannot compile the model yet: the seeds that it reads are to come."""
+    text = _JINJA.sub("jinja", _SILENT_JINJA.sub("", _RELATION.sub(r"\1", read_text(path))))
+    try:
+        (tree,) = parse_statements(text, "duckdb")
+        check_levels(tree)
+        query = qualify(tree, dialect="duckdb", validate_qualify_columns=False)
+        names = (
+            [name for name in query.named_selects if name.isidentifier()]
+            if isinstance(query, exp.Query)
+            else []
+        )
+        return {
+            name: [step.expression for step in lineage(name, query, {}, dialect="duckdb").walk()]
+            for name in names
+        }
+    except (SqlglotError, ValueError, RecursionError):
+        return {}

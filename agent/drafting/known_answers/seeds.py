@@ -1,0 +1,158 @@
+"""`mac-agent seed`: a misata.yaml as dbt seeds, their YAML, the answer keys and the tests against them."""
+
+import csv
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ....errors import MacError
+from ....lineage.dbt.manifest import read_manifest
+from ....matrix.yamlfile import read_dbt_yaml
+from ....tools.compiled_project import folders, project_files
+from ....tools.workspace import PROJECT_FILE, Workspace
+from ..files.output import apply, change_to, shown
+from ..files.stamp import digest, read_text
+from .assertion import Columns as ModelColumns
+from .assertion import assertions
+from .config import Column, Config, read_config
+from .tables import Columns, generate
+
+_LOCK_HEADER = "# The files that `mac-agent seed` wrote, with their checksums. It overwrites no others.\n"
+
+
+@dataclass(frozen=True)
+class Seeded:
+    # By path from the project's folder: add, update, remove or unchanged.
+    files: dict[str, str]
+    rows: dict[str, int]
+
+
+def write_seeds(workspace: Workspace, path: Path, models: Sequence[str], named: ModelColumns) -> Seeded:
+    root = workspace.project_dir
+    if not workspace.has_project:
+        raise MacError(f"{root} has no {PROJECT_FILE}. Run this in a dbt project, or pass --project-dir.")
+    config = read_config(path)
+    tables = generate(config)
+    present = list(project_files(root))
+    seeds, tests = (root / folders(root, paths)[0] for paths in ("seed-paths", "test-paths"))
+    wanted = {seeds / f"{name}.csv": _csv(columns) for name, columns in tables.items()}
+    wanted[seeds / f"_{path.stem}_seeds.yml"] = _properties(config, tables, _nests_arguments(workspace))
+    wanted |= {tests / name: text for name, text in assertions(config, models, named, present).items()}
+
+    lock = seeds / f"_{path.stem}_seeds.lock"
+    written = _read_lock(lock, root, present=[*present, *seeds.glob("*.csv")])
+    # A test from an earlier --model stays for as long as its answer key does.
+    keys = [f"ref('{curve.key}')" for curve in config.outcome_curves]
+    kept = {
+        each: checksum
+        for each, checksum in written.items()
+        if each not in wanted and each.suffix == ".sql" and any(key in read_text(each) for key in keys)
+    }
+    touched = sorted({*wanted, *written} - kept.keys())
+    _refuse_strangers(touched, wanted, written)
+    _refuse_namesakes(wanted, [*present, *seeds.rglob("*.csv")], tests)
+
+    checksums = kept | {each: digest(text) for each, text in wanted.items()}
+    record = _LOCK_HEADER + yaml.safe_dump({shown(each, root): value for each, value in checksums.items()})
+    changes = [change for each in touched for change in change_to(each, wanted.get(each))]
+    apply([*changes, *change_to(lock, record)], root)
+    actions = dict.fromkeys(sorted(checksums), "unchanged") | {each.path: each.action for each in changes}
+    return Seeded(
+        files={shown(each, root): action for each, action in actions.items()},
+        rows={name: len(next(iter(columns.values()))) for name, columns in tables.items()},
+    )
+
+
+def _read_lock(lock: Path, root: Path, present: Sequence[Path]) -> dict[Path, str]:
+    """Only files that the project has now: the lock cannot name any other for removal."""
+    listed = read_dbt_yaml(lock) if lock.exists() else {}
+    if not isinstance(listed, dict):
+        raise MacError(f"{lock} is not a list of written files. Restore it, or move it away.")
+    return {each: listed[shown(each, root)] for each in present if shown(each, root) in listed}
+
+
+def _refuse_strangers(touched: Sequence[Path], wanted: dict[Path, str], written: dict[Path, str]) -> None:
+    for path in touched:
+        if not (path.exists() or path.is_symlink()):
+            continue
+        text = read_text(path) if path.is_file() else ""
+        if text != wanted.get(path) and digest(text) != written.get(path):
+            cause = (
+                "was edited after `mac-agent seed` wrote it" if path in written else "is someone else's file"
+            )
+            raise MacError(f"{path} {cause}. Move it away and run this again. Nothing was changed.")
+
+
+def _refuse_namesakes(wanted: dict[Path, str], present: Sequence[Path], tests: Path) -> None:
+    """Two nodes of one name would stop dbt from parsing the project."""
+    names = {path.stem: path for path in wanted}
+    for path in present:
+        ours = names.get(path.stem)
+        is_node = path.suffix in (".sql", ".py", ".csv") and "macros" not in path.parts
+        if ours and ours != path and is_node and (tests in path.parents) == (tests in ours.parents):
+            raise MacError(f"{path} has the name `{path.stem}` already. Rename one. Nothing was changed.")
+
+
+def _csv(columns: Columns) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([columns, *zip(*columns.values(), strict=True)])
+    return text.getvalue()
+
+
+def _properties(config: Config, tables: dict[str, Columns], nested: bool) -> str:
+    described: dict[str, tuple[str, dict[str, Column]]] = {
+        name: ("Generated rows.", table.columns) for name, table in config.tables.items()
+    }
+    for curve in config.outcome_curves:
+        described[curve.key] = (
+            f"The declared sum of {curve.table}.{curve.column} in each month.",
+            {"period_start": Column(type="date", unique=True), "expected": Column(type="float")},
+        )
+    seeds = [
+        {
+            "name": name,
+            "description": description,
+            "config": {
+                "column_types": {key: _type(config, each, tables[name][key]) for key, each in columns.items()}
+            },
+            "columns": [{"name": key, "data_tests": _tests(each, nested)} for key, each in columns.items()],
+        }
+        for name, (description, columns) in described.items()
+    ]
+    return yaml.safe_dump({"version": 2, "seeds": seeds}, sort_keys=False, width=200)
+
+
+def _type(config: Config, column: Column, values: list[Any]) -> str:
+    """Stated, since dbt would load amounts as floats, whose sums are not exact."""
+    if column.references:
+        table, _, name = column.references.partition(".")
+        return _type(config, config.tables[table].columns[name], values)
+    if column.type == "int":
+        return "bigint" if max(map(abs, values), default=Decimal(0)) >= 2**31 else "integer"
+    if column.type == "float":
+        # BigQuery's seed loader takes no precision.
+        return "{{ 'numeric' if target.type == 'bigquery' else 'numeric(18, 2)' }}"
+    if column.type in ("text", "categorical"):
+        return "{{ 'string' if target.type in ('bigquery', 'databricks', 'spark') else 'varchar' }}"
+    return column.type
+
+
+def _tests(column: Column, nested: bool) -> list[Any]:
+    tests: list[Any] = ["unique", "not_null"] if column.unique else ["not_null"]
+    if column.references:
+        table, _, field = column.references.partition(".")
+        arguments = {"to": f"ref('{table}')", "field": field}
+        tests.append({"relationships": {"arguments": arguments} if nested else arguments})
+    return tests
+
+
+def _nests_arguments(workspace: Workspace) -> bool:
+    """dbt 1.11 wants a test's inputs under `arguments:`, which older versions cannot parse."""
+    manifest = workspace.target_path / "manifest.json"
+    version = read_manifest(manifest).dbt_version if manifest.is_file() else ""
+    return not version.startswith(tuple(f"1.{minor}." for minor in range(11)))

@@ -1,0 +1,137 @@
+"""The model's parents, cut down to the fewest rows on which a test still fails."""
+
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import duckdb
+from sqlglot import exp
+
+from ....lineage.columns.lineage import Column
+from ....lineage.sql.templates import column, sql
+from ..suite import Rows, Subject
+from .parents import Parents, Unwanted
+from .sandbox import DUCKDB, Bench
+
+# Each costs a build of the model.
+_MOST_ATTEMPTS = 120
+# By row id.
+_Rows = dict[int, dict[str, Any]]
+
+
+def smallest_failure(
+    test: str,
+    parents: Parents,
+    unwanted: Sequence[Unwanted] = (),
+    *,
+    needed: Collection[str],
+    plant: Callable[[], object] | None = None,
+) -> "Witness | None":
+    """The rows that remain keep their promises, and their partners in the `needed` parents.
+
+    `plant` changes the fixtures before each attempt.
+    """
+    bench = parents.bench
+    tables = {node: bench.fixtures.table(node) for node in parents.nodes}
+    joined = [*parents.pairs, *((other, one) for one, other in parents.pairs)]
+    links = [*parents.references, *(pair for pair in joined if all(each.node in needed for each in pair))]
+    orphans = [
+        deleting_orphans(child, parent, bench, nulls_too=parent.node in needed)
+        for child, parent in dict.fromkeys(links)
+    ]
+
+    def attempt(losing: Sequence[Unwanted], *, checked: bool = False) -> Witness | None:
+        with suppress(duckdb.Error), bench.trial():
+            if plant:
+                plant()
+            remove(losing, bench, orphans)
+            bench.fixtures.rebuild()
+            if not bench.fails(test):
+                return None
+            kept = {node: _rows(table, bench) for node, table in tables.items()}
+            if all(kept[node] for node in needed) and not (
+                checked and any(map(bench.fails, parents.promised))
+            ):
+                return Witness(kept, list(_rows(bench.model, bench).values()))
+        return None
+
+    witness = whole = attempt(unwanted, checked=True)
+    attempts = 1
+    for node in tables:
+        size = witness.count(node) // (2 if node in needed else 1) if witness else 0
+        while witness and size and attempts < _MOST_ATTEMPTS:
+            ids = list(witness.parents[node])
+            for start in range(0, len(ids), size):
+                attempts += 1
+                if smaller := attempt(witness.others(node, ids[start : start + size])):
+                    witness = smaller
+                    size = min(size, witness.count(node) // 2)
+                    break
+            else:
+                size //= 2
+    # Losing rows seldom breaks a parent's test, and running them all is the dear part.
+    return witness and (attempt(witness.others(), checked=True) or whole)
+
+
+def deleting_orphans(child: Column, parent: Column, bench: Bench, *, nulls_too: bool = False) -> str:
+    key = column(child.name, "child")
+    return sql(
+        "delete from _child as child where _among and not exists "
+        "(select 1 from _parent as parent where cast(_key as text) = cast(_match as text))",
+        child=bench.fixtures.table(child.node),
+        parent=bench.fixtures.table(parent.node),
+        key=key,
+        match=column(parent.name, "parent"),
+        among=exp.true() if nulls_too else sql("_x is not null", x=key),
+    ).sql(DUCKDB)
+
+
+def remove(unwanted: Sequence[Unwanted], bench: Bench, orphans: Sequence[str] = ()) -> None:
+    """The statements that delete `orphans` are then run until they find none."""
+    for node in dict.fromkeys(node for node, _ in unwanted):
+        rows = exp.or_(*(rows for each, rows in unwanted if each == node))
+        bench.run("delete from _t where _rows", t=bench.fixtures.table(node), rows=rows)
+    while sum(bench.fetch(statement)[0][0] for statement in orphans):
+        pass
+
+
+@dataclass(frozen=True)
+class Witness:
+    parents: dict[str, _Rows]
+    output: list[dict[str, Any]]
+
+    @property
+    def repeated(self) -> set[str]:
+        return {node for node in self.parents if self.count(node) > 1}
+
+    def shown(self, subject: Subject) -> dict[str, Rows]:
+        """By the label of their relation."""
+        parents = {subject.project.label(node): [*rows.values()] for node, rows in self.parents.items()}
+        return {**parents, subject.model.label: self.output}
+
+    def count(self, node: str) -> int:
+        return len(self.parents[node])
+
+    def cells(self, each: Column) -> dict[int, Any]:
+        rows = self.parents[each.node].items()
+        return {at: value for at, row in rows for name, value in row.items() if name.lower() == each.name}
+
+    def others(self, node: str = "", ids: Sequence[int] = ()) -> list[Unwanted]:
+        """The rows to remove so that only these remain, less `ids` of one parent."""
+        return [
+            (each, exp.not_(exp.column("rowid").isin(-1, *(set(rows) - set(ids if each == node else ())))))
+            for each, rows in self.parents.items()
+        ]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    witness: Witness
+    # What the failure needs and nothing says can happen, as a clause. With none, it is a finding.
+    doubt: str = ""
+
+
+def _rows(table: exp.Table, bench: Bench) -> _Rows:
+    rows = bench.rows(f"select rowid as mac_row, * from {table.sql(DUCKDB)} order by 1")
+    return {row.pop("mac_row"): row for row in rows}

@@ -1,0 +1,316 @@
+"""Inputs that a model's SQL is not ready for, and that generated rows seldom hold or cleaning removes.
+
+A null term of a sum, a zero divisor, a key with no match, a key with two, two equal values.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+from sqlglot import exp
+
+from ....lineage.columns.lineage import Column
+from ....lineage.sql.templates import column, query, sql
+from ..fixtures.facts import Kind
+from ..fixtures.tracer import Place, is_of
+from .sandbox import DUCKDB, Bench
+
+_TERMS = (exp.Add, exp.Sub, exp.DPipe)
+_ARITHMETIC = (*_TERMS, exp.Mul, exp.Div, exp.Paren, exp.Neg, exp.Cast)
+_KEEPS_NULL = (exp.Alias, exp.Paren, exp.Cast, exp.Neg, exp.Round, exp.Abs, exp.Trim, exp.Lower, exp.Upper)
+_KEEPS_NULL += (exp.Sum, exp.Min, exp.Max, exp.Avg, exp.Nullif)
+_FRESH = {
+    Kind.TEXT: "_x || '0000'",
+    Kind.WHOLE: "_x + 100000",
+    Kind.AMOUNT: "_x + 100000",
+    Kind.DATE: "_x - interval 1000 day",
+    Kind.TIME: "_x - interval 1000 day",
+    Kind.FLAG: "not _x",
+    Kind.OTHER: "uuid()",
+}
+
+
+class Harm(Enum):
+    NULL = auto()
+    ZERO = auto()
+    UNMATCHED = auto()
+    # An output is null for want of a match, where the model has a default for another.
+    UNFILLED = auto()
+    REPEATED = auto()
+    EQUAL = auto()
+
+
+@dataclass(frozen=True)
+class Hazard:
+    kind: Harm
+    # As a clause.
+    words: str
+    # The generated table to change, and the statement that changes it.
+    node: str
+    statement: str
+    # Whether the project's SQL or tests show that it happens.
+    is_expected: bool
+    # The generated columns of the values that it spoils. With none, it loses or multiplies whole rows.
+    spoils: frozenset[Column] = frozenset()
+    nulled: Column | None = None
+
+
+def find_hazards(bench: Bench, tests: list[exp.Query]) -> list[Hazard]:
+    finder = _Finder(bench, tests)
+    return list(
+        dict.fromkeys(
+            [
+                *finder.repeats(),
+                *finder.lost_rows(),
+                *finder.null_terms(),
+                *finder.zeros(),
+                *finder.unfilled(),
+                *finder.equal_rows(),
+                *finder.equal_columns(),
+            ]
+        )
+    )
+
+
+class _Finder:
+    def __init__(self, bench: Bench, tests: list[exp.Query]) -> None:
+        self._bench, self._tests = bench, tests
+        self._model = bench.fixtures.model_query
+        self._facts, self._tracer = bench.fixtures.facts, bench.fixtures.tracer
+
+    def repeats(self) -> Iterator[Hazard]:
+        facts, subject = self._facts, self._bench.subject
+        outputs = (
+            place for name in subject.matrix.grain for place in self._tracer.output(subject.model.id, name)
+        )
+        grain = {each for place in outputs for each in self._tracer.sources(place)}
+        for join, key in facts.lookups:
+            node, on = key[0].node, join.args.get("on")
+            own = [set(each) for each in facts.own_keys if each[0].node == node]
+            is_detail = any(each.node == node for each in grain - set(key))
+            is_ranged = on and on.find(exp.Between, exp.GT, exp.GTE, exp.LT, exp.LTE)
+            is_settled = is_detail or is_ranged or any(each <= set(key) for each in own)
+            if is_settled or any(each.node != node for each in key):
+                continue
+            copying = self._copying(node, {min(each - set(key)) for each in own})
+            refers = any(link.promised and link.left == key for link in facts.links)
+            # A filter such as `is_current` may leave exactly one row to each key.
+            is_many = any(set(key) < each or refers for each in own) and not any(
+                facts.fields[each].filters for each in facts.of(node)
+            )
+            words = f"{self._label(node)} has two rows for one {' and '.join(each.name for each in key)}"
+            yield Hazard(Harm.REPEATED, words, node, copying, is_many)
+
+    def lost_rows(self) -> Iterator[Hazard]:
+        for join in self._model.find_all(exp.Join):
+            is_inner = not join.side and join.kind in ("", "INNER")
+            if join.side == "LEFT" and self._is_filtered_after(join):
+                yield from self._unmatched(join, is_expected=True)
+            elif is_inner:
+                yield from self._unmatched(join, is_expected=self._expects_no_match(join))
+                yield from self._unmatched(join, is_expected=False, side=0)
+                for place in (place for pair in self._tracer.pairs(join) for side in pair for place in side):
+                    yield from (self._null(each) for each in self._gaps(place) if isinstance(each, Column))
+
+    def null_terms(self) -> Iterator[Hazard]:
+        for step in self._model.find_all(*_TERMS):
+            whole = step
+            while isinstance(whole.parent, _ARITHMETIC):
+                whole = whole.parent
+            gaps = [self._gaps(each) for each in whole.find_all(exp.Column)]
+            if len(gaps) < 2 or not _is_value(whole):
+                continue
+            spoils = frozenset(self._tracer.sources(whole))
+            for gap in (each for term in (step.left, step.right) for each in self._gaps(term)):
+                # A null that takes all the terms with it loses nothing.
+                if all(gap in each for each in gaps):
+                    continue
+                if isinstance(gap, exp.Join):
+                    yield from self._unmatched(
+                        gap, is_expected=not whole.find_ancestor(exp.Case), spoils=spoils
+                    )
+                elif not self._facts.fields[gap].kind.is_time:
+                    yield self._null(gap, spoils)
+
+    def zeros(self) -> Iterator[Hazard]:
+        for division in self._model.find_all(exp.Div, exp.IntDiv):
+            if not _is_value(division):
+                continue
+            spoils = frozenset(self._tracer.sources(division))
+            for gap in self._gaps(division.right, zero=True):
+                if isinstance(gap, exp.Join):
+                    yield from self._unmatched(
+                        gap, is_expected=not division.find_ancestor(exp.Case), spoils=spoils
+                    )
+                elif (field := self._facts.fields[gap]).kind.is_number:
+                    is_stated = any(0 in rule.values and rule.holds(0) for rule in field.rules)
+                    yield Hazard(
+                        Harm.ZERO,
+                        f"{self._name(gap)} is 0",
+                        gap.node,
+                        self._setting(gap, 0),
+                        is_stated,
+                        spoils,
+                    )
+
+    def unfilled(self) -> Iterator[Hazard]:
+        for join in self._model.find_all(exp.Join):
+            outputs = join.parent_select.selects if join.parent_select else ()
+            bare = [each for each in outputs if any(gap is join for gap in self._gaps(each))]
+            if bare and self._expects_no_match(join):
+                spoils = frozenset(source for each in bare for source in self._tracer.sources(each))
+                for hazard in self._unmatched(join, is_expected=True, spoils=spoils):
+                    yield replace(hazard, kind=Harm.UNFILLED)
+
+    def equal_rows(self) -> Iterator[Hazard]:
+        """A tie in a window's order, and two equal terms of a `sum(distinct ...)`."""
+        orders = (window.args.get("order") for window in self._model.find_all(exp.Window))
+        terms = (call.this for call in self._model.find_all(exp.Sum, exp.Avg))
+        for part in (*filter(None, orders), *(each for each in terms if isinstance(each, exp.Distinct))):
+            for each in self._tracer.carried(*part.expressions[:1]):
+                if each in self._facts.fields and not self._facts.is_unique(each):
+                    table = self._bench.fixtures.table(each.node)
+                    same = sql("(select max(_x) from _t)", x=column(each.name), t=table)
+                    words = f"two rows have the same {self._name(each)}"
+                    yield Hazard(
+                        Harm.EQUAL, words, each.node, self._setting(each, same), False, frozenset([each])
+                    )
+
+    def equal_columns(self) -> Iterator[Hazard]:
+        """The boundary of a comparison between two columns of one table."""
+        for sides in self._model.find_all(exp.GT, exp.GTE, exp.LT, exp.LTE):
+            pair = [each for side in (sides.left, sides.right) for each in self._tracer.carried(side)]
+            if len(pair) == len(set(pair)) == 2 and pair[0].node == pair[1].node:
+                one, other = pair
+                words = f"{self._name(one)} equals {other.name}"
+                setting = self._setting(one, column(other.name))
+                yield Hazard(Harm.EQUAL, words, one.node, setting, False, frozenset(pair))
+
+    def _gaps(self, place: Place, *, zero: bool = False, depth: int = 0) -> list[Column | exp.Join]:
+        """The generated columns, and the model's left joins, that can make a value null, or else zero."""
+        if isinstance(place, Column):
+            field = self._facts.fields.get(place)
+            return [place] if field and (zero or not field.not_null) else []
+        found: list[Column | exp.Join] = []
+        steps: list[Place] = []
+        if isinstance(place, exp.Column):
+            steps = self._tracer.define(place)
+            found += [] if zero else self._left_joins(place)
+        elif isinstance(place, exp.Coalesce) and zero and place.expressions[-1:] == [exp.Literal.number(0)]:
+            found += (each for each in self._gaps(place.this) if isinstance(each, exp.Join))
+            steps = [place.this]
+        elif isinstance(place, _KEEPS_NULL) or (zero and isinstance(place, exp.Div)):
+            steps = [place.this]
+        elif isinstance(place, exp.Mul | exp.Div):
+            steps = [place.left, place.right]
+        # A recursive CTE leads back to itself.
+        for step in steps if depth < 50 else ():
+            found += self._gaps(step, zero=zero, depth=depth + 1)
+        return found
+
+    def _left_joins(self, use: exp.Column) -> list[exp.Join]:
+        select = use.parent_select
+        joins = select.args.get("joins") or () if select and select.root() is self._model else ()
+        return [join for join in joins if join.side == "LEFT" and self._comes_from(use, join)]
+
+    def _comes_from(self, use: exp.Column, join: exp.Join) -> bool:
+        if use.table:
+            return is_of(use, join)
+        left, right = self._tracer.using(join, use.name)
+        return bool(right and not left)
+
+    def _is_filtered_after(self, join: exp.Join) -> bool:
+        """A WHERE on the joined table undoes a left join, unless it allows for the nulls."""
+        where = join.parent and join.parent.args.get("where")
+        return any(
+            self._comes_from(use, join) and not use.find_ancestor(exp.Is, exp.Coalesce, exp.Or)
+            for use in (where.find_all(exp.Column) if where else ())
+        )
+
+    def _expects_no_match(self, join: exp.Join) -> bool:
+        """The model has a default for a value that only a missing row could leave null."""
+        defaults = (each.this for each in join.parent.find_all(exp.Coalesce)) if join.parent else ()
+        return any(
+            isinstance(use, exp.Column)
+            and use.parent_select is join.parent
+            and self._comes_from(use, join)
+            and all(self._is_filled(each) for each in self._tracer.define(use))
+            for use in defaults
+        )
+
+    def _is_filled(self, place: Place) -> bool:
+        sources = self._tracer.sources(place)
+        is_partial = isinstance(place, exp.Expr) and place.find(exp.Case, exp.Filter, exp.Nullif)
+        return not is_partial and all(each in self._facts.fields and not self._gaps(each) for each in sources)
+
+    def _unmatched(
+        self, join: exp.Join, *, is_expected: bool, spoils: frozenset[Column] = frozenset(), side: int = 1
+    ) -> Iterator[Hazard]:
+        """Empties one side of a join: the table that it adds, unless `side` is 0."""
+        pairs = self._tracer.pairs(join)
+        emptied, kept = (
+            {c.node for pair in pairs for c in self._tracer.carried(*pair[at])} for at in (side, 1 - side)
+        )
+        if len(emptied) == 1 and kept and not emptied & kept:
+            (node,) = emptied
+            words = f"a row of {self._label(min(kept))} has no match in {self._label(node)}"
+            yield Hazard(
+                Harm.UNMATCHED,
+                words,
+                node,
+                exp.delete(self._bench.fixtures.table(node)).sql(DUCKDB),
+                is_expected,
+                spoils,
+            )
+
+    def _null(self, each: Column, spoils: frozenset[Column] = frozenset()) -> Hazard:
+        defaults = (use for tree in (self._model, *self._tests) for use in tree.find_all(exp.Coalesce))
+        is_expected = any(
+            isinstance(use.this, exp.Column)
+            and self._gaps(use.this) == [each]
+            and not any(self._tracer.sources(use) and isinstance(p, exp.Column) for p in use.expressions)
+            for use in defaults
+        )
+        return Hazard(
+            Harm.NULL,
+            f"{self._name(each)} is null",
+            each.node,
+            self._setting(each, None),
+            is_expected,
+            spoils,
+            nulled=each,
+        )
+
+    def _copying(self, node: str, fresh: set[Column]) -> str:
+        """Repeats each row, with new values in the columns that keep its own keys unique."""
+        table, kinds = (
+            self._bench.fixtures.table(node),
+            {c.name: self._facts.fields[c].kind for c in sorted(fresh)},
+        )
+        values = [
+            sql(_FRESH[kind], DUCKDB, x=column(name)).as_(name, quoted=True) for name, kind in kinds.items()
+        ]
+        known = exp.and_(exp.true(), *(column(name).is_(exp.null()).not_() for name in kinds))
+        copies = query("select _all from _t where _known", all=exp.Star(replace=values), t=table, known=known)
+        return exp.insert(copies, table).sql(DUCKDB)
+
+    def _setting(self, each: Column, value: exp.Expr | int | None) -> str:
+        table = self._bench.fixtures.table(each.node)
+        return exp.Update(this=table, expressions=[column(each.name).eq(exp.convert(value))]).sql(DUCKDB)
+
+    def _name(self, each: Column) -> str:
+        return f"{self._label(each.node)}.{each.name}"
+
+    def _label(self, node: str) -> str:
+        return self._bench.subject.project.label(node)
+
+
+def _is_value(step: exp.Expr) -> bool:
+    """Whether it is part of an output, with no default around it and no branch that looks at its terms first."""
+    if not isinstance(step.find_ancestor(exp.Coalesce, exp.Predicate, exp.Select), exp.Select):
+        return False
+    terms = {each.name.lower() for each in step.find_all(exp.Column)}
+    choice = step.find_ancestor(exp.Case, exp.If)
+    choice = choice.parent if choice and choice.arg_key == "ifs" else choice
+    tests = [each.this for each in choice.args.get("ifs") or [choice]] if choice else []
+    return not any(use.name.lower() in terms for test in tests for use in test.find_all(exp.Column))

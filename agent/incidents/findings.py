@@ -1,0 +1,132 @@
+"""What triage finds, as it is stored, printed and posted. Nothing in here holds a row value."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from ...matrix.terms import Tier
+from ..classify.failure import Failure
+
+
+class Kind(StrEnum):
+    MISSING_ROWS = "missing_rows"
+    STALE_SOURCE = "stale_source"
+    DUPLICATE_ROWS = "duplicate_rows"
+    EXTRA_ROWS = "extra_rows"
+    NULL_SPIKE = "null_spike"
+    NEW_VALUE = "new_value"
+    VALUE_SHIFT = "value_shift"
+    ORPHAN_KEYS = "orphan_keys"
+    RESTATED_HISTORY = "restated_history"
+    SCHEMA_CHANGE = "schema_change"
+    JOIN_FANOUT = "join_fanout"
+    ROWS_FILTERED = "rows_filtered"
+    LOGIC_CHANGE = "logic_change"
+    TEST_CHANGED = "test_changed"
+    UNKNOWN = "unknown"
+
+
+class Confidence(StrEnum):
+    CONFIRMED = "confirmed"
+    LIKELY = "likely"
+    UNKNOWN = "unknown"
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Evidence(_Frozen):
+    id: str
+    # One sentence, with every figure and name that a claim may take from it.
+    says: str
+    sql: str | None = None
+    # The node that it is about.
+    node: str | None = None
+
+
+class Cause(_Frozen):
+    kind: Kind = Kind.UNKNOWN
+    origin: str | None = None
+    column: str | None = None
+    confidence: Confidence = Confidence.UNKNOWN
+
+
+class Claim(_Frozen):
+    text: str
+    evidence: tuple[str, ...] = ()
+
+
+class Note(_Frozen):
+    """The words of a note. The figures around them come from the Finding, whoever wrote these."""
+
+    # A Claude model's id, or "evidence".
+    author: str = "evidence"
+    # The cause and its size, in one sentence.
+    headline: Claim
+    # How the cause leads to the failure.
+    explanation: tuple[Claim, ...] = ()
+    next_step: str
+    # Why no model wrote it, as a phrase: "no API key is set".
+    fallback: str | None = None
+
+
+class Count(_Frozen):
+    at: datetime
+    rows: int
+
+
+class RowCounts(_Frozen):
+    """A relation's last good builds, then the build in question."""
+
+    label: str
+    counts: tuple[Count, ...]
+
+
+class Affected(_Frozen):
+    id: str
+    label: str
+
+
+class Finding(_Frozen):
+    """One root cause and all that is known about it."""
+
+    cause: Cause
+    failures: tuple[Failure, ...]
+    note: Note
+    evidence: tuple[Evidence, ...] = ()
+    row_counts: RowCounts | None = None
+    # Labels, from the origin to the model that failed.
+    path: tuple[str, ...] = ()
+    # Models, seeds, snapshots and exposures.
+    affected: tuple[Affected, ...] = ()
+    # From dbt meta, as typed there: "@ana", "U024BE7LH", an address or a team's name.
+    owners: tuple[str, ...] = ()
+    subscribers: tuple[str, ...] = ()
+    channel: str | None = None
+    ruled_out: tuple[Claim, ...] = ()
+    # What could not be looked at, and why: "No history yet, so nothing to compare with."
+    blind_spots: tuple[str, ...] = ()
+    confirm_sql: str | None = None
+
+    @property
+    def tier(self) -> Tier:
+        return max((failure.tier for failure in self.failures), key=lambda tier: tier.rank)
+
+
+class Report(_Frozen):
+    """A finding as one incident's message."""
+
+    incident: str
+    project: str
+    target: str
+    # In the configured time zone, as are the row counts' times.
+    at: datetime
+    finding: Finding
+    state: Literal["open", "accepted", "rejected", "resolved", "merged"] = "open"
+    # A worker is set up to hear the buttons.
+    buttons: bool = False
+    # Sentences about the incident rather than its cause: "Nobody was paged: no pager is configured."
+    remarks: tuple[str, ...] = ()

@@ -1,0 +1,176 @@
+"""An incident, as it is stored."""
+
+import hashlib
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from ...matrix.terms import Tier
+from ...tools.store.project_state import Ledger
+from ..classify.failure import Failure
+from .findings import Finding
+
+Verdict = Literal["accepted", "rejected"]
+
+
+class Watch(BaseModel):
+    """A check that has failed and not passed since."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    failure: Failure
+    # The run in which it last failed.
+    at: datetime
+    # What was built up to here is its baseline.
+    good_until: datetime
+    # As it was when last investigated; None until then.
+    known: Failure | None = None
+    # The key of the page that covers it.
+    page: str | None = None
+
+
+class Decision(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    verdict: Verdict
+    by: str
+    reason: str | None = None
+    override: bool = False
+    at: datetime
+    # The failures as they were: an acceptance covers these, at this size, and no more.
+    covers: dict[str, Failure]
+    # Why an acceptance no longer stands.
+    lapsed: str | None = None
+    # The last run in which the incident had failed by then.
+    run_at: datetime | None = None
+    # For an override that has lapsed, whether that has been paged.
+    paged_again: bool = False
+
+
+class Earlier(BaseModel):
+    """The last incident with the same cause or checks."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    id: str
+    opened_at: datetime
+    decision: Decision | None = None
+
+
+class Incident(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    id: str
+    project: str
+    target: str
+    # `merged`: its checks turned out to share another incident's cause.
+    state: Literal["open", "resolved", "merged"] = "open"
+    merged_into: str | None = None
+    opened_at: datetime
+    seen_at: datetime
+    closed_at: datetime | None = None
+    failing: dict[str, Watch]
+    finding: Finding
+    # It is new or has changed materially, and waits for an investigation.
+    due: bool = True
+    # The run whose data its finding describes.
+    diagnosed_at: datetime | None = None
+    # Code above it has been edited since, or its cause no longer accounts for it.
+    outdated: bool = False
+    # It has failed again, and its cause has not been tried on that failure yet.
+    cause_unchecked: bool = False
+    # Whether its target neither pages nor posts. None leaves that to the target's name.
+    quiet: bool | None = None
+    page_undelivered: bool = False
+    # Its first message is in the outbox, or beyond.
+    posted: bool = False
+    # As set where the note was posted: whoever updates it or hears a click may have other settings.
+    buttons: bool = False
+    deciders: list[str] | None = None
+    # Oldest first.
+    decisions: list[Decision] = []
+    earlier: Earlier | None = None
+
+    @property
+    def tier(self) -> Tier:
+        return self.finding.tier
+
+    @property
+    def investigated(self) -> bool:
+        return any(watch.known for watch in self.failing.values())
+
+    @property
+    def subjects(self) -> set[str]:
+        return {subject for failure in self.finding.failures for subject in failure.subjects}
+
+    @property
+    def decision(self) -> Decision | None:
+        """The one that stands."""
+        return self.decisions[-1] if self.decisions and not self.decisions[-1].lapsed else None
+
+    @property
+    def standing(self) -> Literal["open", "accepted", "rejected", "resolved", "merged"]:
+        return self.decision.verdict if self.state == "open" and self.decision else self.state
+
+    @property
+    def is_accepted(self) -> bool:
+        return self.standing == "accepted"
+
+    @property
+    def is_overridden(self) -> bool:
+        return self.is_accepted and self.decisions[-1].override
+
+    @property
+    def owes_another_page(self) -> bool:
+        last = self.decisions[-1] if self.decisions else None
+        return bool(last and last.override and last.lapsed and not last.paged_again)
+
+    @property
+    def doubt(self) -> str | None:
+        """Why an acceptance cannot be relied on until the latest failure has been looked at, as a phrase."""
+        if not self.is_accepted:
+            return None
+        decision = self.decisions[-1]
+        is_capped = any(each.failure.is_capped and not each.failure.rows for each in self.failing.values())
+        if self.has_lost_size(decision.covers) or (is_capped and decision.run_at != self.seen_at):
+            return "its size has not been measured since"
+        return "its cause has not been checked since" if self.cause_unchecked else None
+
+    def has_lost_size(self, earlier: Mapping[str, Failure]) -> bool:
+        """Whether a check that had a measured size has since failed by one that is not known."""
+        pairs = [(earlier[check], each.failure) for check, each in self.failing.items() if check in earlier]
+        return any(
+            (was.gap and now.gap is None) or (was.rows and not (now.rows or now.counts_rows))
+            for was, now in pairs
+        )
+
+    def save(self, ledger: Ledger) -> None:
+        if self.failing:
+            failures = tuple(watch.failure for watch in self.failing.values())
+            self.finding = self.finding.model_copy(update={"failures": failures})
+        ledger.save_incident(
+            self.id, self.opened_at, self.closed_at, self.model_dump_json(exclude_defaults=True)
+        )
+
+
+def open_incidents(ledger: Ledger) -> list[Incident]:
+    """Oldest first."""
+    return [Incident.model_validate_json(body) for body in reversed(ledger.open_incidents())]
+
+
+def any_due(ledger: Ledger) -> bool:
+    return any(incident.due for incident in open_incidents(ledger))
+
+
+def closed_incidents(ledger: Ledger, limit: int = 200) -> list[Incident]:
+    """Newest first."""
+    return [Incident.model_validate_json(body) for body in ledger.closed_incidents(limit)]
+
+
+def incident_id(ledger: Ledger, *seed: object) -> str:
+    """Short enough to type, and the same in a dry run as in the real one."""
+    environment = ledger.environment
+    where = (environment.project, environment.target, *environment.schemas[:1])
+    return hashlib.sha256(repr((*where, *seed)).encode()).hexdigest()[:10]

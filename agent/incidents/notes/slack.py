@@ -1,0 +1,211 @@
+"""A note as Slack blocks. Data goes only where Slack reads no markup."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ....matrix.terms import Tier
+from ....tools.clients.slack import Message
+from ..findings import Count, Report, RowCounts
+from .layout import BRIEF, TIGHT, Layout, Section, lay_out, lay_out_evidence
+from .text import as_text
+
+_Block = dict[str, Any]
+
+# Posted notes carry these ids for as long as Slack keeps them.
+ACCEPT, REJECT, EVIDENCE, REASON = "accept", "reject", "evidence", "reason"
+
+# Slack refuses blocks near 13,000 characters in all.
+_BLOCKS_LENGTH = 12_000
+# With a query each, these stay under Slack's 50 blocks.
+_EVIDENCE_PIECES = 24
+_QUERY_LENGTH = 4_000
+_REASON_LENGTH = 200
+_HEADER_LENGTH = 150
+_CHART_TITLE_LENGTH = 50
+_LIGHTS = {Tier.STOP: "🔴", Tier.PAUSE: "🟡", Tier.GO: "🟢"}
+# The digit tells an id from a team's name in capitals, such as WAREHOUSE.
+_SLACK_ID = re.compile(r"(?:<@|<!subteam\^|@)?((?=[A-Z]*[0-9])[UWS][A-Z0-9]{8,12})>?")
+
+
+def render_slack(report: Report, letter: int = 0, *, reply: bool = False) -> Message:
+    """The buttons name the `letter` that holds the report, so that a click says what its maker saw."""
+    # A reply is never edited, so buttons on it would go stale.
+    controls = list(_controls(report, f"{report.incident}:{letter}")) if report.buttons and not reply else []
+    layout = lay_out(report, BRIEF, update=reply)
+    blocks = _blocks(layout, controls)
+    if _length(blocks) > _BLOCKS_LENGTH:
+        blocks = _blocks(lay_out(report, TIGHT, update=reply), controls)
+    people = (_mention(name) for section in layout.sections for name in section.people)
+    return Message(
+        text="\n".join((layout.headline, layout.verdict, *layout.remarks)),
+        blocks=tuple(blocks),
+        fallback=as_text(layout),
+        mentions=tuple(dict.fromkeys(filter(None, people))),
+    )
+
+
+def render_evidence(report: Report) -> Message:
+    """Sentences come first; each query then goes in whole, if there is room for it."""
+    sections = lay_out_evidence(report.finding)
+    title = f"Evidence for incident {report.incident}"
+    if not sections:
+        return Message(text=f"No evidence was gathered for incident {report.incident}.")
+    lines = [f"{section.title}: {section.lines[0]}" for section in sections]
+    room, pieces = _BLOCKS_LENGTH, []
+    for line in lines[:_EVIDENCE_PIECES]:
+        if (length := _length(piece := [_paragraph(line)])) > room:
+            break
+        room -= length
+        pieces.append(piece)
+    for piece, section in zip(pieces, sections, strict=False):
+        if section.sql and (length := _length(code := [_code(section.sql)])) <= min(room, _QUERY_LENGTH):
+            room -= length
+            piece += code
+    blocks = [block for piece in pieces for block in piece]
+    whole = len(blocks) == len(sections) + sum(bool(section.sql) for section in sections)
+    rest = f"For all of it, with every query, run `mac-agent incidents {report.incident}`."
+    return Message(
+        text=title,
+        blocks=(_paragraph(title), *blocks, *([] if whole else [_small(f"Cut to fit Slack. {rest}")])),
+        fallback="\n".join((title, *lines, rest)),
+    )
+
+
+def read_button(value: str) -> tuple[str, int]:
+    """The incident and the letter. No letter has the id 0, which stands in where an older note names none."""
+    incident, _, letter = value.partition(":")
+    return incident, int(letter or 0)
+
+
+def reject_form(incident: str, private_metadata: str) -> _Block:
+    """The modal that asks why. Slack hands `private_metadata` back with the answer."""
+    box = {"type": "plain_text_input", "action_id": REASON, "multiline": True, "max_length": _REASON_LENGTH}
+    return {
+        "type": "modal",
+        "callback_id": REJECT,
+        "private_metadata": private_metadata,
+        "title": _plain("Reject this data"),
+        "submit": _plain("Reject"),
+        "close": _plain("Cancel"),
+        "blocks": [
+            _paragraph(f"The data of incident {incident} is held until its checks pass or it is accepted."),
+            {"type": "input", "block_id": REASON, "label": _plain("Reason"), "element": box},
+        ],
+    }
+
+
+def _blocks(layout: Layout, controls: list[_Block]) -> list[_Block]:
+    # Slack may count an emoji as two.
+    fits_header = len(layout.headline.encode("utf-16-le")) // 2 <= _HEADER_LENGTH
+    light = "⚪" if layout.settled else _LIGHTS[layout.tier]
+    return [
+        {"type": "header" if fits_header else "section", "text": _plain(layout.headline)},
+        _paragraph(f"{light} {layout.verdict}"),
+        *([_bold(*layout.remarks)] if layout.remarks else []),
+        *([_paragraph(*layout.explanation)] if layout.explanation else []),
+        *(block for section in layout.sections for block in _section(section)),
+        *controls,
+        _small(layout.footer),
+    ]
+
+
+def _controls(report: Report, value: str) -> Iterator[_Block]:
+    if report.state == "merged":
+        return
+    tier, holds = report.finding.tier, report.state in ("open", "rejected")
+    buttons = []
+    if holds and tier is Tier.PAUSE:
+        buttons.append(_button("Accept", ACCEPT, value) | {"style": "primary"})
+    # On an accepted note, Reject takes the acceptance back.
+    if report.state in ("open", "accepted") and tier is not Tier.GO:
+        buttons.append(_button("Reject", REJECT, value) | {"style": "danger"})
+    yield {"type": "actions", "elements": [*buttons, _button("Show the evidence", EVIDENCE, value)]}
+    if holds and tier is Tier.STOP:
+        yield _small(f"To release a Stop, run `mac-agent accept --override {report.incident} --reason ...`.")
+
+
+def _button(label: str, action: str, value: str) -> _Block:
+    return {"type": "button", "text": _plain(label), "action_id": action, "value": value}
+
+
+def _section(section: Section) -> Iterator[_Block]:
+    if section.chart:
+        yield _chart(section.chart)
+    mentions = {name: mention for name in section.people if (mention := _mention(name))}
+    if mentions:
+        yield _markup(f"{section.title}: {', '.join(mentions.values())}")
+        if others := [name for name in section.people if name not in mentions]:
+            yield _paragraph(", ".join(others))
+    elif len(section.lines) == 1:
+        yield _paragraph(f"{section.title}: {section.lines[0]}")
+    else:
+        yield _markup(f"*{section.title}*")
+        # Slack drops leading spaces, so an indent becomes a bullet.
+        yield _paragraph(*(re.sub(r"^ +", "• ", line) for line in section.lines))
+    if section.sql:
+        yield _code(section.sql)
+
+
+def _chart(row_counts: RowCounts) -> _Block:
+    title = f"Rows in {row_counts.label}"
+    labels = _labels(row_counts.counts)
+    points = [{"label": label, "value": c.rows} for label, c in zip(labels, row_counts.counts, strict=True)]
+    return {
+        "type": "data_visualization",
+        "title": title if len(title) <= _CHART_TITLE_LENGTH else f"{title[: _CHART_TITLE_LENGTH - 1]}…",
+        "chart": {
+            "type": "bar",
+            "series": [{"name": "Rows", "data": points}],
+            "axis_config": {"categories": labels, "x_label": "Run", "y_label": "Rows"},
+        },
+    }
+
+
+def _labels(counts: Sequence[Count]) -> list[str]:
+    """The shortest labels that tell the runs apart: a chart takes one point for each."""
+    for pattern in ("%a %d %b", "%d %b %H:%M", "%d %b %H:%M:%S"):
+        labels = [count.at.strftime(pattern) for count in counts]
+        if len(set(labels)) == len(labels):
+            return labels
+    return [f"{count.at:%d %b %H:%M} ({number})" for number, count in enumerate(counts, 1)]
+
+
+def _mention(name: str) -> str | None:
+    if match := _SLACK_ID.fullmatch(name):
+        return f"<!subteam^{match[1]}>" if match[1].startswith("S") else f"<@{match[1]}>"
+    return None
+
+
+def _paragraph(*lines: str) -> _Block:
+    return {"type": "section", "text": _plain("\n".join(lines))}
+
+
+def _small(text: str) -> _Block:
+    return {"type": "context", "elements": [_plain(text)]}
+
+
+def _bold(*lines: str) -> _Block:
+    return _rich("rich_text_quote", {"text": "\n".join(lines), "style": {"bold": True}})
+
+
+def _code(sql: str) -> _Block:
+    return _rich("rich_text_preformatted", {"text": sql})
+
+
+def _rich(kind: str, text: _Block) -> _Block:
+    return {"type": "rich_text", "elements": [{"type": kind, "elements": [{"type": "text", **text}]}]}
+
+
+def _length(blocks: list[_Block]) -> int:
+    return len(json.dumps(blocks, ensure_ascii=False))
+
+
+def _plain(text: str) -> _Block:
+    return {"type": "plain_text", "text": text, "emoji": False}
+
+
+def _markup(text: str) -> _Block:
+    """Only for the layout's own titles and for checked ids, never for data."""
+    return {"type": "section", "text": {"type": "mrkdwn", "text": text, "verbatim": True}}

@@ -1,0 +1,104 @@
+"""Decides what people hear of an incident, and queues it in the transaction that changed it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import BaseModel, ConfigDict
+
+from ...matrix.terms import Tier
+from ...settings import Environment, Settings
+from ...tools.store.project_state import Ledger
+from .findings import Report
+from .incident import Decision, Incident
+
+PAGER, SLACK = "pager", "slack"
+
+
+class SlackLetter(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    action: Literal["post", "reply", "update"]
+    report: Report
+    # How many the incident had by then. With the report, it is what a click on this message answers.
+    decisions: int = 0
+
+
+@dataclass(frozen=True)
+class Announcer:
+    settings: Settings
+    env: Environment
+
+    def report(self, incident: Incident) -> Report:
+        zone, finding = ZoneInfo(self.settings.timezone), incident.finding
+        if counts := finding.row_counts:
+            local = tuple(each.model_copy(update={"at": each.at.astimezone(zone)}) for each in counts.counts)
+            finding = finding.model_copy(update={"row_counts": counts.model_copy(update={"counts": local})})
+        return Report(
+            incident=incident.id,
+            project=incident.project,
+            target=incident.target,
+            at=incident.seen_at.astimezone(zone),
+            finding=finding,
+            state=incident.standing,
+            buttons=incident.buttons,
+            remarks=tuple(self._remarks(incident, zone)),
+        )
+
+    def concluded(self, ledger: Ledger, incident: Incident, *, materially: bool = True) -> None:
+        if incident.posted:
+            self.changed(ledger, incident, materially=materially)
+        elif incident.tier is not Tier.GO and self.env.slack_bot_token and not self.is_quiet(incident):
+            incident.posted, incident.buttons = True, self.env.slack_app_token is not None
+            incident.deciders = self.settings.slack.deciders
+            incident.save(ledger)
+            self._queue(ledger, incident, "post")
+
+    def changed(self, ledger: Ledger, incident: Incident, *, materially: bool = False) -> None:
+        """The first message is kept true. Only a material change is worth a notification in its thread."""
+        if incident.posted:
+            if materially:
+                self._queue(ledger, incident, "reply")
+            self._queue(ledger, incident, "update")
+
+    def is_quiet(self, incident: Incident) -> bool:
+        return incident.target in self.settings.quiet_targets if incident.quiet is None else incident.quiet
+
+    def _remarks(self, incident: Incident, zone: ZoneInfo) -> Iterator[str]:
+        if incident.merged_into:
+            yield f"Merged into incident {incident.merged_into}, which has the same cause."
+        elif incident.closed_at:
+            yield f"Resolved on {incident.closed_at.astimezone(zone):%d %b at %H:%M}: its checks pass again, or are gone."
+        elif incident.tier is Tier.STOP and not any(watch.page for watch in incident.failing.values()):
+            quiet = self.is_quiet(incident)
+            yield f"Nobody was paged: {f'{incident.target} is a quiet target' if quiet else 'no pager is configured'}."
+        elif incident.page_undelivered:
+            yield "The page is undelivered: nobody has been woken yet."
+        diagnosed_at = incident.diagnosed_at or incident.opened_at
+        if incident.investigated and diagnosed_at < incident.seen_at:
+            since = "It is being diagnosed again" if incident.due else "It has failed again since"
+            yield f"The evidence is from {diagnosed_at.astimezone(zone):%d %b at %H:%M}. {since}."
+        if last := incident.decisions[-1] if incident.decisions else None:
+            said = _in_words(last)
+            yield (
+                f"Held again: {last.lapsed}. It had been {said}"
+                if last.lapsed
+                else f"{said[0].upper()}{said[1:]}"
+            )
+        if earlier := incident.earlier:
+            outcome = (
+                f"which was {_in_words(earlier.decision)}"
+                if earlier.decision
+                else "on which nothing was decided."
+            )
+            yield f"This happened before, on {earlier.opened_at.astimezone(zone):%d %b %Y}: incident {earlier.id}, {outcome}"
+
+    def _queue(self, ledger: Ledger, incident: Incident, action: Literal["post", "reply", "update"]) -> None:
+        letter = SlackLetter(action=action, report=self.report(incident), decisions=len(incident.decisions))
+        ledger.enqueue(SLACK, incident.id, letter.model_dump_json(exclude_defaults=True))
+
+
+def _in_words(decision: Decision) -> str:
+    reason = f": {decision.reason.rstrip('.')}" if decision.reason else ""
+    return f"{decision.verdict}{' with an override' if decision.override else ''} by {decision.by}{reason}."

@@ -1,0 +1,49 @@
+"""Judges of a gold model's place in the project."""
+
+from ....lineage.dbt.project import Node
+from ....matrix.terms import Basis, Layer
+from .context import Scene, prefix_of
+from .verdicts import Unseen, Verdict, failed, passed, some, unless
+
+_STORED = ("table", "incremental", "materialized_view", "dynamic_table", "external")
+_MATERIALIZED = {"fct": _STORED, "dim": _STORED, "agg": _STORED, "rpt": ("view",)}
+_MAY_READ = {"agg": ("fct",), "rpt": ("agg", "fct")}
+_COMPARES = (Basis.SOURCE, Basis.PRODUCTION, Basis.RECONCILIATION)
+
+
+def materialization(scene: Scene, node: Node) -> Verdict:
+    prefix = _prefix(node)
+    allowed = {**_MATERIALIZED, **scene.settings.materializations}[prefix]
+    if not node.materialized:
+        raise Unseen("the manifest does not say how it is materialized")
+    if node.materialized in allowed:
+        return passed(node.materialized)
+    return failed(
+        f"is materialized as {node.materialized}, and {prefix}_ calls for {' or '.join(allowed[:2])}"
+    )
+
+
+def reads(scene: Scene, node: Node) -> Verdict | None:
+    def may_read(parent: Node) -> bool:
+        if prefix == "fct":
+            return scene.layer(parent) is Layer.SILVER
+        return scene.is_gold(parent) and prefix_of(parent) in _MAY_READ[prefix]
+
+    if (prefix := _prefix(node)) == "dim":
+        return None
+    return unless((f"{p.label} ({scene.layer(p)})" for p in scene.reads(node) if not may_read(p)), "reads")
+
+
+def reference(scene: Scene, node: Node) -> Verdict:
+    tests = [
+        test.label
+        for test in scene.tests(node)
+        if test.test and scene.placement.cell(test).basis in _COMPARES and scene.can_fail(test)
+    ]
+    return passed(some(tests)) if tests else failed("no test that can fail compares it with another relation")
+
+
+def _prefix(node: Node) -> str:
+    if prefix := prefix_of(node):
+        return prefix
+    raise Unseen("its name has no fct_, dim_, agg_ or rpt_ to say what it is")

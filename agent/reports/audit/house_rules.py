@@ -1,0 +1,70 @@
+"""Judges of house rules: conventions that one team keeps and another does not."""
+
+from fnmatch import fnmatchcase
+
+from ....lineage.dbt.project import Node
+from ....matrix.layers import layer_of_name
+from ....matrix.terms import Layer
+from .bronze import is_text
+from .context import Scene, prefix_of
+from .verdicts import Unseen, Verdict, failed, passed, unless
+
+
+def metadata_columns(scene: Scene, node: Node) -> Verdict:
+    held = {name.lower() for name in _columns(node)}
+    return unless((name for name in scene.settings.metadata_columns if name.lower() not in held), "lacks")
+
+
+def text_bronze(scene: Scene, node: Node) -> Verdict:
+    columns = _columns(node)
+    typed = [
+        f"{name} is {kind.lower()}"
+        for name, kind in columns.items()
+        if kind and not is_text(kind, scene.project.dialect)
+    ]
+    if not typed and not all(columns.values()):
+        raise Unseen("the types of some columns are not known")
+    return unless(typed)
+
+
+def naming(scene: Scene, node: Node) -> Verdict | None:
+    layer = scene.layer(node)
+    if layer is Layer.BRONZE:
+        return passed() if "_" in (node.identifier or "").strip("_") else failed("is not named source_object")
+    if scene.is_silver(node) and layer_of_name(node.name):
+        return failed("has a layer prefix")
+    if scene.is_gold(node) and not node.name.lower().startswith(f"{prefix_of(node)}_"):
+        return failed("does not start with fct_, dim_, agg_ or rpt_")
+    if not scene.is_silver(node) and not scene.is_gold(node):
+        return None
+    return passed() if layer in node.folders else failed(f"is not in a folder named {layer}")
+
+
+def roster_filter(scene: Scene, node: Node) -> Verdict | None:
+    if prefix_of(node) not in ("fct", "agg"):
+        return None
+    flag = str(scene.settings.roster_filter)
+    above = [scene.project.nodes[each] for each in sorted(scene.project.upstream([node.id]))]
+    if not any("roster" in each.name.lower() for each in above):
+        return failed("is not built from a roster")
+    unseen = None
+    # An aggregate inherits the filter from its facts.
+    for model in (each for each in above if each.kind == "model"):
+        try:
+            if any(fnmatchcase(name, flag.lower()) for name in scene.flags(model)):
+                return passed(f"filtered in {model.label}")
+        except Unseen as reason:
+            unseen = Unseen(f"{model.label}: {reason}")
+    if unseen:
+        raise unseen
+    return failed(f"does not keep only the rows where {flag} is true")
+
+
+def replaces(_: Scene, node: Node) -> Verdict:
+    return passed() if node.meta.get("replaces") else failed("has no meta.replaces")
+
+
+def _columns(node: Node) -> dict[str, str]:
+    if not node.columns:
+        raise Unseen("its columns are not known; `dbt docs generate` records them")
+    return node.columns

@@ -1,0 +1,159 @@
+"""An audit as text, as JSON, and as a Markdown checklist."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+from ....quoting import code_span, one_line
+from ....wording import counted
+from .rules import RULES, SPOT_CHECK
+from .run import Audit, Result
+from .verdicts import Status, some
+from .warehouse_checks import SpotChecks
+
+_MOST_SHOWN = 5
+_MOST_REASONS = 3
+
+Key = TypeVar("Key")
+
+
+def as_text(audit: Audit, *, full: bool = False) -> str:
+    """Grouped by rule, failures first. What passed is only counted."""
+    lines, cut = [], 0
+    for status in (Status.FAILED, Status.WAIVED, Status.NOT_CHECKED, Status.MANUAL):
+        groups = _grouped(
+            (each for each in audit.results if each.status is status), lambda each: each.rule.id
+        )
+        lines += ["", status.words.capitalize()] * bool(groups)
+        if status is Status.NOT_CHECKED:
+            lines += _unchecked(each for results in groups.values() for each in results)
+            continue
+        for rule in (rule for rule in RULES if rule.id in groups):
+            results = groups[rule.id]
+            if status is Status.FAILED:
+                rows, most = [f"{each.file}: {_named(each)}" for each in results], _MOST_SHOWN
+            else:
+                rows, most = list(_by_reason(results)), _MOST_REASONS
+            shown = rows if full or len(rows) <= most + 1 else rows[:most]
+            cut += len(rows) - len(shown)
+            lines.append(f"  {rule.id}{f' ({len(results)})' * bool(results[0].node)}: {rule.words}")
+            lines += [f"    {row}" for row in shown]
+            lines += [f"    ... and {len(rows) - len(shown)} more"] * (len(rows) > len(shown))
+            if status in (Status.FAILED, Status.MANUAL):
+                lines.append(f"    {'Mend' if status is Status.FAILED else 'How'}: {rule.mend}")
+    lines += ["", *audit.notices]
+    lines += [f"{counted(cut, 'line')} cut. See them with --all, or name a model."] * bool(cut)
+    lines.append(f"{audit.project}, {_totals(audit)}")
+    return "\n".join(map(one_line, lines)).strip()
+
+
+def as_json(audit: Audit) -> dict[str, Any]:
+    return {
+        "project": audit.project,
+        "passed": not audit.exit_code,
+        "counts": _counts(audit),
+        "results": [
+            {
+                "rule": each.rule.id,
+                "layer": each.rule.layer,
+                "words": each.rule.words,
+                "node": each.node and each.node.id,
+                "file": each.file,
+                "status": each.status,
+                "says": each.says,
+                "mend": each.rule.mend if each.status in (Status.FAILED, Status.MANUAL) else None,
+                "waiver": each.waiver,
+            }
+            for each in audit.results
+        ],
+        "notices": audit.notices,
+    }
+
+
+def as_markdown(audit: Audit) -> str:
+    lines = [f"# Audit of {_code(audit.project)}", "", _totals(audit), *map(_code, audit.notices)]
+    for node, results in _grouped(audit.results, lambda each: each.node and each.node.id).items():
+        first = results[0]
+        title = f"{_code(first.node.label)} ({_code(first.node.path)})" if first.node else "The whole project"
+        lines += ["", f"## {title}", "", *map(_item, results)]
+        if node and (spots := audit.spots.get(node)):
+            lines += ["", *_spot_table(spots)]
+    return "\n".join(lines)
+
+
+def _item(result: Result) -> str:
+    status, rule = result.status, result.rule
+    parts = [f"- [{'x' if status is Status.PASSED else ' '}] {rule.words} (`{rule.id}`)"]
+    parts += [f"**{status.words.capitalize()}.**"] * (status is not Status.PASSED)
+    parts += [_code(result.file)] * (status is Status.FAILED and not result.node)
+    parts += [_code(result.says)] * bool(result.says)
+    if result.waiver:
+        parts.append(f"Reason: {_code(result.waiver)}")
+    elif status in (Status.FAILED, Status.MANUAL) and rule.id != SPOT_CHECK:
+        parts.append(rule.mend)
+    return " ".join(parts)
+
+
+def _spot_table(checks: SpotChecks | str) -> Iterator[str]:
+    if isinstance(checks, str):
+        yield f"No spot checks: {_code(checks)}"
+        return
+    yield from (f"Spot checks, counted back from the newest {_code(checks.by)} up to today:", "")
+    yield from ("| Range | Rows | Distinct keys | Nulls |", "| --- | ---: | ---: | --- |")
+    for spot in checks.spots:
+        nulls = ", ".join(f"{_code(name)} {count:,}" for name, count in spot.nulls.items()).replace(
+            "|", "\\|"
+        )
+        keys = "no tested key" if spot.keys is None else f"{spot.keys:,}"
+        yield f"| {spot.period} | {spot.rows:,} | {keys} | {nulls or 'none'} |"
+    if checks.columns_left_out:
+        yield from ("", f"Nulls were not counted in the last {counted(checks.columns_left_out, 'column')}.")
+
+
+def _unchecked(results: Iterable[Result]) -> Iterator[str]:
+    """One cause, such as no compiled SQL, stops many rules."""
+    for reason, group in _grouped(results, lambda each: each.says).items():
+        yield f"  {_who(group) or 'the project'}: {reason}"
+        yield f"    {', '.join(dict.fromkeys(each.rule.id for each in group))}"
+
+
+def _by_reason(results: list[Result]) -> Iterator[str]:
+    for reason, group in _grouped(results, lambda each: each.waiver or each.says).items():
+        if reason:
+            yield f"{_who(group) or group[0].file}: {reason}"
+
+
+def _who(results: list[Result]) -> str:
+    nodes = {each.node.label: each.node.kind for each in results if each.node}
+    kinds = set(nodes.values())
+    return (
+        counted(len(nodes), kinds.pop() if len(kinds) == 1 else "table")
+        if len(nodes) > _MOST_REASONS
+        else some(nodes)
+    )
+
+
+def _named(result: Result) -> str:
+    """A model's file names it. Sources share a file."""
+    return (
+        f"{result.node.label} {result.says}" if result.node and result.node.kind != "model" else result.says
+    )
+
+
+def _counts(audit: Audit) -> dict[Status, int]:
+    return {status: sum(each.status is status for each in audit.results) for status in Status}
+
+
+def _totals(audit: Audit) -> str:
+    counts = ", ".join(f"{count:,} {status.words}" for status, count in _counts(audit).items())
+    return f"{counted(audit.models, 'model')}: {counts}."
+
+
+def _grouped(results: Iterable[Result], key: Callable[[Result], Key]) -> dict[Key, list[Result]]:
+    groups: dict[Key, list[Result]] = {}
+    for result in results:
+        groups.setdefault(key(result), []).append(result)
+    return groups
+
+
+def _code(text: str) -> str:
+    return code_span(one_line(text))

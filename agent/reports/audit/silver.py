@@ -1,0 +1,102 @@
+"""Judges of a silver model's SQL."""
+
+import re
+from collections.abc import Iterator
+
+from sqlglot import exp
+
+from ....lineage.dbt.project import Node
+from ....matrix.terms import Layer
+from .bronze import is_text, unregistered
+from .context import Scene
+from .verdicts import Status, Unseen, Verdict, failed, passed, some, unless
+
+_SOUNDS_TYPED = re.compile(
+    r"(is|has)_.*|.*_(at|on)|(.*_)?(date|timestamp|amount|price|cost|quantity|qty|count)"
+)
+_NEEDS_A_TYPE = (
+    exp.Sub,
+    exp.Mul,
+    exp.Div,
+    exp.Sum,
+    exp.Avg,
+    exp.Round,
+    exp.Extract,
+    exp.DateTrunc,
+    exp.TimestampTrunc,
+)
+
+
+def one_source(scene: Scene, node: Node) -> Verdict:
+    reads = scene.reads(node)
+    if len(reads) > 1:
+        return failed(f"reads {some(each.label for each in reads)}")
+    if len(names := [*(each.label for each in reads), *unregistered(scene, node)]) != 1:
+        return failed(f"reads {some(names) or 'no table'}")
+    for parent in reads:
+        # A snapshot or a base model may stand between, so long as it too has one table behind it.
+        while scene.layer(parent) is not Layer.BRONZE:
+            above = scene.parents(parent)
+            if len(above) != 1 or scene.is_gold(parent):
+                return failed(f"reads {names[0]}, which does not come from one bronze table")
+            parent = above[0]
+    return passed(f"reads {names[0]}")
+
+
+def no_join(scene: Scene, node: Node) -> Verdict:
+    return unless(scene.logic(node).joins(), "joins")
+
+
+def no_filter(scene: Scene, node: Node) -> Verdict:
+    return unless(scene.logic(node).filters())
+
+
+def no_aggregation(scene: Scene, node: Node) -> Verdict:
+    return unless(scene.logic(node).aggregations(), "aggregates with")
+
+
+def dedup(scene: Scene, node: Node) -> Verdict | None:
+    keys = [key for _, keys in scene.logic(node).dedups[:1] for key in keys]
+    names = some(column.name for key in keys for column in key.find_all(exp.Column))
+    return Verdict(Status.MANUAL, f"dedups by {names or 'whole rows'}") if keys else None
+
+
+def explicit_casts(scene: Scene, node: Node) -> Verdict:
+    logic, reads = scene.logic(node), scene.reads(node)
+    if reads and all(each.columns and all(each.columns.values()) for each in reads):
+        columns = (column for each in reads for column in each.columns.items())
+        text = {name.lower() for name, kind in columns if is_text(kind, scene.project.dialect)}
+        return unless(_uncast(scene, node, text))
+    if any(all(isinstance(each.unalias(), exp.Cast) for each in select.selects) for select in logic.selects):
+        return passed("every column is cast")
+    raise Unseen("the types of what it reads are not known; `dbt docs generate` records them")
+
+
+def _uncast(scene: Scene, node: Node, text: set[str]) -> Iterator[str]:
+    tree = scene.logic(node).tree
+    # Past a select that computes a column under the same name, the name no longer means the text.
+    remade = {
+        each.alias.lower(): each.parent
+        for each in tree.find_all(exp.Alias)
+        if not isinstance(each.this, exp.Column)
+    }
+    converted = set()
+    for column in tree.find_all(exp.Column):
+        name, user = column.name.lower(), column.parent
+        if name in text and remade.get(name, column.parent_select) is column.parent_select:
+            by_number = isinstance(user, exp.Add | exp.Predicate) and any(
+                e.is_number for e in user.iter_expressions()
+            )
+            if by_number or isinstance(user, _NEEDS_A_TYPE):
+                yield f"{column.name} is text, used as a number or a date"
+            if column.find_ancestor(exp.Cast):
+                converted.add(name)
+    for name, output in scene.lineage.step(node.id).outputs.items():
+        sources = {each.name.lower() for each in output.sources}
+        if (
+            output.copied
+            and sources
+            and sources <= text - converted
+            and _SOUNDS_TYPED.fullmatch(name.lower())
+        ):
+            yield f"{name} is left as text"

@@ -1,0 +1,185 @@
+"""What the warehouse is asked: row counts against bronze, and spot checks. Only counts are shown."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+
+from sqlglot import exp
+
+from ....lineage.dbt.project import Node
+from ....lineage.sql.queries import Unreadable
+from ....lineage.sql.templates import column, query, relation, sql, union_all
+from ....tools.warehouse.base import Unreachable, WarehouseError
+from ....wording import rows_of
+from ...diagnose.replay import Replay
+from .context import Scene
+from .rows import RowLogic
+from .test_rules import key_of
+from .verdicts import Unseen, Verdict, failed, passed
+
+# Each range's first and last day, counted back from the newest date, so that a stale table still shows rows.
+_RANGES = {"last 7 days": (6, 0), "last 30 days": (29, 0), "30 days, a quarter earlier": (119, 90)}
+_MOST_COLUMNS = 100
+
+
+@dataclass(frozen=True)
+class Spot:
+    period: str
+    rows: int
+    # None where no test names a key.
+    keys: int | None
+    nulls: dict[str, int]
+
+
+@dataclass(frozen=True)
+class SpotChecks:
+    by: str
+    spots: list[Spot]
+    columns_left_out: int
+
+
+def row_counts(scene: Scene, node: Node) -> Verdict:
+    logic, reads = scene.logic(node), scene.reads(node)
+    if len(reads) != 1:
+        raise Unseen("it has no single table to be counted against")
+    (parent,) = reads
+    if (
+        logic.dedups
+        or "view" in (node.materialized, parent.materialized)
+        or not (node.relation and parent.relation)
+    ):
+        _may_scan(scene)
+    with _asking():
+        replay = Replay(scene.queries)
+        tables = [replay.stored(node), replay.stored(parent), *([_deduped(logic)] if logic.dedups else [])]
+        if not all(tables):
+            raise Unseen("it is ephemeral, and has no SQL to count")
+        counts = [sql("(select count(*) from _t as t)", t=table) for table in tables if table]
+        named = [exp.alias_(each, f"n{at}") for at, each in enumerate(counts)]
+        rows, bronze, *kept = map(int, scene.warehouse.query(replay.over(exp.select(*named), {}))[0])
+    says = f"{rows_of(rows)} against {bronze:,} in {parent.label}"
+    says += f", {kept[0]:,} after the dedup" if kept else ""
+    return passed(says) if rows == (kept[0] if kept else bronze) else failed(says)
+
+
+def spot_checks(scene: Scene, nodes: Sequence[Node]) -> dict[str, SpotChecks | str]:
+    """By node id: the figures, or why there are none."""
+    found: dict[str, SpotChecks | str] = {node.id: "it is ephemeral" for node in nodes if not node.relation}
+    stored = [node for node in nodes if node.relation]
+    try:
+        _may_scan(scene)
+        with _asking():
+            columns = scene.warehouse.columns(stored)
+    except Unseen as reason:
+        return found | {node.id: str(reason) for node in stored}
+    for node in stored:
+        try:
+            with _asking():
+                found[node.id] = _spot_checks(scene, node, columns.get(node.id, {}))
+        except Unseen as reason:
+            found[node.id] = str(reason)
+    return found
+
+
+def _spot_checks(scene: Scene, node: Node, columns: dict[str, str]) -> SpotChecks:
+    if not columns:
+        raise Unseen("it has not been built")
+    dates = [name for name, kind in columns.items() if kind.lower().startswith(("date", "timestamp"))]
+    if not dates:
+        raise Unseen("it has no date column")
+    by = min(dates, key=lambda name: ("birth" in name.lower(), name.startswith("_")))
+    table, day = relation(node, scene.project.dialect), sql("cast(_by as date)", by=column(by))
+    today = _day(datetime.now(UTC).date())
+    asked = query("select max(_day) from _t where _day <= _today", day=day, t=table, today=today)
+    if not (newest := scene.warehouse.query(asked)[0][0]):
+        raise Unseen(f"it has no rows with a past {by}")
+    last = date.fromisoformat(str(newest)[:10]).toordinal()
+    spelt = {name.lower(): name for name in columns}
+    key = [column(spelt[name]) for name in key_of(scene, node) if name in spelt]
+    names = list(columns)[:_MOST_COLUMNS]
+    selects = []
+    for place, back in enumerate(_RANGES.values()):
+        start, end = (_day(date.fromordinal(max(last - days, 1))) for days in back)
+        rows = query(
+            "select * from _t where _day between _start and _end", t=table, day=day, start=start, end=end
+        )
+        selects.append(_figures(place, rows, key, names))
+    spots = []
+    answers = sorted(scene.warehouse.query(union_all(selects)))
+    for period, answer in zip(_RANGES, answers, strict=True):
+        _, count, keys, *filled = map(int, answer)
+        nulls = {name: count - each for name, each in zip(names, filled, strict=True) if each < count}
+        spots.append(Spot(period, count, keys if key else None, nulls))
+    return SpotChecks(by, spots, len(columns) - len(names))
+
+
+def _figures(place: int, rows: exp.Query, key: list[exp.Column], names: list[str]) -> exp.Query:
+    """One row: the range's place, its rows, its distinct keys, and each column's values that are not null."""
+    distinct = "(select count(*) from (select distinct _key from _rows as r) as k)"
+    figures = [
+        exp.convert(place),
+        sql("count(*)"),
+        sql(distinct, key=key, rows=rows) if key else exp.convert(0),
+        *(exp.Count(this=column(name)) for name in names),
+    ]
+    named = [exp.alias_(each, f"n{at}", copy=False) for at, each in enumerate(figures)]
+    return exp.select(*named, copy=False).from_(rows.subquery("t"), copy=False)
+
+
+def _deduped(logic: RowLogic) -> exp.Query:
+    """One row for each key that the model dedups by, before any of its filters."""
+    select, keys = logic.dedups[0]
+    tree = logic.tree.copy()
+    twin = next(new for old, new in zip(logic.tree.walk(), tree.walk(), strict=True) if old is select)
+    for each in tree.find_all(exp.Select):
+        each.set("where", None)
+    named = {each.alias.lower(): each.this for each in select.selects if each.alias}
+    named |= {str(at): each.unalias() for at, each in enumerate(select.selects, 1)}
+    # QUALIFY and DISTINCT ON may name the select's own aliases; a window among its columns may not.
+    sees_aliases = not keys[0].find_ancestor(exp.Alias)
+    meant = [
+        named.get(key.name.lower(), key)
+        if sees_aliases and isinstance(key, exp.Column | exp.Literal)
+        else key
+        for key in keys
+    ]
+    columns = [k.copy() if k.is_star else exp.alias_(k.unalias(), f"k{at}") for at, k in enumerate(meant)]
+    return exp.Select(
+        expressions=columns,
+        distinct=exp.Distinct(),
+        from_=twin.args.get("from_"),
+        joins=twin.args.get("joins"),
+        with_=exp.With(expressions=_visible_ctes(twin)) if _visible_ctes(twin) else None,
+    )
+
+
+def _visible_ctes(inner: exp.Expr) -> list[exp.Expr]:
+    ctes = list(clause.expressions) if (clause := inner.args.get("with_")) else []
+    while outer := inner.parent:
+        if isinstance(outer, exp.With):
+            ctes = outer.expressions[: inner.index] + ctes
+        elif (clause := outer.args.get("with_")) and clause is not inner:
+            ctes = clause.expressions + ctes
+        inner = outer
+    return [cte.copy() for cte in ctes]
+
+
+def _day(day: date) -> exp.Expr:
+    return sql("cast(_day as date)", day=day.isoformat())
+
+
+def _may_scan(scene: Scene) -> None:
+    scan = scene.workspace.settings.warehouse.scan
+    if not (not scene.warehouse.bills_by_scan if scan is None else scan):
+        raise Unseen("it takes a scan; allow that with `warehouse.scan: true` in mac-agent.yaml")
+
+
+@contextmanager
+def _asking() -> Iterator[None]:
+    try:
+        yield
+    except Unreachable as error:
+        raise Unseen(f"no warehouse: {error}") from None
+    except (WarehouseError, Unreadable) as error:
+        raise Unseen(str(error)) from None

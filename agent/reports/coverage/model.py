@@ -1,0 +1,139 @@
+"""What coverage found, and the measure of it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+from ....lineage.dbt.project import Node
+from ....matrix.checks import Matrix, Standing
+from ....matrix.terms import Basis, Layer, Scope
+from ...classify.placement import Cell
+
+Square = tuple[Scope, Basis]
+SQUARES = [(scope, basis) for scope in Scope for basis in Basis]
+
+
+@dataclass(frozen=True)
+class PlacedTest:
+    node: Node
+    cell: Cell
+
+    @property
+    def square(self) -> Square:
+        return self.cell.scope, self.cell.basis
+
+    def as_json(self) -> dict[str, Any]:
+        cell = self.cell
+        return {"id": self.node.id, "sure": cell.sure, "footing": cell.footing, "why": cell.why}
+
+
+@dataclass(frozen=True)
+class ModelCoverage:
+    node: Node
+    layer: Layer
+    tests: Sequence[PlacedTest]
+    counts: Counter[Square]
+    # With the reason. A cell that has a test or a check is not skipped.
+    skipped: dict[Square, str]
+    # A matrix has a check there, and the project has no test yet.
+    planned: frozenset[Square]
+
+    @classmethod
+    def of(cls, node: Node, layer: Layer, tests: Sequence[PlacedTest], matrices: Sequence[Matrix]) -> Self:
+        counts = Counter(test.square for test in tests)
+        checked = {
+            at for each in matrices for at, stands in each.cells().items() if stands is Standing.CHECKED
+        }
+        reasons = {(skip.scope, skip.basis): skip.reason for each in matrices for skip in each.skipped}
+        skipped = {at: reason for at, reason in reasons.items() if at not in counts and at not in checked}
+        return cls(node, layer, tests, counts, skipped, frozenset(checked - counts.keys()))
+
+    @property
+    def decided(self) -> int:
+        return len(self.counts) + len(self.skipped)
+
+    @property
+    def empty_scopes(self) -> list[Scope]:
+        return [scope for scope in Scope if not any((scope, basis) in self.counts for basis in Basis)]
+
+    @property
+    def absolute_only(self) -> bool:
+        return {basis for _, basis in self.counts} == {Basis.ABSOLUTE}
+
+    def state(self, at: Square) -> str:
+        if at in self.counts:
+            return "tested"
+        return "skipped" if at in self.skipped else "planned" if at in self.planned else "undecided"
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "id": self.node.id,
+            "name": self.node.label,
+            "layer": self.layer,
+            "percent": percent([self]),
+            "decided": self.decided,
+            "tests": len(self.tests),
+            "empty_scopes": self.empty_scopes,
+            "absolute_only": self.absolute_only,
+            "cells": [
+                {
+                    "scope": at[0],
+                    "basis": at[1],
+                    "state": self.state(at),
+                    "reason": self.skipped.get(at),
+                    "tests": [test.as_json() for test in self.tests if test.square == at],
+                }
+                for at in SQUARES
+            ],
+        }
+
+
+@dataclass(frozen=True)
+class Coverage:
+    project: str
+    # Gold first, and the worst first within a layer.
+    models: Sequence[ModelCoverage]
+    sources_without_system: Sequence[Node]
+    # Tests that judge none of these models.
+    tests_elsewhere: int
+    notices: Sequence[str]
+
+    @cached_property
+    def tests(self) -> list[PlacedTest]:
+        """Each once, though a comparison may judge two models."""
+        return list({test.node.id: test for model in self.models for test in model.tests}.values())
+
+    @cached_property
+    def counts(self) -> Counter[Square]:
+        return Counter(test.square for test in self.tests)
+
+    @property
+    def percent(self) -> float:
+        return percent(self.models)
+
+    @property
+    def layers(self) -> dict[Layer, list[ModelCoverage]]:
+        found = dict.fromkeys(model.layer for model in self.models)
+        return {layer: [model for model in self.models if model.layer is layer] for layer in found}
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "project": self.project,
+            "percent": self.percent,
+            "layers": {
+                key: {"models": len(own), "percent": percent(own)} for key, own in self.layers.items()
+            },
+            "tests": len(self.tests),
+            "tests_elsewhere": self.tests_elsewhere,
+            "grid": {scope: {basis: self.counts[scope, basis] for basis in Basis} for scope in Scope},
+            "models": [model.as_json() for model in self.models],
+            "sources_without_system_of_record": [source.id for source in self.sources_without_system],
+            "notices": list(self.notices),
+        }
+
+
+def percent(models: Sequence[ModelCoverage]) -> float:
+    """Cells with a test or a reason. Rounded down, so that the figure shown is a floor that passes."""
+    return sum(model.decided for model in models) * 1000 // (len(SQUARES) * len(models) or 1) / 10

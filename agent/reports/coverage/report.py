@@ -1,0 +1,149 @@
+"""Coverage as titled tables, which the terminal and Markdown both show."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ....lineage.columns.drawing import printable
+from ....matrix.terms import Basis, Scope
+from .model import SQUARES, Coverage, ModelCoverage, percent
+
+MAX_ROWS = 20
+MAX_GRIDS = 5
+MAX_TEXT = 400
+_MARKS = {"skipped": "-", "planned": "+", "undecided": "."}
+_LEGEND = (
+    "Tested: Absolute, Source, Production, Reconciliation, Temporal, Human, in lower case if only by a guess. "
+    "Not tested: - skipped, + planned, . undecided."
+)
+
+
+class Theirs(str):
+    """Text from the user's project, which no format may take for its own markup."""
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    head: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    note: str = ""
+
+
+def headline(coverage: Coverage) -> str:
+    if not coverage.models:
+        return "The project has no models to measure."
+    layers = ", ".join(f"{layer} {percent(own)}%" for layer, own in coverage.layers.items())
+    return f"{coverage.percent}% of cells have a test or a reason to skip ({layers})."
+
+
+def sections(coverage: Coverage, *, named: bool, everything: bool) -> Iterator[Section]:
+    for section in _sections(coverage, named):
+        if (cut := len(section.rows) - MAX_ROWS) > 0 and not everything:
+            note = f"{cut:,} more not shown: pass --all. {section.note}".strip()
+            yield replace(section, rows=section.rows[:MAX_ROWS], note=note)
+        elif section.rows:
+            yield section
+
+
+def _sections(coverage: Coverage, named: bool) -> Iterator[Section]:
+    models = coverage.models
+    if named and len(models) <= MAX_GRIDS:
+        yield from map(_grid, models)
+    elif models:
+        yield _project_grid(coverage)
+        yield _gaps(coverage)
+        rows = [_row(model) for model in models]
+        yield Section("Models, worst gold first", ("model", "layer", "tests", "cells", *Scope), rows, _LEGEND)
+    yield _sources(coverage)
+    yield Section(
+        "Cells skipped with a reason",
+        ("model", "cell", "reason"),
+        [
+            (_theirs(model.node.label), " x ".join(at), _theirs(reason))
+            for model in models
+            for at, reason in model.skipped.items()
+        ],
+    )
+    yield _guesses(coverage)
+    yield Section("Notices", ("problem",), [(_theirs(notice),) for notice in coverage.notices])
+
+
+def _grid(model: ModelCoverage) -> Section:
+    # Bases run down the side: six columns would not fit in 80 characters.
+    rows = [
+        (basis, *(str(model.counts[scope, basis] or model.state((scope, basis))) for scope in Scope))
+        for basis in Basis
+    ]
+    notes = [f"{model.layer.title()}; {model.decided} of {len(SQUARES)} cells decided."]
+    if model.empty_scopes:
+        notes.append(f"Empty scope rows: {', '.join(model.empty_scopes)}.")
+    if model.absolute_only:
+        notes.append("Absolute only: nothing compares it with its sources, another system or its past.")
+    if model.planned:
+        notes.append("A planned cell counts once draft-tests has written its test and dbt has parsed it.")
+    return Section(_theirs(model.node.label), ("tests", *Scope), rows, " ".join(notes))
+
+
+def _project_grid(coverage: Coverage) -> Section:
+    rows = [(basis, *(f"{coverage.counts[scope, basis]:,}" for scope in Scope)) for basis in Basis]
+    note = f"Not counted, since they judge none of these models: {coverage.tests_elsewhere:,}."
+    return Section("Tests by cell", ("tests", *Scope), rows, note if coverage.tests_elsewhere else "")
+
+
+def _gaps(coverage: Coverage) -> Section:
+    layers = coverage.layers
+    counted = {
+        "in all": [len(own) for own in layers.values()],
+        "with no test": [sum(not model.tests for model in own) for own in layers.values()],
+        "Absolute only": [sum(model.absolute_only for model in own) for own in layers.values()],
+    } | {
+        f"empty {scope} scope": [sum(scope in model.empty_scopes for model in own) for own in layers.values()]
+        for scope in Scope
+    }
+    rows = [(gap, *(f"{count:,}" for count in counts)) for gap, counts in counted.items()]
+    return Section("Gaps", ("models", *layers), rows)
+
+
+def _row(model: ModelCoverage) -> tuple[str, ...]:
+    sure = {test.square for test in model.tests if test.cell.sure}
+
+    def mark(scope: Scope, basis: Basis) -> str:
+        letter = basis[0].upper() if (scope, basis) in sure else basis[0]
+        return _MARKS.get(model.state((scope, basis)), letter)
+
+    return (
+        *(_theirs(model.node.label), model.layer, f"{len(model.tests):,}", f"{model.decided}/{len(SQUARES)}"),
+        *(Theirs("".join(mark(scope, basis) for basis in Basis)) for scope in Scope),
+    )
+
+
+def _sources(coverage: Coverage) -> Section:
+    tables: dict[str, list[str]] = defaultdict(list)
+    for source in coverage.sources_without_system:
+        tables[source.source_name or ""].append(source.name)
+    rows = [
+        (_theirs(name), f"{len(own):,}", _theirs(", ".join([*own[:3], "..."] if own[3:] else own)))
+        for name, own in sorted(tables.items(), key=lambda item: -len(item[1]))
+    ]
+    note = "Set meta.mac.system_of_record on the source, or name it under system_of_record in a matrix."
+    return Section("Sources with no system of record", ("source", "tables", "such as"), rows, note)
+
+
+def _guesses(coverage: Coverage) -> Section:
+    # One custom generic test may be used a hundred times, and is the same guess each time.
+    alike = Counter(
+        ((test.node.test and test.node.test.generic) or test.node.label, test.square, test.cell.why)
+        for test in coverage.tests
+        if not test.cell.sure
+    )
+    rows = [
+        (_theirs(name), f"{uses:,}", " x ".join(at), why) for (name, at, why), uses in alike.most_common()
+    ]
+    note = "To settle one, give it a scope and a basis under config.meta.mac."
+    return Section("Tests placed by a guess", ("test", "uses", "cell", "why"), rows, note)
+
+
+def _theirs(text: str) -> Theirs:
+    text = printable(" ".join(text.split()))
+    return Theirs(f"{text[:MAX_TEXT]}..." if text[MAX_TEXT:] else text)

@@ -1,0 +1,195 @@
+"""Finds a record in each node that carries its key, and compares each with the node before it."""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Any, Literal
+
+from sqlglot import exp
+
+from ....errors import MacError
+from ....lineage.columns.lineage import Column, ColumnLineage
+from ....lineage.dbt.project import Project
+from ....lineage.sql.queries import Queries, Unreadable
+from ....lineage.sql.templates import column, query, sql
+from ....tools.compiled_project import Progress, open_project
+from ....tools.warehouse.base import BudgetSpent, QueryFailed, Warehouse
+from ....tools.workspace import Workspace
+from ...classify.placement import Placement
+from ...diagnose.baseline.lenses import Lens, any_number
+from ...diagnose.replay import Replay
+from .reasons import why_dropped, why_multiplied
+
+_SHOWN_ROWS = 3
+_NUMBER = re.compile(r"-?\d{1,30}(\.\d+)?")
+
+Fate = Literal["found", "absent", "carried", "dropped", "multiplied", "collapsed", "appears", "unknown"]
+
+
+@dataclass(frozen=True)
+class Stop:
+    node: str
+    label: str
+    layer: str
+    column: str
+    value: str
+    # None where it could not be looked for.
+    rows: int | None = None
+    fate: Fate = "unknown"
+    why: str | None = None
+    sql: str | None = None
+    sample: list[dict[str, Any]] = field(default_factory=list)
+
+
+def trace(workspace: Workspace, model: str, assignment: str, progress: Progress) -> list[Stop]:
+    """Sources first."""
+    key, equals, value = (part.strip() for part in assignment.partition("="))
+    if not (key and equals and value):
+        raise MacError(f"{assignment!r} is not KEY=VALUE. Write it like id=42.")
+    if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
+        value = value[1:-1]
+
+    def needs(project: Project) -> set[str]:
+        start = Queries(project).as_read(project.find(model))
+        return {each for each in project.downstream([start.id]) if project.nodes[each].is_data}
+
+    with open_project(workspace, needs=needs, progress=progress) as opened:
+        placement = Placement(opened.project, workspace.settings)
+        return _Tracer(opened.project, placement, opened.warehouse).run(model, key, value)
+
+
+class _Tracer:
+    def __init__(self, project: Project, placement: Placement, warehouse: Warehouse) -> None:
+        self._project, self._placement, self._warehouse = project, placement, warehouse
+        self._queries = Queries(project)
+        self._lineage = ColumnLineage(project, self._queries)
+        self._replay = Replay(self._queries)
+        self._stops: dict[Column, Stop] = {}
+        self._made_from: dict[Column, list[Column]] = defaultdict(list)
+
+    def run(self, model: str, key: str, value: str) -> list[Stop]:
+        node = self._queries.as_read(self._project.find(model))
+        if not (start := self._lineage.column(node.id, key)):
+            names = list(self._lineage.step(node.id).outputs)
+            mend = next(
+                (f"Did you mean {name}?" for name in get_close_matches(key, names, n=1)),
+                f"It has {', '.join(names[:20])}.",
+            )
+            raise MacError(f"{node.label} has no column {key}. {mend}")
+        self._stops[start] = self._look(start, value, loosely=False)
+        for read, made in self._lineage.downstream(*start).edges:
+            self._made_from[read].append(made)
+        for onward in (self._upstream, self._downstream):
+            # Nearest first, in case the budget does not reach them all.
+            waiting = deque([start])
+            while waiting:
+                for key_there, value_there, loosely in onward(waiting.popleft()):
+                    if key_there not in self._stops:
+                        self._stops[key_there] = self._look(key_there, value_there, loosely=loosely)
+                        waiting.append(key_there)
+        order = sorted(self._stops, key=lambda each: (self._project.depth[each.node], each))
+        return [self._judged(each) for each in order]
+
+    def _upstream(self, here: Column) -> Iterator[tuple[Column, str, bool]]:
+        output, stop = self._lineage.output(here), self._stops[here]
+        outputs = self._lineage.step(here.node).outputs
+        for source in sorted(output.sources):
+            # A surrogate key cannot be undone, but the row usually carries what it was made from.
+            twin = next(
+                (name for name, each in outputs.items() if each.copied and source in each.sources), None
+            )
+            known = stop.sample[0].get(twin) if stop.sample and twin else None
+            if not output.copied and known is not None and len(output.sources) == 1:
+                yield source, str(known), True
+            elif output.copied or len({each.node for each in output.sources}) == len(output.sources):
+                yield source, stop.value, True
+
+    def _downstream(self, here: Column) -> Iterator[tuple[Column, str, bool]]:
+        for made in self._made_from[here]:
+            output = self._lineage.output(made)
+            if here in output.sources and (output.copied or self._is_rekeyed(made)):
+                yield made, self._stops[here].value, True
+
+    def _is_rekeyed(self, made: Column) -> bool:
+        """Trimmed or recased, and still the same key. A count of it, say, is not."""
+        sources = self._lineage.output(made).sources
+        return all(each.name.lower() == made.name.lower() for each in sources)
+
+    def _look(self, key: Column, value: str, *, loosely: bool) -> Stop:
+        node = self._project.nodes[key.node]
+        stop = Stop(node.id, node.label, self._placement.layer(node.id), key.name, value)
+        try:
+            if (table := self._replay.stored(node)) is None:
+                return replace(stop, why=f"{node.label} has no table, and no SQL that can be run")
+            whole = self._replay.over(table, {})
+            for condition in self._conditions(key, value, loosely):
+                asked = (
+                    whole.where(condition)
+                    if node.relation
+                    else query("select * from _t as t where _c", t=whole, c=condition)
+                )
+                [(rows,)] = self._warehouse.query(query("select count(*) from _t as t", t=asked))
+                if rows or stop.sql is None:
+                    stop = replace(stop, rows=rows, sql=asked.sql(self._project.dialect, comments=False))
+                if rows:
+                    names = self._warehouse.describe(asked)
+                    sample = self._warehouse.query(asked.limit(_SHOWN_ROWS))
+                    return replace(stop, sample=[dict(zip(names, row, strict=True)) for row in sample])
+        except (QueryFailed, BudgetSpent, Unreadable) as error:
+            # A count stands without its sample. A miss does not, while a looser match is still to try.
+            return replace(stop, rows=stop.rows or None, why=str(error))
+        return stop
+
+    def _conditions(self, key: Column, value: str, loosely: bool) -> Iterator[exp.Expr]:
+        """The exact match first. Between layers a key is often cast, trimmed or recased."""
+        dialect, x = self._project.dialect, column(key.name)
+        family = Lens(key.name, self._project.nodes[key.node].columns.get(key.name, ""), dialect).family
+        number = exp.Literal.number(value) if _NUMBER.fullmatch(value) else None
+        if family == "number" and number:
+            yield sql("_x = _v", x=x, v=number)
+            return
+        text = x if family == "text" else exp.cast(x, "text")
+        yield sql("_x = _v", x=text, v=value)
+        if loosely:
+            yield sql("lower(trim(_x)) = _v", x=text, v=value.lower())
+        if loosely and number and len(value) < 15:
+            yield sql("_x = _v", x=any_number(key.name, dialect), v=number)
+
+    def _judged(self, key: Column) -> Stop:
+        stop, output = self._stops[key], self._lineage.output(key)
+        before = [self._stops[source] for source in output.sources if source in self._stops]
+        if stop.rows is None:
+            return stop
+        if not stop.rows and key in self._behind_computed_keys:
+            return replace(stop, why="the key is computed on the way, so its value here is not known")
+        if not before or any(each.rows is None for each in before):
+            return replace(stop, fate="found" if stop.rows else "absent", why=output.gap)
+        counts = [each.rows or 0 for each in before]
+        # A union adds its parents' rows; a join takes the key from either side.
+        if max(counts) <= stop.rows <= sum(counts):
+            return replace(stop, fate="carried" if stop.rows else "absent")
+        if not sum(counts):
+            return replace(stop, fate="appears" if output.copied else "found")
+        if 0 < stop.rows < max(counts):
+            return replace(stop, fate="collapsed", why="it groups or deduplicates, or a filter drops some")
+        return replace(stop, fate="multiplied" if stop.rows else "dropped", why=self._why(key, stop))
+
+    def _why(self, key: Column, stop: Stop) -> str | None:
+        try:
+            if stop.rows:
+                return why_multiplied(key.node, self._lineage, self._replay, self._warehouse)
+            is_record = exp.or_(*self._conditions(key, stop.value, loosely=True))
+            return why_dropped(key.node, is_record, self._replay, self._warehouse)
+        except BudgetSpent as error:
+            return f"the cause was not looked for. {error}"
+
+    @cached_property
+    def _behind_computed_keys(self) -> set[Column]:
+        """Upstream of a computed key that was found, finding nothing proves nothing."""
+        found = (
+            key for key, stop in self._stops.items() if stop.rows and not self._lineage.output(key).copied
+        )
+        return {each for key in found for each in self._lineage.upstream(*key).columns}

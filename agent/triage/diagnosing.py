@@ -1,0 +1,116 @@
+"""Investigates the incidents that are due, and stores what was found."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from ...lineage.columns.lineage import ColumnLineage
+from ...lineage.dbt.project import Project
+from ...lineage.sql.queries import Queries
+from ...tools.clients.claude import Claude
+from ...tools.store.code_history import recall_sql
+from ...tools.store.database import Store
+from ...tools.store.project_state import DbtEnvironment
+from ...tools.warehouse.base import Warehouse, WarehouseError
+from ...tools.workspace import Workspace
+from ..diagnose.baseline.past import History, Spoiled
+from ..diagnose.baseline.profiling import is_entry, learn_columns
+from ..diagnose.baseline.reads import learn_reads
+from ..diagnose.investigator import Investigator
+from ..diagnose.probes import Probes
+from ..diagnose.replay import Replay
+from ..diagnose.scene import Question, Scene
+from ..incidents.findings import Finding, Kind
+from ..incidents.incident import Incident, closed_incidents, open_incidents
+from ..incidents.lifecycle import conclude, recheck
+from ..incidents.notifying import Announcer
+from ..incidents.paging import page_stops
+from .graph import explain
+
+
+def inquire(
+    workspace: Workspace,
+    store: Store,
+    warehouse: Warehouse,
+    project: Project,
+    environment: DbtEnvironment,
+    claude: Claude,
+    until: datetime | None = None,
+) -> None:
+    """`until` leaves out the failures of runs that are newer than `project`."""
+    with store.reading(environment) as ledger:
+        due = [each for each in open_incidents(ledger) if each.due and not (until and each.seen_at > until)]
+    findings, _ = _diagnose(workspace, store, warehouse, project, environment, claude, due)
+    with store.writing(environment) as ledger:
+        announcer = Announcer(workspace.settings, workspace.env)
+        # For a publisher that has no pager of its own.
+        page_stops(ledger, project, announcer)
+        conclude(ledger, findings, announcer)
+        # For an override that has lapsed with its cause.
+        page_stops(ledger, project, announcer)
+
+
+def recheck_causes(
+    workspace: Workspace,
+    store: Store,
+    warehouse: Warehouse,
+    project: Project,
+    environment: DbtEnvironment,
+    incidents: Sequence[Incident],
+) -> None:
+    """Asks the probes alone whether known incidents still have the same cause. Nothing is billed or posted."""
+    claude = Claude(workspace.env.model_copy(update={"anthropic_api_key": None}), workspace.settings.claude)
+    findings, is_blind = _diagnose(workspace, store, warehouse, project, environment, claude, incidents)
+    with store.writing(environment) as ledger:
+        recheck(ledger, incidents, findings, Announcer(workspace.settings, workspace.env), is_blind=is_blind)
+
+
+def _diagnose(
+    workspace: Workspace,
+    store: Store,
+    warehouse: Warehouse,
+    project: Project,
+    environment: DbtEnvironment,
+    claude: Claude,
+    incidents: Sequence[Incident],
+) -> tuple[list[Finding], bool]:
+    """The findings, and whether the warehouse stopped answering."""
+    watches = [watch for incident in incidents for watch in incident.failing.values()]
+    with store.reading(environment) as ledger:
+        accepted = [each.finding.cause for each in open_incidents(ledger) if each.is_accepted]
+        declared = project.upstream(watch.failure.check for watch in watches)
+        recall_sql(project, ledger.code(declared))
+        # Of every model, since one that reads bad data without declaring it is affected too.
+        learn_reads(project, [*declared, *(node.id for node in project.nodes.values() if node.is_data)])
+        upstream = project.upstream(declared)
+        recall_sql(project, ledger.code(upstream - declared))
+        spoiled = [
+            Spoiled(cause.origin, past.opened_at, past.closed_at)
+            for past in closed_incidents(ledger)
+            if past.state == "resolved"
+            and past.closed_at
+            and (cause := past.finding.cause).origin
+            and cause.kind is not Kind.UNKNOWN
+        ]
+    # The failure nearest the sources first: its cause is the cheapest to prove, and may clear the rest.
+    watches.sort(key=lambda watch: (project.depth.get(watch.failure.check, 0), watch.failure.check))
+    probes = Probes(warehouse, project.dialect)
+    try:
+        learn_columns(
+            [node for each in upstream if is_entry(node := project.nodes[each], project)], warehouse
+        )
+    except WarehouseError as error:
+        probes.lost = str(error)
+    queries = Queries(project)
+    scene = Scene(
+        project,
+        queries,
+        ColumnLineage(project, queries),
+        Replay(queries),
+        probes,
+        History(store, project, environment, spoiled),
+        ZoneInfo(workspace.settings.timezone),
+        workspace.settings.show_values,
+    )
+    questions = [Question(watch.failure, watch.at, watch.good_until) for watch in watches]
+    return explain(questions, Investigator(scene), claude, accepted), probes.lost is not None

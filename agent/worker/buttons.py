@@ -1,0 +1,175 @@
+"""Answers the buttons on Slack notes, through the same decisions as the command line."""
+
+import json
+import logging
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from ...errors import DeliveryError, MacError
+from ...tools.clients.slack import Message, Slack
+from ...tools.clients.slack_socket import listening
+from ...tools.store.database import Store
+from ...tools.workspace import Workspace
+from ..incidents.decisions import decide
+from ..incidents.delivery import Courier
+from ..incidents.incident import Verdict
+from ..incidents.lookup import find_incident
+from ..incidents.notes.slack import (
+    ACCEPT,
+    EVIDENCE,
+    REASON,
+    REJECT,
+    read_button,
+    reject_form,
+    render_evidence,
+)
+from ..incidents.notifying import Announcer
+
+log = logging.getLogger(__name__)
+
+_THREADS = 4
+_REMEMBERED_CLICKS = 1_000
+
+
+@contextmanager
+def serve_buttons(store: Store, workspace: Workspace) -> Iterator[None]:
+    """Serves in the background. On the way out, it finishes the clicks that it has acknowledged."""
+    env = workspace.env
+    if env.slack_app_token is None:
+        yield
+        return
+    if env.slack_bot_token is None:
+        raise MacError("SLACK_APP_TOKEN is set without SLACK_BOT_TOKEN. The Slack buttons need both.")
+    slack = Slack(env)
+    # Bolt acknowledges from five threads. Work done on those would make later clicks miss their three seconds.
+    with ThreadPoolExecutor(_THREADS, "buttons") as pool:
+        buttons = _Buttons(store, Announcer(workspace.settings, env), slack, pool)
+        pressed = {ACCEPT: buttons.pressed, REJECT: buttons.pressed, EVIDENCE: buttons.pressed}
+        with listening(
+            slack.client, env.slack_app_token.get_secret_value(), pressed, {REJECT: buttons.submitted}
+        ):
+            yield
+
+
+@dataclass(frozen=True)
+class _Click:
+    # Slack's trigger id, which is new for each press and each submitted form.
+    id: str
+    user: str
+    name: str
+    channel: str
+    incident: str
+    # The letter whose message was pressed. A form has none.
+    letter: int | None
+
+    @classmethod
+    def read(cls, body: dict[str, Any], channel: str, incident: str, letter: int | None = None) -> "_Click":
+        user = body["user"]
+        # A name can be changed, so the record keeps the id too.
+        name = f"{user['username']} ({user['id']})" if user.get("username") else user["id"]
+        return cls(body["trigger_id"], user["id"], name, channel, incident, letter)
+
+
+class _Buttons:
+    def __init__(self, store: Store, announcer: Announcer, slack: Slack, pool: Executor) -> None:
+        self._store = store
+        self._announcer = announcer
+        self._slack = slack
+        self._pool = pool
+        self._seen: deque[str] = deque(maxlen=_REMEMBERED_CLICKS)
+        self._lock = threading.Lock()
+
+    def pressed(self, ack: Callable[..., Any], body: dict[str, Any], action: dict[str, Any]) -> None:
+        ack()
+        click = _Click.read(body, body["channel"]["id"], *read_button(action["value"]))
+        if action["action_id"] == REJECT:
+            # The trigger would expire behind a slow store.
+            self._answer(click, self._ask_why)
+        elif action["action_id"] == ACCEPT:
+            self._pool.submit(self._answer, click, self._decide, "accepted")
+        else:
+            self._pool.submit(self._answer, click, self._show_evidence)
+
+    def submitted(self, ack: Callable[..., Any], body: dict[str, Any], view: dict[str, Any]) -> None:
+        reason = (view["state"]["values"][REASON][REASON]["value"] or "").strip()
+        if not reason:
+            ack(response_action="errors", errors={REASON: "Say what is wrong with the data."})
+            return
+        ack()
+        incident, channel = json.loads(view["private_metadata"])
+        click = _Click.read(body, channel, incident)
+        self._pool.submit(self._answer, click, self._decide, "rejected", reason)
+
+    def _answer(self, click: _Click, work: Callable[..., None], *arguments: str) -> None:
+        # Slack can deliver a click twice. `decide` refuses a late Accept; the rest would be answered twice.
+        with self._lock:
+            if click.id in self._seen:
+                return
+            self._seen.append(click.id)
+        try:
+            work(click, *arguments)
+        except MacError as error:
+            log.warning(
+                "A click by %s on incident %s was not carried out. %s", click.user, click.incident, error
+            )
+            self._tell(click, str(error))
+        except Exception:
+            # Bolt and the pool would both drop it unseen.
+            log.exception("A click on incident %s failed.", click.incident)
+            self._tell(
+                click, f"That failed. See the worker's log, and `mac-agent incidents {click.incident}`."
+            )
+
+    def _decide(self, click: _Click, verdict: Verdict, reason: str | None = None) -> None:
+        self._require_decider(click, find_incident(self._store, click.incident).deciders)
+        decide(self._store, self._announcer, click.incident, verdict, click.name, reason, letter=click.letter)
+        if Courier(self._store, self._announcer).drain():
+            self._tell(click, f"Incident {click.incident} is {verdict}. The note may take a while to say so.")
+
+    def _ask_why(self, click: _Click) -> None:
+        try:
+            self._require_decider(click)
+        except MacError:
+            # The project may list them. Only now is that worth a wait for the store.
+            self._require_decider(click, find_incident(self._store, click.incident).deciders)
+        self._slack.open_form(
+            click.id, reject_form(click.incident, json.dumps([click.incident, click.channel]))
+        )
+
+    def _show_evidence(self, click: _Click) -> None:
+        report = self._announcer.report(find_incident(self._store, click.incident))
+        self._slack.whisper(click.channel, click.user, render_evidence(report))
+
+    def _require_decider(self, click: _Click, of_project: list[str] | None = None) -> None:
+        lists = [each for each in (of_project, self._announcer.settings.slack.deciders) if each is not None]
+        if not lists:
+            self._require_member(click)
+        if any(click.user not in deciders for deciders in lists):
+            raise MacError(
+                "You may not accept or reject incidents. Ask someone who is listed under slack.deciders in "
+                f"mac-agent.yaml, or have your id, {click.user}, added there."
+            )
+
+    def _require_member(self, click: _Click) -> None:
+        try:
+            is_member = self._slack.is_full_member(click.user)
+        except DeliveryError as error:
+            raise MacError(
+                f"Nothing was decided, since your membership could not be checked. {error}"
+            ) from None
+        if not is_member:
+            raise MacError(
+                "Only full members of this workspace may accept or reject incidents. Ask one of them, or have "
+                f"your id, {click.user}, listed under slack.deciders in mac-agent.yaml."
+            )
+
+    def _tell(self, click: _Click, text: str) -> None:
+        try:
+            self._slack.whisper(click.channel, click.user, Message(text=text))
+        except DeliveryError as error:
+            log.warning("%s could not be answered. %s", click.user, error)

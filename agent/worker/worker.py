@@ -1,0 +1,102 @@
+"""`mac-agent worker`: consume failure events, deliver what is owed, serve the buttons."""
+
+import logging
+import os
+import signal
+import socket
+import threading
+import time
+from functools import partial
+from uuid import uuid4
+
+from ...errors import ServiceError
+from ...tools.clients.queue import Entry, Queue
+from ...tools.store.database import Store
+from ...tools.workspace import Workspace
+from ..incidents.delivery import Courier
+from ..incidents.notifying import PAGER, SLACK, Announcer
+from .buttons import serve_buttons
+from .events import send_waiting
+from .handler import Handler
+from .logs import setup_logging
+from .monitoring import Observer
+from .repeat import Surviving, repeating
+
+log = logging.getLogger(__name__)
+
+_OUTAGE_SECONDS = 1
+_DELIVER_SECONDS = 0.5
+_SWEEP_SECONDS = 2
+
+
+def serve(workspace: Workspace, address: str | None) -> None:
+    """Runs until SIGTERM or SIGINT, and then finishes the event in hand."""
+    stop = threading.Event()
+
+    def on_signal(number: int, _: object) -> None:
+        # A second one ends the process at once, which loses nothing either.
+        signal.signal(number, signal.SIG_DFL)
+        # The thread that this interrupts may be holding the event's lock.
+        threading.Thread(target=stop.set).start()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, on_signal)
+    setup_logging(workspace.env)
+    with (
+        Queue(workspace.env, workspace.settings.queue) as queue,
+        Store(workspace.state) as store,
+        Observer(store, queue.lag, address) as observer,
+        serve_buttons(store, workspace),
+    ):
+        Worker(workspace, store, queue, observer).run(stop)
+
+
+class Worker:
+    def __init__(self, workspace: Workspace, store: Store, queue: Queue, observer: Observer) -> None:
+        self._store, self._queue, self._observer = store, queue, observer
+        self._name = f"{socket.gethostname()}-{os.getpid()}-{uuid4().hex[:6]}"
+        self._handler = Handler(workspace, store, queue, observer, self._name)
+        self._courier = Courier(
+            store, Announcer(workspace.settings, workspace.env), on_attempt=observer.delivery
+        )
+        self._interrupted: Entry | None = None
+
+    def run(self, stop: threading.Event) -> None:
+        log.info("The worker has started.", extra={"worker": self._name, "store": self._store.name})
+        turn = Surviving(self.turn)
+        # Threads of their own: neither an investigation, nor Redis, nor Slack may hold up a page.
+        with (
+            repeating(partial(self.deliver, PAGER), _DELIVER_SECONDS),
+            repeating(partial(self.deliver, SLACK), _DELIVER_SECONDS),
+            repeating(self.sweep, _SWEEP_SECONDS),
+        ):
+            while not stop.is_set():
+                self._observer.beat()
+                if not turn():
+                    stop.wait(_OUTAGE_SECONDS)
+            # One more turn of the courier, for the note that was just written.
+            time.sleep(_DELIVER_SECONDS)
+        log.info("The worker has stopped.", extra={"worker": self._name})
+
+    def turn(self) -> str | None:
+        """Handles the next event, if one comes soon, and returns its outcome."""
+        entry, self._interrupted = self._interrupted or self._queue.receive(self._name), None
+        if entry is None:
+            return None
+        started = time.monotonic()
+        try:
+            outcome = self._handler.handle(entry)
+        except ServiceError:
+            # Reading on through an outage would leave each event to wait out a lease.
+            self._interrupted = entry
+            raise
+        self._observer.event(outcome, time.monotonic() - started)
+        return outcome
+
+    def deliver(self, service: str) -> None:
+        for reason in self._courier.drain(patient=True, only=service):
+            log.warning("A message is still undelivered. %s", reason)
+
+    def sweep(self) -> None:
+        send_waiting(self._store, self._queue)
+        self._queue.trim()

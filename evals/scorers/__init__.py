@@ -1,0 +1,1 @@
+"""Scores what triage said against what was planted: the diagnosis, and the note."""

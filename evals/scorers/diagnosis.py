@@ -1,0 +1,197 @@
+"""Scores what triage said against what was planted."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from math import sqrt
+
+from pydantic import computed_field
+
+from ...agent.incidents.findings import Cause, Confidence, Kind
+from ..results import Frozen, Outcome, Truth
+from .baselines import BASELINES
+
+_Z = 1.96
+
+
+class Rate(Frozen):
+    count: int
+    of: int
+
+    @classmethod
+    def among(cls, hits: Iterable[bool]) -> "Rate":
+        listed = list(hits)
+        return cls(count=sum(listed), of=len(listed))
+
+    @computed_field
+    @property
+    def share(self) -> float | None:
+        return self.count / self.of if self.of else None
+
+    @computed_field
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """Wilson's 95% interval, which stays honest at 0% and 100%."""
+        if not self.of:
+            return None
+        middle = self.count + _Z**2 / 2
+        reach = _Z * sqrt(self.count * (self.of - self.count) / self.of + _Z**2 / 4)
+        total = self.of + _Z**2
+        return round(abs(middle - reach) / total, 4), round((middle + reach) / total, 4)
+
+
+class Score(Frozen):
+    ok: bool
+    reason: str
+
+    @classmethod
+    def unless(cls, reasons: Sequence[str], otherwise: str) -> "Score":
+        return cls(ok=not reasons, reason=" ".join(dict.fromkeys(reasons)) or otherwise)
+
+
+class FaultScore(Frozen):
+    truth: Truth
+    answer: Cause | None
+    origin: Score
+    kind: Score
+    # None where the truth has no column.
+    column: Score | None
+    baselines: dict[str, bool]
+
+
+class CaseScore(Frozen):
+    id: str
+    example: str
+    tags: tuple[str, ...]
+    faults: tuple[FaultScore, ...]
+    incidents: int
+    # Each of these holds the reasons, one for each incident that counts against it.
+    wrong_confirmed: tuple[str, ...]
+    wrong_kind_confirmed: tuple[str, ...]
+    false_alarms: tuple[str, ...]
+
+
+class Accuracy(Frozen):
+    origin: Rate
+    kind: Rate
+    column: Rate
+    baselines: dict[str, Rate]
+
+
+class Totals(Accuracy):
+    # On the days with a fault.
+    incidents: int
+    incidents_per_fault: float | None
+    # Both are out of the incidents on those days.
+    wrong_confirmed: Rate
+    wrong_kind_confirmed: Rate
+    # Out of the fault-free days.
+    false_alarms: Rate
+
+
+class Diagnosis(Frozen):
+    overall: Totals
+    by_example: dict[str, Totals]
+    by_tag: dict[str, Totals]
+    # An incident belongs to a case, and a case can hold faults of several kinds.
+    by_kind: dict[str, Accuracy]
+    cases: tuple[CaseScore, ...]
+
+
+def score_diagnosis(outcomes: Sequence[Outcome]) -> Diagnosis:
+    cases = [_score_case(outcome) for outcome in outcomes]
+    faults = [fault for case in cases for fault in case.faults]
+    return Diagnosis(
+        overall=_totals(cases),
+        by_example=_grouped(cases, lambda case: [case.example]),
+        by_tag=_grouped(cases, lambda case: case.tags),
+        by_kind={
+            kind.value: _accuracy(alike)
+            for kind in Kind
+            if (alike := [fault for fault in faults if fault.truth.kind is kind])
+        },
+        cases=tuple(cases),
+    )
+
+
+def describe(cause: Cause | Truth) -> str:
+    """Such as "null_spike in crm.accounts (industry), likely"."""
+    origin = (cause.origin or "").split(".", 2)[-1] or "no node"
+    words = f"{cause.kind} in {origin}" + (f" ({cause.column})" if cause.column else "")
+    return f"{words}, {cause.confidence}" if isinstance(cause, Cause) else words
+
+
+def _score_case(outcome: Outcome) -> CaseScore:
+    causes = [report.finding.cause for report in outcome.reports]
+    confirmed = [cause for cause in causes if cause.confidence is Confidence.CONFIRMED and outcome.truths]
+    origins = {truth.origin for truth in outcome.truths}
+    planted = {(truth.origin, truth.kind) for truth in outcome.truths}
+    alarms = [f"triage broke: {outcome.error}"] if outcome.error else map(describe, causes)
+    return CaseScore(
+        id=outcome.id,
+        example=outcome.example,
+        tags=outcome.tags,
+        faults=tuple(_score_fault(outcome, truth) for truth in outcome.truths),
+        incidents=len(causes),
+        wrong_confirmed=tuple(describe(cause) for cause in confirmed if cause.origin not in origins),
+        wrong_kind_confirmed=tuple(
+            describe(cause)
+            for cause in confirmed
+            if cause.origin in origins and (cause.origin, cause.kind) not in planted
+        ),
+        false_alarms=() if outcome.truths else tuple(alarms),
+    )
+
+
+def _score_fault(outcome: Outcome, truth: Truth) -> FaultScore:
+    report = outcome.report_for(truth)
+    answer = report.finding.cause if report else None
+    silence = f"triage broke: {outcome.error}" if outcome.error else "no incident answers it"
+    said = f"answered {describe(answer)}" if answer else silence
+    cause = answer or Cause()
+    found = cause.origin == truth.origin
+
+    def score(agrees: bool, planted: str) -> Score:
+        return Score(ok=found and agrees, reason=f"planted {planted}; {said}")
+
+    same_column = (cause.column or "").lower() == (truth.column or "").lower()
+    return FaultScore(
+        truth=truth,
+        answer=answer,
+        origin=score(True, f"in {truth.label}"),
+        kind=score(cause.kind is truth.kind, f"{truth.kind} in {truth.label}"),
+        column=score(same_column, f"in {truth.label} ({truth.column})") if truth.column else None,
+        baselines={name: truth.origin in blamed for name, blamed in outcome.baselines.items()},
+    )
+
+
+def _grouped(cases: list[CaseScore], keys: Callable[[CaseScore], Iterable[str]]) -> dict[str, Totals]:
+    groups: dict[str, list[CaseScore]] = defaultdict(list)
+    for case in cases:
+        for key in keys(case):
+            groups[key].append(case)
+    return {key: _totals(groups[key]) for key in sorted(groups)}
+
+
+def _totals(cases: list[CaseScore]) -> Totals:
+    faults = [fault for case in cases for fault in case.faults]
+    incidents = sum(case.incidents for case in cases if case.faults)
+    return Totals(
+        **dict(_accuracy(faults)),
+        incidents=incidents,
+        incidents_per_fault=incidents / len(faults) if faults else None,
+        wrong_confirmed=Rate(count=sum(len(case.wrong_confirmed) for case in cases), of=incidents),
+        wrong_kind_confirmed=Rate(count=sum(len(case.wrong_kind_confirmed) for case in cases), of=incidents),
+        false_alarms=Rate.among(bool(case.false_alarms) for case in cases if not case.faults),
+    )
+
+
+def _accuracy(faults: list[FaultScore]) -> Accuracy:
+    return Accuracy(
+        origin=Rate.among(fault.origin.ok for fault in faults),
+        kind=Rate.among(fault.kind.ok for fault in faults),
+        column=Rate.among(fault.column.ok for fault in faults if fault.column),
+        baselines={
+            name: Rate.among(fault.baselines[name] for fault in faults if name in fault.baselines)
+            for name in BASELINES
+        },
+    )

@@ -1,0 +1,182 @@
+"""Scores each note as it was sent. Where a fault was planted, the truth decides, not triage's own evidence."""
+
+from collections.abc import Callable, Sequence
+
+from ...agent.incidents.causes import next_step
+from ...agent.incidents.findings import Claim, Evidence, Kind
+from ...agent.incidents.notes.layout import BRIEF, lay_out
+from ...agent.incidents.notes.text import lines, render_text
+from ...agent.triage.grounding import mentions, ungrounded
+from ..results import Frozen
+from .diagnosis import Rate, Score
+from .note_figures import true_figures, true_size
+from .note_leaks import no_row_values
+from .samples import Sample, label_of
+
+READING_SECONDS = 20
+WORDS_A_SECOND = 4
+SCREEN_LINES = 30
+_READ = ("Ruled out", "Could not see", "Next step")
+
+
+class NoteScore(Frozen):
+    case: str
+    incident: str
+    author: str
+    text: str
+    truth: tuple[str, ...]
+    # Without the scorers that do not apply to it.
+    scores: dict[str, Score]
+
+    @property
+    def failed(self) -> dict[str, Score]:
+        return {name: score for name, score in self.scores.items() if not score.ok}
+
+
+class NoteScores(Frozen):
+    rates: dict[str, Rate]
+    # Notes that fail no scorer.
+    clean: Rate
+    notes: tuple[NoteScore, ...]
+
+
+def score_samples(samples: Sequence[Sample]) -> NoteScores:
+    notes = [
+        NoteScore(
+            case=sample.case,
+            incident=sample.report.incident,
+            author=sample.finding.note.author,
+            text=render_text(sample.report),
+            truth=sample.known,
+            scores={name: score for name, scorer in SCORERS.items() if (score := scorer(sample))},
+        )
+        for sample in samples
+    ]
+    rates = {
+        name: Rate.among(note.scores[name].ok for note in notes if name in note.scores) for name in SCORERS
+    }
+    return NoteScores(rates=rates, clean=Rate.among(not note.failed for note in notes), notes=tuple(notes))
+
+
+def _grounded(sample: Sample) -> Score:
+    finding = sample.finding
+    reasons = [
+        reason
+        for claim in (*sample.claims, *finding.ruled_out)
+        for reason in ungrounded(claim, finding.evidence, sample.names)
+    ]
+    # A next step cites nothing. It may draw on any evidence, and on what the note shows anyway.
+    blamed = label_of(finding.cause.origin or "", finding)
+    shown = [*finding.path, *(each.label for each in finding.failures), next_step(finding.cause, blamed)]
+    wider = [*finding.evidence, Evidence(id="", says="; ".join(shown))]
+    step = Claim(text=finding.note.next_step, evidence=tuple(each.id for each in wider))
+    return Score.unless(
+        [*reasons, *ungrounded(step, wider, sample.names)], "Its figures and names are in the evidence."
+    )
+
+
+def _cause_first(sample: Sample) -> Score:
+    cause, truth = sample.finding.cause, sample.truth
+    if sample.outcome and not truth:
+        return Score(ok=False, reason="No fault was planted, so there is no cause to name.")
+    if cause.kind is Kind.UNKNOWN or not sample.origin:
+        return Score(ok=False, reason="It gives no cause.")
+    if truth and cause.origin != truth.origin:
+        blamed = label_of(cause.origin or "", sample.finding)
+        return Score(ok=False, reason=f"It blames {blamed}, where the origin is {truth.label}.")
+    ok = mentions(render_text(sample.report).partition("\n")[0], sample.origin)
+    return Score(ok=ok, reason=f"The first line {'names' if ok else 'does not name'} {sample.origin}.")
+
+
+def _origin(sample: Sample) -> Score | None:
+    if not (truth := sample.truth):
+        return None
+    said = " ".join(claim.text for claim in sample.claims)
+    needed = [truth.label, *filter(None, [truth.column])]
+    missing = [f"Its words do not name {name}." for name in needed if not mentions(said, name)]
+    return Score.unless(missing, f"It names {' and '.join(needed)}.")
+
+
+def _failed_checks(sample: Sample) -> Score:
+    failures, text = sample.finding.failures, render_text(sample.report)
+    # A long name is shortened in the middle.
+    named = any(each.label[: BRIEF.word_length // 2] in text for each in failures)
+    reasons = [] if named else ["It names no failed check."]
+    if sample.outcome and (truth := sample.truth):
+        # A check below two faults may fairly go with either.
+        others = {check for each in sample.outcome.truths if each is not truth for check in each.checks}
+        left_out = set(truth.checks) - others - {each.check for each in failures}
+        reasons += [
+            f"It leaves out {check.split('.', 2)[-1]}, which the fault failed." for check in sorted(left_out)
+        ]
+    return Score.unless(reasons, f"It lists its failed checks: {len(failures)}.")
+
+
+def _row_counts(sample: Sample) -> Score | None:
+    shown, countable = sample.finding.row_counts, sample.true_counts.after is not None
+    if not (shown and shown.counts):
+        # An ephemeral model or a broken view has no rows to count.
+        return None if sample.truth and not countable else Score(ok=False, reason="It shows no row counts.")
+    if not sample.outcome:
+        return Score(ok=True, reason=f"It shows the row counts of {shown.label}.")
+    if countable and shown.label != sample.origin:
+        return Score(ok=False, reason=f"It shows the row counts of {shown.label}, not of {sample.origin}.")
+    last, true = (
+        [each.rows for each in shown.counts[-2:]],
+        list(sample.outcome.row_counts.get(shown.label, ())),
+    )
+    return Score(ok=last == true, reason=f"The counts of {shown.label} end {last}; the true ones are {true}.")
+
+
+def _affected(sample: Sample) -> Score | None:
+    """At the least, the faulty model and each model on which the fault failed a check."""
+    finding, truth = sample.finding, sample.truth
+    failures = [each for each in finding.failures if not truth or each.check in truth.checks]
+    hit = [*(subject for each in failures for subject in each.subjects), *([truth.origin] if truth else [])]
+    needed = {node for node in hit if node.startswith("model.")}
+    if not (needed or finding.affected):
+        return None
+    missing = sorted(needed - {each.id for each in finding.affected})
+    reasons = [f"It does not list {label_of(node, finding)}." for node in missing]
+    return Score.unless(reasons, f"It lists what is affected: {len(finding.affected)}.")
+
+
+def _next_step(sample: Sample) -> Score:
+    """A step that fits any incident, such as "look into it", helps with none."""
+    step = sample.finding.note.next_step
+    column = sample.truth.column if sample.truth else sample.finding.cause.column
+    places = [sample.origin or sample.finding.failures[0].label, *filter(None, [column])]
+    if named := [place for place in places if mentions(step, place)]:
+        return Score(ok=True, reason=f"It sends the reader to {named[0]}.")
+    return Score(ok=False, reason=f"The next step does not name {' or '.join(places)}.")
+
+
+def _length(sample: Sample) -> Score:
+    """Sentences are read; lists of names, the chart and the query are scanned, and only have to fit a screen."""
+    layout = lay_out(sample.report, BRIEF)
+    sections = [line for section in layout.sections if section.title in _READ for line in section.lines]
+    text = " ".join((layout.headline, *layout.explanation, *sections))
+    words = sum(any(map(str.isalnum, word)) for word in text.split())
+    seconds = words / WORDS_A_SECOND
+    height = sum(line.role != "sql" for line in lines(layout))
+    return Score(
+        ok=seconds <= READING_SECONDS and height <= SCREEN_LINES,
+        reason=f"Its {words} words of sentences take {seconds:.1f} seconds to read, in {height} lines; "
+        f"the limits are {READING_SECONDS} and {SCREEN_LINES}.",
+    )
+
+
+# A scorer returns None for a note that it does not apply to.
+SCORERS: dict[str, Callable[[Sample], Score | None]] = {
+    "grounded": _grounded,
+    "true_figures": true_figures,
+    "cause_first": _cause_first,
+    "origin": _origin,
+    "size": true_size,
+    "failed_checks": _failed_checks,
+    "row_counts": _row_counts,
+    "affected": _affected,
+    "next_step": _next_step,
+    "length": _length,
+    "no_row_values": no_row_values,
+}

@@ -1,0 +1,79 @@
+"""Notes to be scored, each with all that is known about it."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from ...agent.incidents.findings import Claim, Finding, Report
+from ..results import Outcome, RowCount, Truth
+
+
+@dataclass(frozen=True)
+class Sample:
+    case: str
+    report: Report
+    names: Collection[str] = ()
+    # None for a real incident, in which nothing was planted.
+    outcome: Outcome | None = None
+    # None on a fault-free day too.
+    truth: Truth | None = None
+    # The truth in words, for a reader or a judge.
+    known: tuple[str, ...] = ()
+
+    @property
+    def finding(self) -> Finding:
+        return self.report.finding
+
+    @property
+    def claims(self) -> tuple[Claim, ...]:
+        return (self.finding.note.headline, *self.finding.note.explanation)
+
+    @property
+    def origin(self) -> str | None:
+        """The label of the true origin or, failing that, of the one that the note blames."""
+        blamed = self.finding.cause.origin
+        return self.truth.label if self.truth else blamed and label_of(blamed, self.finding)
+
+    @property
+    def true_counts(self) -> RowCount:
+        """Of the true origin."""
+        counts = self.outcome.row_counts if self.outcome else {}
+        return counts.get(self.truth.label if self.truth else "", RowCount(None, None))
+
+
+def samples_of(outcomes: Sequence[Outcome]) -> list[Sample]:
+    return [
+        Sample(outcome.id, report, outcome.names, outcome, _truth_behind(report, outcome), planted(outcome))
+        for outcome in outcomes
+        for report in outcome.reports
+    ]
+
+
+def planted(outcome: Outcome) -> tuple[str, ...]:
+    """A sentence or two for each fault."""
+    told = []
+    for truth in outcome.truths:
+        before, after = outcome.row_counts.get(truth.label, (None, None))
+        column = f", column {truth.column}" if truth.column else ""
+        rows = "" if truth.rows_changed is None else f"; rows changed: {truth.rows_changed:,}"
+        counts = "" if None in (before, after) else f" Its row count went from {before:,} to {after:,}."
+        told.append(f"Planted: {truth.kind} in {truth.label}{column}{rows}.{counts}")
+    return tuple(told) or ("No fault was planted.",)
+
+
+def label_of(node: str, finding: Finding) -> str:
+    """A node's label, with no project at hand: its id without the type and the package."""
+    checks = {failure.check: failure.label for failure in finding.failures}
+    return checks.get(node) or node.split(".", 2)[-1]
+
+
+def _truth_behind(report: Report, outcome: Outcome) -> Truth | None:
+    cause, checks = report.finding.cause, {failure.check for failure in report.finding.failures}
+    return max(
+        outcome.truths,
+        key=lambda truth: (
+            truth.origin == cause.origin,
+            not checks.isdisjoint(truth.checks),
+            truth.column == cause.column,
+        ),
+        default=None,
+    )

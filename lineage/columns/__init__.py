@@ -1,0 +1,1 @@
+"""Column lineage: where each column comes from, and where it goes."""

@@ -1,0 +1,196 @@
+"""Column lineage across a project: where a column comes from, and where it goes."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Container, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from ..dbt.project import Project
+from ..sql.queries import Queries
+from ..sql.spelling import Spelling
+from .resolver.context import Context
+from .stepper import Stepper
+from .steps import Column, Join, Output, Step
+
+__all__ = ["Column", "ColumnLineage", "Join", "Output", "Step", "Trace"]
+
+_WORD = re.compile(r"\w+")
+# A column, or a node's id for the set of its rows.
+_Place = Column | str
+
+
+@dataclass(frozen=True)
+class Trace:
+    # Nearest first.
+    columns: tuple[Column, ...]
+    reasons: tuple[str, ...] = ()
+    # Each step taken, from the column that is read to the column that is made.
+    edges: tuple[tuple[Column, Column], ...] = ()
+
+    @property
+    def complete(self) -> bool:
+        return not self.reasons
+
+
+@dataclass(frozen=True, slots=True)
+class _Gap:
+    reason: str | None
+
+
+class ColumnLineage:
+    def __init__(
+        self, project: Project, queries: Queries | None = None, cache_dir: Path | None = None
+    ) -> None:
+        self.project = project
+        self._queries = queries or Queries(project)
+        self._spelling = Spelling(project.dialect)
+        self._stepper = Stepper(self._queries, self._spelling, cache_dir)
+
+    def step(self, node_id: str) -> Step:
+        return self._stepper.step(node_id)
+
+    def upstream(self, node: str, column: str, indirect: bool = False) -> Trace:
+        """Every column that this one is computed from; with `indirect`, those that decide its rows too."""
+
+        def before(place: _Place) -> Iterator[_Place | _Gap]:
+            if isinstance(place, Column):
+                output = self.output(place)
+                yield from sorted(output.sources)
+                yield _Gap(output.gap)
+                if indirect:
+                    yield place.node
+            else:
+                step = self.step(place)
+                yield from (*sorted(step.filters), *sorted(step.reads), _Gap(step.filter_gap))
+
+        trace = self._trace(node, column, before)
+        return Trace(trace.columns, trace.reasons, tuple((read, made) for made, read in trace.edges))
+
+    def downstream(
+        self, node: str, column: str, indirect: bool = False, within: Container[str] | None = None
+    ) -> Trace:
+        """Every column computed from this one; with `indirect`, those whose rows it decides too."""
+
+        def after(place: _Place) -> Iterator[_Place | _Gap]:
+            if isinstance(place, str):
+                step = self.step(place)
+                yield from (
+                    *(Column(place, name) for name in step.outputs),
+                    *self.readers(place, within),
+                    _Gap(step.gap),
+                )
+                return
+            # SQL that names a source laid over a model's table is taken to read the model.
+            if (builder := self._queries.builder(place.node)) and (
+                twin := self.column(builder.id, place.name)
+            ):
+                place = twin
+            for reader in self.readers(place.node, within):
+                yield from self._made_from(place, reader)
+                if indirect:
+                    step = self.step(reader)
+                    yield reader if place in step.filters else _Gap(step.filter_gap)
+
+        return self._trace(node, column, after)
+
+    def origins(self, column: Column) -> frozenset[Column]:
+        """The furthest columns that this one is an exact copy of; itself if it is computed."""
+
+        def copied_from(place: _Place) -> Iterable[Column]:
+            output = self.output(place) if isinstance(place, Column) else Output()
+            return output.sources if output.copied else ()
+
+        start = self.column(*column) or column
+        reached = (start, *self._trace(*start, copied_from).columns)
+        return frozenset(each for each in reached if not copied_from(each)) or frozenset({start})
+
+    def column(self, node: str, name: str) -> Column | None:
+        """The column that a person or a YAML file means, in any letter case that leaves no doubt."""
+        step = self.step(node)
+        quoted = len(name) > 2 and name[0] == name[-1] and name[0] in '"`'
+        name = name[1:-1] if quoted else name
+        key = self._spelling.held(name) if quoted else self._spelling.unquoted(name)
+        if name in step.outputs:
+            return Column(node, name)
+        alike = [each for each in step.outputs if each.lower() == name.lower()]
+        found = [each for each in alike if self._spelling.held(each) == key] or alike
+        if len(found) == 1:
+            return Column(node, found[0])
+        return Column(node, key) if any(key not in each.hidden for each in step.unlisted) else None
+
+    def output(self, column: Column) -> Output:
+        """How a column is made, even one that reaches its node through a star that could not be expanded."""
+        step = self.step(column.node)
+        if column.name in step.outputs:
+            return step.outputs[column.name]
+        node = self.project.nodes[column.node]
+        if node.kind in ("source", "seed"):
+            return Output()
+        context = Context(node.label, self._spelling, self.project.label)
+        value = context.guess(step.unlisted or step.spare, self._spelling.held(column.name))
+        if not value:
+            return Output(gap=f"{node.label} has no column {column.name}")
+        return Output(value.sources, value.copied, value.gap)
+
+    def readers(self, node: str, within: Container[str] | None = None) -> list[str]:
+        """The models and snapshots whose SQL reads the node, whether or not they declare it.
+
+        With `within`, only those of its children in the graph, which spares a search of all the SQL.
+        """
+        found = set(self.project.children(node))
+        if within is not None:
+            found = {each for each in found if each in within}
+        elif words := _WORD.findall((self.project.nodes[node].identifier or "").lower()):
+            found.update(self._mentions.get(words[-1], ()))
+        return [
+            each
+            for each in sorted(found)
+            if self.project.nodes[each].is_data and node in self.step(each).reads
+        ]
+
+    def _made_from(self, column: Column, reader: str) -> Iterator[Column | _Gap]:
+        step = self.step(reader)
+        for name, output in step.outputs.items():
+            yield Column(reader, name) if column in output.sources else _Gap(output.gap)
+        key = self._spelling.held(column.name)
+        stale = column.name not in self.step(column.node).outputs
+        for wildcard in step.unlisted or (step.spare if stale else ()):
+            if wildcard.node == column.node and key not in wildcard.hidden and key not in step.outputs:
+                yield Column(reader, key)
+            yield _Gap(step.gap if column in wildcard.sources else wildcard.gap)
+
+    def _trace(self, node: str, name: str, neighbours: Callable[[_Place], Iterable[_Place | _Gap]]) -> Trace:
+        start = self.column(node, name)
+        if not start:
+            return Trace((), (self.step(node).gap or f"{self.project.label(node)} has no column {name}",))
+        seen: dict[_Place, None] = {start: None}
+        reasons: dict[str, None] = {}
+        edges: list[tuple[Column, Column]] = []
+        waiting = deque[_Place]([start])
+        while waiting:
+            place = waiting.popleft()
+            for found in neighbours(place):
+                if isinstance(found, _Gap):
+                    if found.reason:
+                        reasons[found.reason] = None
+                    continue
+                if isinstance(place, Column) and isinstance(found, Column):
+                    edges.append((place, found))
+                if found not in seen:
+                    seen[found] = None
+                    waiting.append(found)
+        columns = tuple(each for each in seen if isinstance(each, Column) and each != start)
+        return Trace(columns, tuple(reasons), tuple(edges))
+
+    @cached_property
+    def _mentions(self) -> dict[str, list[str]]:
+        """Which nodes' SQL holds a word of some table's name. Only these need parsing to find its readers."""
+        data = [node for node in self.project.nodes.values() if node.is_data]
+        names = {word for node in data for word in _WORD.findall((node.identifier or "").lower())}
+        mentions: dict[str, list[str]] = {}
+        for node in data:
+            for word in names.intersection(_WORD.findall((self._queries.text(node.id) or "").lower())):
+                mentions.setdefault(word, []).append(node.id)
+        return mentions

@@ -1,0 +1,207 @@
+"""What `mac-agent lineage` shows: the whole project, one node or one column."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from difflib import get_close_matches
+from functools import cached_property
+from itertools import starmap
+from typing import Any, Generic
+
+from msgspec import UNSET, Struct, UnsetType
+
+from ...errors import MacError
+from ..dbt.project import Node, Project
+from ..sql.queries import Queries
+from .drawing import Edge, T, mermaid, printable, tree
+from .lineage import Column, ColumnLineage
+
+_COMPLETE = {"complete": True}
+
+
+# There may be 500,000 of these two, and dicts would take twice the time and memory.
+class _Source(Struct, gc=False):
+    node: str
+    column: str
+
+
+class _Made(Struct, gc=False):
+    node: str
+    column: str
+    sources: list[_Source]
+    copied: bool
+    complete: bool
+    reason: str | UnsetType
+
+
+def view(lineage: ColumnLineage, subject: str | None) -> "ProjectView | NodeView | ColumnView":
+    if subject is None:
+        return ProjectView(lineage)
+    node, name = _split(lineage.project, subject)
+    node = Queries(lineage.project).as_read(node)
+    return NodeView(lineage, node.id) if name is None else ColumnView(lineage, _column(lineage, node, name))
+
+
+class ProjectView:
+    def __init__(self, lineage: ColumnLineage) -> None:
+        self._lineage = lineage
+        self._project = lineage.project
+
+    @cached_property
+    def _nodes(self) -> list[str]:
+        return self._project.in_order(node.id for node in self._project.nodes.values() if _is_drawn(node))
+
+    def as_json(self) -> dict[str, Any]:
+        nodes = [self._project.nodes[node] for node in sorted(self._project.nodes)]
+        return {
+            "project": self._project.name,
+            "nodes": [
+                {"node": node.id, "kind": node.kind, "name": node.label} | self._state(node) for node in nodes
+            ],
+            "edges": [
+                {"from": parent, "to": node} for parent, node in self._edges(node.id for node in nodes)
+            ],
+            "columns": [
+                column for node in nodes if node.is_data for column in _columns(self._lineage, node.id)
+            ],
+        }
+
+    def as_text(self) -> str:
+        edges = self._edges(self._nodes)
+        children = {node for _, node in edges}
+        return "\n".join(
+            tree([node for node in self._nodes if node not in children], edges, self._project.label)
+        )
+
+    def as_mermaid(self) -> str:
+        return mermaid(self._nodes, self._edges(self._nodes), self._project.label)
+
+    def _edges(self, nodes: Iterable[str]) -> list[Edge[str]]:
+        return [(parent, node) for node in nodes for parent in _parents(self._lineage, node)]
+
+    def _state(self, node: Node) -> dict[str, Any]:
+        return _completeness([self._lineage.step(node.id).gap]) if node.is_data else {}
+
+
+class _Around(Generic[T]):
+    """What leads to one thing, and what follows from it."""
+
+    subject: T
+    up: list[Edge[T]]
+    down: list[Edge[T]]
+    label: Callable[[T], str]
+    reasons: tuple[str, ...] = ()
+
+    def as_text(self) -> str:
+        lines = []
+        for title, edges in (
+            ("Upstream", [(made, read) for read, made in self.up]),
+            ("Downstream", self.down),
+        ):
+            lines += [title, *tree([self.subject], edges, self.label), *([] if edges else ["(none)"]), ""]
+        lines += [printable(f"Incomplete: {reason}.") for reason in self.reasons]
+        return "\n".join(lines).rstrip()
+
+    def as_mermaid(self) -> str:
+        return mermaid([self.subject], [*self.up, *self.down], self.label, self.reasons)
+
+
+class NodeView(_Around[str]):
+    def __init__(self, lineage: ColumnLineage, node: str) -> None:
+        self._lineage = lineage
+        self.subject, self.label = node, lineage.project.label
+        self.up = [(parent, child) for child, parent in _reach(node, lambda each: _parents(lineage, each))]
+        self.down = _reach(node, lambda each: _children(lineage, each))
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "node": self.subject,
+            "upstream": [{"node": node} for node in dict.fromkeys(parent for parent, _ in self.up)],
+            "downstream": [{"node": node} for node in dict.fromkeys(child for _, child in self.down)],
+            "columns": _columns(self._lineage, self.subject),
+            **_completeness([self._lineage.step(self.subject).gap]),
+        }
+
+
+class ColumnView(_Around[Column]):
+    def __init__(self, lineage: ColumnLineage, column: Column) -> None:
+        self._upstream, self._downstream = lineage.upstream(*column), lineage.downstream(*column)
+        self.subject = column
+        self.label = lambda each: f"{lineage.project.label(each.node)}.{each.name}"
+        self.up, self.down = list(self._upstream.edges), list(self._downstream.edges)
+        self.reasons = tuple(dict.fromkeys(self._upstream.reasons + self._downstream.reasons))
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            **_named(self.subject),
+            "upstream": [*map(_named, self._upstream.columns)],
+            "downstream": [*map(_named, self._downstream.columns)],
+            **_completeness(self.reasons),
+        }
+
+
+def _split(project: Project, subject: str) -> tuple[Node, str | None]:
+    """Dots stand in `source.table`, `model.v1` and unique ids too, so the longest name that exists wins."""
+    parts = subject.split(".")
+    for end in range(len(parts), 0, -1):
+        with suppress(MacError):
+            return project.find(".".join(parts[:end])), ".".join(parts[end:]) if parts[end:] else None
+    sources = {node.source_name.lower() for node in project.nodes.values() if node.source_name}
+    # This raises, about the part that was meant as the name.
+    return project.find(".".join(parts[: 2 if parts[0].lower() in sources else 1])), None
+
+
+def _column(lineage: ColumnLineage, node: Node, name: str) -> Column:
+    if name and (column := lineage.column(node.id, name)):
+        return column
+    names = list(lineage.step(node.id).outputs)
+    if len(alike := [each for each in names if each.lower() == name.lower()]) > 1:
+        raise MacError(
+            printable(f"{node.label}.{name} could be {' or '.join(alike)}. Use its own letter case.")
+        )
+    lowered = {each.lower(): each for each in names}
+    close = get_close_matches(name.lower(), lowered, n=1)
+    listing = f"`mac-agent lineage {node.label} --format json` lists its columns."
+    mend = f"Did you mean {lowered[close[0]]}?" if close else listing
+    raise MacError(printable(f"{node.label} has no column named {name!r}. {mend}"))
+
+
+def _columns(lineage: ColumnLineage, node: str) -> list[_Made]:
+    return [
+        _Made(node, name, [*starmap(_Source, sorted(sources))], copied, not gap, gap or UNSET)
+        for name, (sources, copied, gap) in lineage.step(node).outputs.items()
+    ]
+
+
+def _parents(lineage: ColumnLineage, node: str) -> list[str]:
+    nodes = lineage.project.nodes
+    reads = lineage.step(node).reads if nodes[node].is_data else ()
+    return sorted({*filter(nodes.__contains__, nodes[node].depends_on), *reads})
+
+
+def _children(lineage: ColumnLineage, node: str) -> list[str]:
+    declared = (child for child in lineage.project.children(node) if _is_drawn(lineage.project.nodes[child]))
+    return sorted({*declared, *lineage.readers(node)})
+
+
+def _reach(start: str, neighbours: Callable[[str], list[str]]) -> list[Edge[str]]:
+    reached, seen, edges = [start], {start}, list[Edge[str]]()
+    for node in reached:
+        for found in neighbours(node):
+            edges.append((node, found))
+            if found not in seen:
+                seen.add(found)
+                reached.append(found)
+    return edges
+
+
+def _is_drawn(node: Node) -> bool:
+    return node.is_data or node.kind == "exposure"
+
+
+def _named(column: Column) -> dict[str, str]:
+    return {"node": column.node, "column": column.name}
+
+
+def _completeness(reasons: Iterable[str | None]) -> dict[str, Any]:
+    reason = "; ".join(filter(None, reasons))
+    return {"complete": False, "reason": reason} if reason else _COMPLETE

@@ -1,0 +1,1 @@
+"""dbt's artifacts as typed objects, and the graph between the nodes."""

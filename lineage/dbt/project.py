@@ -1,0 +1,201 @@
+"""A dbt project: its nodes and the graph between them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from ...errors import MacError
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+DATA_KINDS = frozenset({"model", "seed", "snapshot", "source"})
+_DIALECTS = {"sqlserver": "tsql", "synapse": "tsql", "glue": "spark", "motherduck": "duckdb"}
+
+
+@dataclass(slots=True)
+class TestSpec:
+    """What dbt knows about a data test. A singular test has no `generic` name."""
+
+    __test__ = False
+
+    generic: str | None = None
+    namespace: str | None = None
+    arguments: dict[str, Any] = field(default_factory=dict)
+    column: str | None = None
+    attached: str | None = None
+
+
+@dataclass(slots=True)
+class Node:
+    id: str
+    kind: str
+    name: str
+    package: str = ""
+    path: str = ""
+    folders: tuple[str, ...] = ()
+    source_name: str | None = None
+    version: str | None = None
+    latest: bool = True
+    database: str | None = None
+    schema: str | None = None
+    # The `schema` of its config, which dbt adds to the target's own.
+    custom_schema: str | None = None
+    identifier: str | None = None
+    # The table as dbt writes it in SQL. None for what has no table: ephemeral models, tests, exposures.
+    relation: str | None = None
+    materialized: str | None = None
+    language: str = "sql"
+    depends_on: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    meta: dict[str, Any] = field(default_factory=dict)
+    # Only the settings that change what a node builds or how a test is judged.
+    config: dict[str, Any] = field(default_factory=dict)
+    description: str = ""
+    raw_code: str = ""
+    sql: str | None = None
+    # Raw code, macros and config. Compiled SQL changes without any edit, so it cannot stand in for this.
+    fingerprint: str = ""
+    # The vars that its code and macros read, and a digest of each as the project's files set it.
+    var_names: tuple[str, ...] = ()
+    vars: dict[str, str] = field(default_factory=dict)
+    macros_digest: str = ""
+    # Where its config holds values that the scheduler supplied: a fingerprint that leaves those out.
+    steady_fingerprint: str = ""
+    # Its Jinja queries the warehouse, so its compiled SQL can hold row values.
+    reads_rows: bool = False
+    # For such a node: the text of its macros and vars, and its SQL with the values masked.
+    called_code: str = ""
+    masked_sql: str | None = None
+    # Every column in order, with its type, where the catalog or the warehouse has told us.
+    columns: dict[str, str] = field(default_factory=dict)
+    # Columns named in YAML: often only some, and in the author's own letter case.
+    documented: tuple[str, ...] = ()
+    has_freshness: bool = False
+    test: TestSpec | None = None
+
+    @property
+    def label(self) -> str:
+        """The name that a person would use."""
+        if self.source_name:
+            return f"{self.source_name}.{self.name}"
+        return f"{self.name}.v{self.version}" if self.version else self.name
+
+    @property
+    def sql_to_keep(self) -> str | None:
+        """The SQL that may leave this process. A unit test compiles to its fixture rows."""
+        if self.kind == "unit_test":
+            return None
+        return self.masked_sql or None if self.reads_rows else self.sql
+
+    @property
+    def is_data(self) -> bool:
+        return self.kind in DATA_KINDS
+
+    @property
+    def is_ephemeral(self) -> bool:
+        return self.materialized == "ephemeral"
+
+
+@dataclass
+class Project:
+    name: str
+    adapter: str
+    nodes: dict[str, Node]
+    dbt_version: str = ""
+    invocation_id: str | None = None
+    # What each mask in the nodes' SQL stands for, where that is known. Never stored or sent.
+    row_values: dict[str, str] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def dialect(self) -> str:
+        """The sqlglot dialect of the project's SQL; empty for an adapter that sqlglot does not know."""
+        from sqlglot.dialects import DIALECT_MODULE_NAMES
+
+        name = _DIALECTS.get(self.adapter, self.adapter)
+        return name if name in DIALECT_MODULE_NAMES else ""
+
+    @cached_property
+    def graph(self) -> "nx.DiGraph[str]":
+        """Edges run from a parent to what reads it: models, tests and exposures alike."""
+        import networkx as nx
+
+        graph: nx.DiGraph[str] = nx.DiGraph()
+        graph.add_nodes_from(self.nodes)
+        graph.add_edges_from(
+            (parent, node.id)
+            for node in self.nodes.values()
+            for parent in node.depends_on
+            if parent in self.nodes
+        )
+        return graph
+
+    def parents(self, node: str) -> list[str]:
+        return list(self.graph.predecessors(node))
+
+    def children(self, node: str) -> list[str]:
+        return list(self.graph.successors(node))
+
+    def upstream(self, nodes: Iterable[str]) -> set[str]:
+        """The nodes and all their ancestors."""
+        return _reach(self.graph.reverse(copy=False), nodes)
+
+    def downstream(self, nodes: Iterable[str]) -> set[str]:
+        """The nodes and all their descendants."""
+        return _reach(self.graph, nodes)
+
+    def in_order(self, nodes: Iterable[str]) -> list[str]:
+        """Parents before children."""
+        return sorted(nodes, key=lambda node: (self.depth[node], node))
+
+    @cached_property
+    def depth(self) -> dict[str, int]:
+        import networkx as nx
+
+        try:
+            levels = list(nx.topological_generations(self.graph))
+        except nx.NetworkXUnfeasible:
+            cycle = " -> ".join(parent for parent, *_ in nx.find_cycle(self.graph))
+            raise MacError(f"The project has a cycle: {cycle}. Remove one of these refs.") from None
+        return {node: depth for depth, level in enumerate(levels) for node in level}
+
+    def label(self, node: str) -> str:
+        return self.nodes[node].label if node in self.nodes else node
+
+    def find(self, name: str) -> Node:
+        """The model, seed, snapshot or source that a person means by a name, label, unique id or file."""
+        if name in self.nodes:
+            return self.nodes[name]
+        wanted = name.lower()
+        data = self._called.get(wanted, [])
+        found = (
+            [node for node in data if node.label.lower() == wanted]
+            or [node for node in data if node.name.lower() == wanted and node.latest]
+            or [node for node in data if (node.identifier or "").lower() == wanted]
+            or [node for node in self.nodes.values() if node.kind in ("model", "seed") and node.path == name]
+        )
+        found = [node for node in found if node.package == self.name] or found
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise MacError(f"{name} could be {' or '.join(node.id for node in found)}. Use one of these ids.")
+        close = get_close_matches(wanted, [node.label for node in self.nodes.values() if node.is_data], n=1)
+        mend = f"Did you mean {close[0]}?" if close else "`mac-agent lineage` lists the names."
+        raise MacError(f"{self.name} has no model, seed, snapshot or source named {name}. {mend}")
+
+    @cached_property
+    def _called(self) -> dict[str, list[Node]]:
+        called: dict[str, list[Node]] = {}
+        for node in self.nodes.values():
+            names = (node.label, node.name, node.identifier or "") if node.is_data else ()
+            for name in set(map(str.lower, names)):
+                called.setdefault(name, []).append(node)
+        return called
+
+
+def _reach(graph: "nx.DiGraph[str]", nodes: Iterable[str]) -> set[str]:
+    import networkx as nx
+
+    return {node for layer in nx.bfs_layers(graph, [n for n in nodes if n in graph]) for node in layer}

@@ -1,0 +1,316 @@
+"""Statuses, findings and mutants, on projects made in memory. `prove` runs real dbt on them."""
+
+import json
+import random
+from dataclasses import replace
+
+import duckdb
+import pytest
+import sqlglot
+
+from mac_agent.agent.drafting.forms import compile_matrix
+from mac_agent.agent.drafting.proof import prove, prove_quickly
+from mac_agent.agent.drafting.proof.mutations import mutations
+from mac_agent.agent.drafting.proof.vacuous import cannot_fail
+from mac_agent.agent.drafting.suite import Examples, Subject
+from mac_agent.lineage.columns.lineage import ColumnLineage
+from mac_agent.lineage.dbt.project import Node, Project, TestSpec
+from mac_agent.lineage.sql.queries import Queries
+from mac_agent.matrix.file import read_matrix
+
+PARENTS = {
+    "orders": {
+        "id": "int",
+        "status": "text",
+        "total": "decimal(12,2)",
+        "placed_on": "date",
+        "paid": "boolean",
+    },
+    "payments": {"id": "int", "order_id": "int", "method": "text", "amount": "decimal(12,2)"},
+}
+PROMISES = [
+    *((table, "id", kind, {}) for table in PARENTS for kind in ("unique", "not_null")),
+    ("orders", "status", "accepted_values", {"values": ["open", "shipped", "returned"]}),
+    ("payments", "method", "accepted_values", {"values": ["cash", "card"]}),
+]
+MODEL = """
+with sums as (
+    select order_id, sum(amount) as amount,
+        sum(case when method = 'cash' then amount else 0 end) as cash,
+        sum(case when method = 'card' then amount else 0 end) as card
+    from db.raw.payments group by order_id
+)
+select o.id, o.status, o.total, o.placed_on, o.paid, sums.amount, sums.cash, sums.card
+from db.raw.orders as o left join sums on o.id = sums.order_id
+"""
+
+
+def tie(scope, value, to, when=None, **more):
+    return {"scope": scope, "when": when, "compare": {"value": value, "to": f"raw.{to}", **more}}
+
+
+TIES = {
+    "each": tie("row", "amount", "payments", to_value="sum(amount)", by=["id"], to_by=["order_id"]),
+    "count": tie("aggregate", "count(*)", "orders", by=["status"]),
+    "parts": {"expect": "amount = cash + card"},
+    "key": {"unique": ["id"]},
+}
+
+
+def subject_of(folder, checks, model=MODEL, adapter="duckdb", **place):
+    def node(kind, name, **more):
+        more = {"package": "shop", "database": "db", "identifier": name} | more
+        return Node(f"{kind}.shop.{name}", kind, name, relation=f"db.{more['schema']}.{name}", **more)
+
+    fold = str.upper if adapter == "snowflake" else str
+    nodes = [
+        node(
+            "source", name, schema="raw", source_name="raw", columns={fold(k): v for k, v in columns.items()}
+        )
+        for name, columns in PARENTS.items()
+    ]
+    nodes.append(
+        node("model", "sales", schema="main", sql=model, depends_on=tuple(n.id for n in nodes), **place)
+    )
+    for table, column, kind, arguments in PROMISES:
+        name, spec = f"{kind}_{table}_{column}", TestSpec(kind, None, arguments, column)
+        nodes.append(Node(f"test.shop.{name}", "test", name, depends_on=(f"source.shop.{table}",), test=spec))
+    project = Project("shop", adapter, {each.id: each for each in nodes})
+    listed = [{"id": name, "scope": "row", "basis": "absolute", **check} for name, check in checks.items()]
+    (folder / "dbt_project.yml").write_text("name: shop\n")
+    path = folder / "sales.yaml"
+    path.write_text(json.dumps({"model": "sales", "layer": "gold", "checks": listed}))
+    queries = Queries(project)
+    lineage = ColumnLineage(project, queries)
+    return Subject(read_matrix(path), path, folder, project, project.find("sales"), queries, lineage)
+
+
+def verdicts(subject):
+    return {draft.check.id: draft for draft in prove_quickly(subject, compile_matrix(subject))}
+
+
+def having(status, drafts):
+    return {name for name, draft in drafts.items() if draft.status == status}
+
+
+STATUSES = {
+    "filled": ({"not_null": ["id", "status"]}, "proven", "a null in id; a null in status"),
+    "key": (TIES["key"], "proven", "a duplicated row"),
+    "listed": (
+        {"accepted_values": {"column": "status", "values": ["open", "shipped", "returned"]}},
+        "proven",
+        "an unlisted value",
+    ),
+    "known": ({"references": {"column": "id", "to": "raw.orders", "field": "id"}}, "proven", "an orphan"),
+    "near": (tie("aggregate", "sum(total)", "orders", tolerance=5), "proven", "moved by 5.01"),
+    "count": (TIES["count"], "proven", "a lost row"),
+    "both": (
+        {"sql": "select id from sales where status = 'lost' and total = -77"},
+        "proven",
+        "'lost' and total",
+    ),
+    "calm": (
+        {
+            "scope": "aggregate",
+            "swing": {"value": "count(*)", "date": "placed_on", "period": "month", "max": "60%"},
+        },
+        "proven",
+        "the last month's rows",
+    ),
+    "kept": (
+        {"frozen": {"value": "sum(total)", "date": "placed_on", "period": "month"}},
+        "proven",
+        "removed",
+    ),
+    "constant": ({"expect": "1 = 1"}, "rejected", "cannot fail"),
+    "padded": ({"expect": "total = total or true"}, "rejected", "cannot fail"),
+    "empty": (
+        {"sql": "with a as (select * from sales where false) select id from a"},
+        "rejected",
+        "cannot fail",
+    ),
+    "broken": ({"sql": "select id, sum(total) from sales"}, "rejected", "does not compile"),
+    "unmet": ({"when": "id <> id + 0", "not_null": ["id"]}, "unproven", "No fixture row meets"),
+    "elusive": ({"sql": "select id from sales where md5(status) = 'abc'"}, "unproven", "No fault was found"),
+    "impossible": ({"scope": "aggregate", "expect": "count(*) > 1e9"}, "unproven", "fails on generated data"),
+    "question": ({"basis": "human", "ask": {"question": "Sound right?", "show": "sum(total)"}}, "manual", ""),
+}
+
+
+@pytest.fixture(scope="module")
+def proof(tmp_path_factory):
+    checks = {name: check for name, (check, *_) in STATUSES.items()}
+    subject = subject_of(tmp_path_factory.mktemp("proof"), checks)
+    subject.model.columns = {
+        **PARENTS["orders"],
+        **dict.fromkeys(("amount", "cash", "card"), "decimal(38,2)"),
+    }
+    return prove(subject, compile_matrix(subject))
+
+
+@pytest.mark.parametrize("name", STATUSES)
+def test_a_check_gets_its_status_and_the_reason(proof, name):
+    (draft,) = (each for each in proof.drafts if each.check.id == name)
+    _, status, reason = STATUSES[name]
+
+    assert (draft.status, reason in draft.reason) == (status, True), draft.reason
+
+
+def test_the_bugs_that_a_suite_misses_are_named(proof):
+    survivors = proof.mutants.survivors
+
+    assert "cash is 100 times too large" in survivors
+    assert not [each for each in survivors if "fans out" in each or each.startswith("total is")]
+    assert proof.mutants.total == proof.mutants.killed + len(survivors) > len(survivors)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "findings"),
+    [
+        ("", "", set()),
+        ("sum(amount) as amount", "sum(amount) * 100 as amount", {"each", "parts"}),
+        ("sum(amount) as amount", "max(amount) as amount", {"each", "parts"}),
+        ("sums.order_id\n", "sums.order_id where o.status <> 'returned'", {"count"}),
+        (
+            "left join sums",
+            "left join db.raw.payments as p on p.order_id = o.id left join sums",
+            {"key", "count"},
+        ),
+        ("'card' then", "'kard' then", {"parts"}),
+    ],
+)
+def test_a_bug_in_the_model_is_a_finding_with_a_few_rows(tmp_path, right, wrong, findings):
+    drafts = verdicts(subject_of(tmp_path, TIES, MODEL.replace(right, wrong)))
+
+    assert having("finding", drafts) == findings
+    for name in findings:
+        rows = drafts[name].counterexample
+        assert len(rows["raw.orders"]) == 1
+        assert {row["order_id"] for row in rows["raw.payments"]} <= {rows["raw.orders"][0]["id"]}
+        assert len(rows["raw.payments"]) <= 2
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        tie("row", "total", "payments", to_value="sum(amount)", by=["id"], to_by=["order_id"]),
+        tie("aggregate", "count(*)", "payments"),
+        tie("aggregate", "sum(amount)", "payments", when="paid"),
+        tie("aggregate", "count(*)", "orders", when="paid", to_when="status = 'shipped'"),
+        tie("row", "status", "orders", to_value="max(status)", by=["paid"]),
+        {"expect": "amount = total"},
+        {"not_null": ["amount"]},
+        {"unique": ["placed_on"]},
+    ],
+)
+def test_a_rule_that_only_the_data_could_break_is_never_a_finding(tmp_path, check):
+    assert verdicts(subject_of(tmp_path, {"rule": check}))["rule"].status in ("proven", "unproven")
+
+
+def test_a_failure_on_the_users_own_rows_is_a_finding(tmp_path):
+    subject = subject_of(tmp_path, {"positive": {"expect": "total > 0"}})
+    folder = tmp_path / "fixtures" / "sales"
+    folder.mkdir(parents=True)
+    (folder / "raw.orders.csv").write_text("id,status,total\n1,open,5\n2,open,-4\n")
+
+    draft = verdicts(subject)["positive"]
+
+    assert draft.status == "finding"
+    assert [row["total"] for row in draft.counterexample["sales"]] == [-4]
+
+
+@pytest.mark.parametrize(
+    ("passing", "failing", "status"),
+    [("1", "-1", "proven"), ("1", "2", "rejected"), ("-1", "-2", "rejected")],
+)
+def test_a_draft_is_held_to_its_own_examples(tmp_path, passing, failing, status):
+    subject = subject_of(tmp_path, {"positive": {"expect": "total > 0"}})
+    examples = Examples({"sales": [{"total": passing}]}, {"sales": [{"total": failing}]})
+
+    (draft,) = prove_quickly(subject, [replace(each, examples=examples) for each in compile_matrix(subject)])
+
+    assert draft.status == status
+
+
+def test_a_bug_that_cleaning_hides_is_found_with_the_sql_that_dbt_compiled(tmp_path):
+    model = "select id, total, total > 100 as is_large from db.raw.orders where total is not null"
+    subject = subject_of(tmp_path, {"large": {"expect": "is_large = (total >= 100)"}}, model)
+
+    (draft,) = prove(subject, compile_matrix(subject)).drafts
+
+    assert draft.status == "finding", draft.reason
+    assert [row["total"] for row in draft.counterexample[subject.model.label]] == [100]
+
+
+def test_a_versioned_snowflake_model_is_proven_through_transpiling(tmp_path):
+    model = """
+        select id, iff(status = 'returned', 0, zeroifnull(total))::number(12, 2) as net,
+            dateadd(day, 30, placed_on) as due_on, placed_on
+        from db.raw.orders qualify row_number() over (partition by id order by placed_on) = 1
+    """
+    checks = {
+        "due": {"expect": "datediff(day, placed_on, due_on) = 30"},
+        "net": tie("aggregate", "sum(net)", "orders", to_value="sum(total)", to_when="status <> 'returned'"),
+        "native": {"expect": "our_own_function(id) > 0"},
+    }
+    subject = subject_of(tmp_path, checks, model, "snowflake", version="2")
+
+    proof = prove(subject, compile_matrix(subject))
+
+    assert [draft.status for draft in proof.drafts] == ["proven", "proven", "unproven"]
+    assert "our_own_function" in proof.drafts[2].reason
+    assert proof.mutants.killed > 0
+
+
+def test_a_model_that_duckdb_cannot_run_leaves_its_checks_unproven(tmp_path):
+    subject = subject_of(
+        tmp_path, {"key": TIES["key"]}, "select ours(id) as id from db.raw.orders", "snowflake"
+    )
+
+    draft = verdicts(subject)["key"]
+
+    assert draft.status == "unproven"
+    assert "ours" in draft.reason
+
+
+def test_a_rule_is_said_never_to_fail_only_if_no_row_breaks_it(tmp_path):
+    chance = random.Random(5)
+    terms = [
+        "paid",
+        "true",
+        "false",
+        "id = 1",
+        "id <> 1",
+        "id is null",
+        "id = id",
+        "id < 2",
+        "1 = 1",
+        "id >= 2",
+    ]
+
+    def rule(depth):
+        if not depth:
+            return chance.choice(terms)
+        shape = chance.choice(
+            ["({}) and ({})", "({}) or ({})", "not ({})", "({}) is not null", "coalesce({}, {})"]
+        )
+        return shape.format(rule(depth - 1), rule(depth - 1))
+
+    subject = subject_of(tmp_path, {f"r{n}": {"expect": rule(n % 4)} for n in range(120)})
+    rows = "(values (1), (2), (0), (null)) as a(id), (values (true), (false), (null)) as b(paid)"
+    said = [draft.check.expect for draft in compile_matrix(subject) if cannot_fail(draft, subject)]
+
+    assert len(said) > 10
+    with duckdb.connect() as connection:
+        assert not [
+            each for each in said if connection.sql(f"from {rows} where ({each}) is not true").fetchall()
+        ]
+
+
+def test_a_wrong_sign_far_into_a_long_expression_is_told_apart():
+    long = " + ".join(f"a_rather_long_column_{number}" for number in range(6))
+
+    words = [each.words for each in mutations(sqlglot.parse_one(f"select {long} as total"), {})]
+
+    assert "the `+` before `a_rather_long_column_5` in total becomes `-`" in words
+    assert len(set(words)) == 5

@@ -1,0 +1,1 @@
+"""Clients of outside services and programs: Claude, Slack, PagerDuty, Redis and dbt."""

@@ -1,0 +1,134 @@
+"""One request to Claude's API, tried again within a deadline."""
+
+import time
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel, ValidationError
+
+from ...settings import Environment
+from ..background import in_background
+
+if TYPE_CHECKING:
+    from anthropic import Anthropic, APIStatusError
+
+_ATTEMPTS = 3
+_RETRY_SECONDS = 2.0
+_LONGEST_WAIT_SECONDS = 20.0
+_STATUSES = {
+    401: "Claude rejected the key in ANTHROPIC_API_KEY",
+    402: "the Anthropic account has a billing problem",
+    403: "the key in ANTHROPIC_API_KEY may not use this model",
+    404: "the Claude model was not found (check MAC_MODEL and ANTHROPIC_BASE_URL)",
+    429: "Claude was rate limited",
+    529: "Claude was overloaded",
+}
+
+
+class Endpoint:
+    def __init__(self, env: Environment, on_attempt: Callable[[], None]) -> None:
+        self._env = env
+        self._on_attempt = on_attempt
+
+    def post(self, request: dict[str, Any], deadline: float) -> "Reply":
+        """Raises Failed."""
+        for _ in range(_ATTEMPTS - 1):
+            try:
+                return self._attempt(request, deadline)
+            except Outage as outage:
+                patience = min(_LONGEST_WAIT_SECONDS, deadline - time.monotonic())
+                if outage.wait is None or outage.wait >= patience:
+                    raise
+                time.sleep(outage.wait)
+        return self._attempt(request, deadline)
+
+    def _attempt(self, request: dict[str, Any], deadline: float) -> "Reply":
+        import anthropic
+
+        self._on_attempt()
+        try:
+            create = self._client.messages.with_raw_response.create
+            seconds = max(deadline - time.monotonic(), 0)
+            # An HTTP timeout is for each read, so alone it would wait for ever on a reply that trickles in.
+            response = in_background(lambda: create(**request, timeout=seconds)).result(seconds)
+        except (TimeoutError, anthropic.APITimeoutError):
+            raise Outage("Claude did not answer in time") from None
+        except anthropic.APIConnectionError:
+            raise Outage("Claude could not be reached", _RETRY_SECONDS) from None
+        except anthropic.APIStatusError as error:
+            raise _status_failure(error) from None
+        except Exception:
+            # A malformed key or address fails inside the HTTP library, whose message may quote it.
+            raise Outage("Claude could not be called (check the ANTHROPIC_ settings)") from None
+        try:
+            # The SDK does not validate responses, so a proxy's page would pass for a message.
+            return Reply.model_validate_json(response.http_response.content)
+        except ValidationError:
+            raise Outage("the reply did not come from Claude (check ANTHROPIC_BASE_URL)") from None
+
+    @cached_property
+    def _client(self) -> "Anthropic":
+        return open_client(self._env)
+
+
+def open_client(env: Environment) -> "Anthropic":
+    from anthropic import Anthropic
+
+    assert env.anthropic_api_key is not None
+    # The SDK's own retries obey any Retry-After, however long, and know nothing of the deadline.
+    return Anthropic(
+        api_key=env.anthropic_api_key.get_secret_value(),
+        base_url=env.anthropic_base_url or "https://api.anthropic.com",
+        max_retries=0,
+    )
+
+
+class Block(BaseModel, extra="allow", defer_build=True):
+    type: str
+    text: str = ""
+    id: str = ""
+    name: str = ""
+    input: Any = None
+
+
+class _Tokens(BaseModel, defer_build=True):
+    input_tokens: int
+    output_tokens: int
+    cache_creation_input_tokens: int | None = None
+    cache_read_input_tokens: int | None = None
+
+
+class Reply(BaseModel, defer_build=True):
+    content: list[Block]
+    stop_reason: str
+    usage: _Tokens
+
+    def blocks(self, kind: str) -> list[Block]:
+        return [block for block in self.content if block.type == kind]
+
+
+class Failed(Exception):
+    """The text is a phrase fit for a note, and never quotes the service."""
+
+
+class Outage(Failed):
+    """A failure that any request would meet. `wait` is None where trying again cannot help."""
+
+    def __init__(self, phrase: str, wait: float | None = None) -> None:
+        super().__init__(phrase)
+        self.wait = wait
+
+
+def _status_failure(error: "APIStatusError") -> Failed:
+    status, headers = error.status_code, error.response.headers
+    if status in (400, 413, 422):
+        return Failed(f"Claude rejected the request (HTTP {status})")
+    phrase = _STATUSES.get(status, f"Claude was unavailable (HTTP {status})")
+    if headers.get("x-should-retry") == "false" or (status < 500 and status not in (408, 409, 429)):
+        return Outage(phrase)
+    for header, seconds in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        if headers.get(header, "").isdecimal():
+            return Outage(phrase, int(headers[header]) * seconds)
+    # A 429 that names no wait is the monthly spend cap.
+    return Outage(phrase, None if status == 429 else _RETRY_SECONDS)

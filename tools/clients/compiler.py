@@ -1,0 +1,140 @@
+"""`dbt compile` on the user's own project, leaving their folder and their database as they were."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.machinery import PathFinder
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import yaml
+
+from ...errors import MacError
+from ...lineage.dbt.manifest import read_manifest
+from ...lineage.dbt.project import Project
+from ..profiles import render
+from ..warehouse.duck import is_local_file
+from ..workspace import PROJECT_FILE, Workspace
+from .dbt import Dbt
+
+# Without the cache, dbt connects only if a macro asks the warehouse something.
+_FLAGS = ("--no-populate-cache", "--full-refresh", "--write-json", "--no-defer", "--log-level", "error")
+_NO_CONNECTION = re.compile(r"Failed to connect|connection to server|could not connect|set lock", re.I)
+_LINES_SHOWN = 12
+
+
+class NoWarehouse(MacError):
+    """The project may be sound, but its profile, its adapter or its warehouse is not to be had here."""
+
+
+@contextmanager
+def compiled_artifacts(workspace: Workspace, model: str | None) -> Iterator[Path]:
+    """A scratch target folder. If the whole project does not compile, `model` is enough."""
+    if not workspace.has_project:
+        raise MacError(f"{workspace.project_dir} has no {PROJECT_FILE}. Point --project-dir at the project.")
+    with TemporaryDirectory(prefix="mac-agent-compile-", ignore_cleanup_errors=True) as name:
+        scratch, target = Path(name), Path(name, "target")
+        places = (
+            *("--project-dir", str(workspace.project_dir), "--target", workspace.target_name()),
+            *("--profiles-dir", str(_profiles_dir(workspace, scratch))),
+            *("--target-path", str(target), "--log-path", str(scratch)),
+        )
+        selections = [(), ("--select", f"+{model}"), ("--select", model)] if model else [()]
+        output = ""
+        with _own_dbt(workspace, scratch) as dbt:
+            for selection in selections:
+                done = dbt.run("compile", *places, *_FLAGS, *selection, *_only_these(selection))
+                if done.exit_code == 0:
+                    break
+                output = done.output
+                # With no manifest it did not even parse, and no selection will help.
+                if not (target / "manifest.json").exists():
+                    raise _failure(output)
+            else:
+                raise _failure(output)
+        yield target
+
+
+def parsed_project(workspace: Workspace) -> Project:
+    """`dbt parse`, which unlike a compile opens no connection."""
+    with TemporaryDirectory(prefix="mac-agent-parse-", ignore_cleanup_errors=True) as scratch:
+        with _own_dbt(workspace, Path(scratch)) as dbt:
+            done = dbt.run(
+                *("parse", "--write-json", "--log-level", "error", "--target", workspace.target_name()),
+                *("--project-dir", str(workspace.project_dir), "--profiles-dir", str(workspace.profiles_dir)),
+                *("--target-path", scratch, "--log-path", scratch),
+            )
+        if done.exit_code:
+            raise _failure(done.output)
+        return read_manifest(Path(scratch, "manifest.json"))
+
+
+def _own_dbt(workspace: Workspace, scratch: Path) -> Dbt:
+    """A project reads DBT_PASSWORD and the like through `env_var`, so here they must reach dbt."""
+    return Dbt(workspace.project_dir, variables={**os.environ, "DBT_LOG_PATH": str(scratch)})
+
+
+def _only_these(selection: tuple[str, ...]) -> tuple[str, ...]:
+    return ("--indirect-selection", "empty") if selection else ()
+
+
+def _failure(output: str) -> MacError:
+    lines = [re.sub(r"^\d\d:\d\d:\d\d  ", "", line) for line in output.splitlines() if line.strip()]
+    said = "\n".join(lines[-_LINES_SHOWN:])
+    kind = NoWarehouse if _NO_CONNECTION.search(output) else MacError
+    return kind(f"The project does not compile. Mend it until `dbt compile` passes. dbt said:\n{said}")
+
+
+def _profiles_dir(workspace: Workspace, scratch: Path) -> Path:
+    """The user's own, except for DuckDB, whose adapter creates a missing file and writes to any other."""
+    import dbt.adapters
+
+    try:
+        profile, target = workspace.profile(), workspace.target_name()
+        raw = profile.output(target)
+        output = render(raw, profile.path)
+    except MacError as error:
+        raise NoWarehouse(str(error)) from None
+    adapter = str(output.get("type"))
+    if not PathFinder.find_spec(adapter, list(dbt.adapters.__path__)):
+        raise NoWarehouse(
+            f"dbt's {adapter} adapter is not installed here. "
+            f"Install dbt-{adapter}, or run `dbt compile` where it is and bring its target folder."
+        )
+    if adapter != "duckdb":
+        return workspace.profiles_dir
+    safe = raw | _untouchable(output, scratch)
+    content = {profile.name: {"target": target, "outputs": {target: safe}}}
+    (scratch / "profiles.yml").write_text(yaml.safe_dump(content), encoding="utf-8")
+    return scratch
+
+
+def _untouchable(output: dict[str, Any], scratch: Path) -> dict[str, Any]:
+    """Settings that open each local file read-only, with an empty one in place of any that is missing."""
+    import duckdb
+
+    def place(path: str, number: int) -> str:
+        if (file := Path(path).expanduser().absolute()).is_file():
+            return str(file)
+        # It keeps its name, which is its catalog's name.
+        empty = scratch / str(number) / file.name
+        empty.parent.mkdir()
+        duckdb.connect(empty).close()
+        return str(empty)
+
+    changes: dict[str, Any] = {}
+    if is_local_file(path := str(output.get("path") or ":memory:")):
+        options = {**(output.get("config_options") or {}), "access_mode": "READ_ONLY"}
+        changes = {"path": place(path, 0), "config_options": options}
+    if isinstance(attached := output.get("attach"), list):
+        changes["attach"] = [
+            each | {"path": place(str(each["path"]), number), "read_only": True}
+            if isinstance(each, dict)
+            and is_local_file(str(each.get("path") or ":"))
+            and not each.get("options")
+            else each
+            for number, each in enumerate(attached, 1)
+        ]
+    return changes

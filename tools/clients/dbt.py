@@ -1,0 +1,127 @@
+"""Runs real dbt, from this Python environment, in another process."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self
+
+from ...errors import MacError
+from ..background import in_background
+
+_QUIET = {"DO_NOT_TRACK": "1", "DBT_LOG_LEVEL_FILE": "none", "DBT_USE_COLORS": "false", "PYTHONUTF8": "1"}
+
+
+@dataclass(frozen=True)
+class Completed:
+    # dbt's own: 0 all well, 1 a node failed, 2 dbt could not run and left any earlier results in place.
+    exit_code: int
+    # As dbt printed it, so it can quote row values.
+    output: str
+
+
+class Dbt:
+    """One child process, which imports dbt once and serves each `run`, one at a time.
+
+    dbt runs in the project's folder, so that is where it finds a relative DuckDB path and, unless
+    `profiles_dir` is given, the profile. The user's own DBT_* variables reach it only through `variables`.
+    """
+
+    def __init__(
+        self,
+        project_dir: Path,
+        profiles_dir: Path | None = None,
+        target: str | None = None,
+        *,
+        timeout: float = 600,
+        variables: Mapping[str, str] | None = None,
+    ) -> None:
+        self._project_dir = project_dir.absolute()
+        self._timeout = timeout
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("DBT_")}
+        self._env = {**inherited, **(variables or {}), **_QUIET}
+        if profiles_dir:
+            self._env["DBT_PROFILES_DIR"] = str(profiles_dir.absolute())
+        if target:
+            self._env["DBT_TARGET"] = target
+
+    def __enter__(self) -> Self:
+        self._scratch = TemporaryDirectory(prefix="mac-agent-dbt-", ignore_cleanup_errors=True)
+        self._log = Path(self._scratch.name, "server.log")
+        # Started now, so that dbt is imported while the caller prepares its project.
+        self._start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop()
+        self._scratch.cleanup()
+
+    def run(self, *args: str, project_dir: Path | None = None) -> Completed:
+        """Runs `dbt ARGS`. A failure that dbt reports is an exit code; a crash or a timeout is an error."""
+        folder = (project_dir or self._project_dir).absolute()
+        if not (folder / "dbt_project.yml").is_file():
+            raise MacError(f"{folder} has no dbt_project.yml, so dbt cannot run there. Check the path.")
+        command = " ".join(("dbt", *args[:1]))
+        output = Path(self._scratch.name, "output.log")
+        if self._server.returncode is not None:
+            self._start()
+        try:
+            reply = self._ask(json.dumps({"args": args, "folder": str(folder), "output": str(output)}))
+        except TimeoutError:
+            self._stop()
+            raise MacError(
+                f"`{command}` was stopped after {self._timeout:g} seconds. "
+                f"Run it in {folder} to see where it waits."
+            ) from None
+        if not reply:
+            self._stop()
+            last_words = _read(self._log).strip().rpartition("\n")[2] or "its process ended"
+            raise MacError(
+                f"dbt could not be run: {last_words}. Check it with `pip check` and `dbt --version`."
+            )
+        if (exit_code := int(reply)) < 0:
+            raise MacError(
+                f"`{command}` was ended by signal {-exit_code}. Check the memory, and run it again."
+            )
+        return Completed(exit_code, _read(output))
+
+    def _start(self) -> None:
+        with self._log.open("wb") as log:
+            self._server = subprocess.Popen(
+                # -P: a `dbt` folder in the current one must not stand in for the package.
+                [sys.executable, "-P", "-m", f"{__package__}.dbt_server", self._scratch.name],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                bufsize=0,
+                env=self._env,
+                start_new_session=True,
+            )
+
+    def _ask(self, request: str) -> bytes:
+        """The server's reply, which is empty if it has ended."""
+        requests, replies = self._server.stdin, self._server.stdout
+        assert requests and replies
+        with suppress(BrokenPipeError):
+            requests.write(f"{request}\n".encode())
+        return in_background(replies.readline).result(self._timeout)
+
+    def _stop(self) -> None:
+        if self._server.returncode is not None:
+            return
+        with self._server, suppress(ProcessLookupError, PermissionError):
+            if sys.platform == "win32":
+                self._server.terminate()
+            else:
+                # The whole group: an invocation under way holds the DuckDB file.
+                os.killpg(self._server.pid, signal.SIGTERM)
+
+
+def _read(path: Path) -> str:
+    return path.read_text(encoding="utf-8", errors="replace")

@@ -1,0 +1,186 @@
+"""The project as it is now, with compiled SQL and columns, whether or not it has ever been built."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from ..errors import MacError
+from ..lineage.dbt.artifacts import Artifacts, add_catalog, read_artifacts
+from ..lineage.dbt.manifest import read_manifest
+from ..lineage.dbt.project import Node, Project
+from ..matrix.yamlfile import read_dbt_yaml
+from .clients.compiler import NoWarehouse, compiled_artifacts
+from .known_columns import add_columns, named
+from .profiles import render
+from .warehouse.base import Warehouse
+from .warehouse.connect import open_warehouse
+from .workspace import PROJECT_FILE, Workspace
+
+Progress = Callable[[str], None]
+Ignoring = Callable[[Path], bool]
+
+_FOLDERS = {
+    "model-paths": "models",
+    "macro-paths": "macros",
+    "seed-paths": "seeds",
+    "snapshot-paths": "snapshots",
+    "test-paths": "tests",
+}
+_SUFFIXES = (".sql", ".py", ".yml", ".yaml", ".csv")
+
+
+@dataclass(frozen=True)
+class Opened:
+    project: Project
+    # What dbt left in the target folder, which may be older than the project.
+    last: Artifacts | None
+    warehouse: Warehouse
+
+
+def silent(_: str) -> None:
+    pass
+
+
+@contextmanager
+def open_project(
+    workspace: Workspace,
+    model: str | None = None,
+    *,
+    needs: Callable[[Project], Iterable[str]] | None = None,
+    ignoring: Ignoring = lambda _: False,
+    progress: Progress = silent,
+) -> Iterator[Opened]:
+    """From the artifacts if they are current, else from a `dbt compile` that leaves no trace.
+
+    Naming the `model` of interest lets the rest of the project fail to compile, and gets an incremental
+    model's SQL as for a full build. With `needs`, the warehouse is asked only for the columns of those nodes
+    and of what they are built from. Files for which `ignoring` is true are taken not to be there.
+    """
+    ignoring, folder = cache(ignoring), workspace.target_path
+    last = _last(workspace)
+    project = last and _without(last.project, workspace, ignoring)
+    with ExitStack() as stack:
+        if not (last and project and _is_current(replace(last, project=project), workspace, model, ignoring)):
+            progress("Compiling the project with dbt")
+            try:
+                folder = stack.enter_context(compiled_artifacts(workspace, model))
+                project = _without(read_artifacts(folder).project, workspace, ignoring)
+                add_catalog(project, workspace.target_path)
+            except NoWarehouse as reason:
+                if project is None:
+                    raise
+                progress(f"Using the artifacts in {folder}, which may be out of date. {reason}")
+        warehouse = stack.enter_context(open_warehouse(workspace, workspace.target_name()))
+        needed = needs(project) if needs else None
+        add_columns(project, needed, warehouse, workspace.project_dir, folder / "manifest.json", model)
+        yield Opened(project, last, warehouse)
+
+
+def load_project(
+    workspace: Workspace,
+    model: str | None = None,
+    *,
+    needs: Callable[[Project], Iterable[str]] | None = None,
+    ignoring: Ignoring = lambda _: False,
+    progress: Progress = silent,
+) -> Project:
+    """As `open_project`, for a caller with nothing more to ask the warehouse."""
+    with open_project(workspace, model, needs=needs, ignoring=ignoring, progress=progress) as opened:
+        return opened.project
+
+
+def own_models(project: Project) -> list[Node]:
+    """Without those of installed packages, unless it has no others."""
+    models = [node for node in project.nodes.values() if node.kind == "model"]
+    return [node for node in models if node.package == project.name] or models
+
+
+def _last(workspace: Workspace) -> Artifacts | None:
+    if not (workspace.target_path / "manifest.json").exists():
+        return None
+    try:
+        return read_artifacts(workspace.target_path)
+    except MacError:
+        # Broken artifacts can be made again, but only from a project.
+        if workspace.has_project:
+            return None
+        raise
+
+
+def _without(project: Project, workspace: Workspace, ignoring: Ignoring) -> Project:
+    @cache
+    def is_gone(name: str, is_test: bool) -> bool:
+        path = workspace.project_dir / name
+        # Nothing reads a test, so its deletion leaves the rest of the artifacts current.
+        return ignoring(path) if path.exists() else is_test
+
+    if not workspace.has_project:
+        return project
+    kept = (
+        node
+        for node in project.nodes.values()
+        if node.package != project.name or not is_gone(node.path, node.kind in ("test", "unit_test"))
+    )
+    return replace(project, nodes={node.id: node for node in kept})
+
+
+def _is_current(last: Artifacts, workspace: Workspace, model: str | None, ignoring: Ignoring) -> bool:
+    if not workspace.has_project:
+        return True
+    project, root, manifest = last.project, workspace.project_dir, workspace.target_path / "manifest.json"
+    own = [node for node in project.nodes.values() if node.package == project.name]
+    paths = {name: root / name for name in {node.path for node in own}}
+    if project.name != workspace.project_name or not all(map(Path.is_file, paths.values())):
+        return False
+    # A checkout or a copy redates every file, so where the manifest holds a file's text, that decides.
+    held = {
+        paths[node.path]: node for node in own if node.kind in ("model", "test") and not _is_generic(node)
+    }
+    if any(_words(path) != node.raw_code.split() for path, node in held.items()):
+        return False
+    others = [path for path in project_files(root) if path not in held and not ignoring(path)]
+    edited = max(path.stat().st_mtime for path in others)
+    if edited > manifest.stat().st_mtime or any(map(_reads_itself, named(project, model))):
+        return False
+
+    def may_be_old(node: Node) -> bool:
+        """`dbt parse` renews the manifest, and leaves the SQL of an earlier run in the files beside it."""
+        left = Path(workspace.target_path, "compiled", node.package, node.path)
+        if not node.sql or not left.is_file():
+            return not node.sql or bool(last.run and last.run.id != project.invocation_id)
+        source = root / node.path
+        return left.stat().st_mtime < (max(edited, source.stat().st_mtime) if source in held else edited)
+
+    models = (node for node in project.nodes.values() if node.kind == "model" and node.language == "sql")
+    doubtful = list(filter(may_be_old, models))
+    # SQL that the manifest itself holds is as new as the manifest.
+    alone = read_manifest(manifest).nodes if doubtful else {}
+    return all(node.id in alone and alone[node.id].sql for node in doubtful)
+
+
+def _is_generic(node: Node) -> bool:
+    return bool(node.test and node.test.generic)
+
+
+def _reads_itself(node: Node) -> bool:
+    return node.materialized == "incremental" and bool(node.relation and node.relation in (node.sql or ""))
+
+
+def _words(path: Path) -> list[str]:
+    return path.read_text(encoding="utf-8", errors="replace").split()
+
+
+def project_files(root: Path) -> Iterator[Path]:
+    """The files that dbt parses. The lock file stands for the installed packages."""
+    yield from (root / name for name in (PROJECT_FILE, "package-lock.yml") if (root / name).is_file())
+    for key in _FOLDERS:
+        for folder in folders(root, key):
+            yield from (p for p in (root / folder).rglob("*") if p.suffix in _SUFFIXES and p.is_file())
+
+
+def folders(root: Path, key: str) -> list[str]:
+    """A setting such as `test-paths`, or dbt's default for it."""
+    path = root / PROJECT_FILE
+    return render(read_dbt_yaml(path).get(key), path) or [_FOLDERS[key]]

@@ -1,0 +1,110 @@
+"""Finds and reads a project's matrix files."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+from ..errors import MacError
+from ..lineage.dbt.project import Project
+from ..matrix.checks import Matrix, SystemOfRecord
+from ..matrix.file import read_matrix
+from ..matrix.yamlfile import MAX_BYTES
+from .workspace import PROJECT_FILE, Workspace
+
+_NOT_SEARCHED = {"target", "dbt_packages", "dbt_modules", "dbt_internal_packages", "logs", "node_modules"}
+_WORD = re.compile(r"\w+")
+_MODEL = re.compile(rb"^(\xef\xbb\xbf)?model *:", re.MULTILINE)
+_DECISIONS = re.compile(rb"^(\xef\xbb\xbf)?(checks|skipped|system_of_record) *:", re.MULTILINE)
+
+
+class Matrices:
+    def __init__(
+        self, project: Project, workspace: Workspace, more: Sequence[Path], about: Collection[str]
+    ) -> None:
+        """With nodes to be `about`, the project's matrices that have no bearing on them go unread."""
+        self.notices: list[str] = []
+        self.systems: list[tuple[str, SystemOfRecord]] = []
+        self._by_model: dict[str, list[Matrix]] = defaultdict(list)
+        self._find = cache(project.find)
+        # With --target-path alone, the current folder may be anything, even another project.
+        own = find_matrices(workspace.project_dir) if workspace.project_name == project.name else ()
+        own = _bearing_on(about, project, own) if about else own
+        given = [file for path in more for file in _given(path)]
+        for path in {path.absolute(): None for path in (*own, *given)}:
+            self._read(path)
+
+    def of(self, model: str) -> list[Matrix]:
+        return self._by_model.get(model, [])
+
+    def _read(self, path: Path) -> None:
+        try:
+            matrix = read_matrix(path)
+        except MacError as error:
+            self.notices.append(f"A matrix was left out. {str(error).splitlines()[0]}")
+            return
+        if model := self._node(matrix.model, path):
+            self._by_model[model].append(matrix)
+            for name, system in matrix.system_of_record.items():
+                if node := self._node(name, path):
+                    self.systems.append((node, system))
+
+    def _node(self, name: str, path: Path) -> str | None:
+        try:
+            return self._find(name).id
+        except MacError as error:
+            self.notices.append(f"{path}: {error}")
+            return None
+
+
+def _bearing_on(nodes: Collection[str], project: Project, paths: Iterable[Path]) -> Iterator[Path]:
+    """A matrix can settle a source's system of record by naming anything that is built from that source."""
+    sources = (each for each in project.upstream(nodes) if project.nodes[each].kind == "source")
+    near = _names(project, project.downstream(sources) | project.upstream(nodes))
+    known = _names(project, project.nodes)
+    for path in paths:
+        words = set(_WORD.findall(f"{path.stem} {_text(path).decode(errors='replace')}".lower()))
+        # One that names nothing known is broken, and may be meant for these.
+        if not words.isdisjoint(near) or words.isdisjoint(known):
+            yield path
+
+
+def _names(project: Project, nodes: Iterable[str]) -> set[str]:
+    data = (node for node in map(project.nodes.__getitem__, nodes) if node.is_data)
+    return {word for node in data for word in _WORD.findall(f"{node.name} {node.identifier or ''}".lower())}
+
+
+def _given(path: Path) -> list[Path]:
+    if not path.exists():
+        raise MacError(f"{path} does not exist. Point --matrix at a matrix file or a folder of them.")
+    return list(find_matrices(path)) if path.is_dir() else [path]
+
+
+def find_matrices(root: Path) -> Iterator[Path]:
+    for name, folders, files in os.walk(root):
+        folder = Path(name)
+        # Another dbt project, such as an installed package, or a Python environment.
+        if folder != root and (PROJECT_FILE in files or "pyvenv.cfg" in files):
+            folders.clear()
+            continue
+        folders[:] = sorted(each for each in folders if each not in _NOT_SEARCHED and each[0] != ".")
+        paths = (folder / file for file in sorted(files) if file.endswith((".yml", ".yaml")))
+        yield from (path for path in paths if path.is_file() and _is_matrix(path, root))
+
+
+def _is_matrix(path: Path, root: Path) -> bool:
+    """By its text alone, so that one which is too broken to parse is still found and named."""
+    if path.parent == root / "matrix":
+        return True
+    text = _text(path)
+    return bool(_MODEL.search(text) and _DECISIONS.search(text))
+
+
+def _text(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_BYTES)
+    except OSError:
+        return b""
