@@ -11,7 +11,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from .matrix.terms import Layer
 
 
-class Environment(BaseSettings):
+class EnvSettings(BaseSettings):
     model_config = SettingsConfigDict(env_ignore_empty=True, str_strip_whitespace=True)
 
     anthropic_api_key: SecretStr | None = None
@@ -116,8 +116,8 @@ def _known_zone(name: str) -> str:
         return ZoneInfo(name).key
     except (KeyError, ValueError, OSError):
         close = get_close_matches(name.title(), available_timezones(), n=1)
-        mend = f"Did you mean `{close[0]}`?" if close else "Use an IANA name, such as Europe/Berlin."
-        raise ValueError(f"{name} is not a time zone. {mend}") from None
+        fix = f"Did you mean `{close[0]}`?" if close else "Use an IANA name, such as Europe/Berlin."
+        raise ValueError(f"{name} is not a time zone. {fix}") from None
 
 
 class Settings(_Section):

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from mac_agent.evals.days import Replay
+from mac_agent.evals.days import DayPlayer
 from mac_agent.evals.demo import GOOD_DAYS
 from mac_agent.evals.examples import PIPELINE
 from mac_agent.own_folder import OWN_FOLDER
@@ -17,7 +17,7 @@ from mac_agent.tools.clients.dbt import Dbt
 
 from .generate import Generated, generate
 from .models import design
-from .timing import MAC_AGENT, Cost, Failed, middle, timed
+from .timing import MAC_AGENT, Failed, ProcessCost, middle, timed
 
 COLIBRI = "dbt-colibri==0.3.7"
 LARGE_HISTORY = 3
@@ -31,7 +31,7 @@ class Bench:
     colibri_venv: Path | None
     _recorded: dict[int, Generated] = field(default_factory=dict)
     # By size: the run that had every source to profile.
-    first_triage: dict[int, Cost] = field(default_factory=dict)
+    first_triage: dict[int, ProcessCost] = field(default_factory=dict)
 
     def project(self, models: int) -> Generated:
         """A generated project at a green run. One left in the folder by an earlier benchmark is used again."""
@@ -54,13 +54,13 @@ class Bench:
         return self._recorded[models]
 
     @cached_property
-    def small(self) -> Replay:
+    def small(self) -> DayPlayer:
         """The pipeline example, with a good week in its history."""
         note("Replaying a week of the pipeline example")
         folder = self.folder / "pipeline"
         shutil.rmtree(folder, ignore_errors=True)
         days = [datetime.now(UTC) - timedelta(days=ago) for ago in range(GOOD_DAYS, 0, -1)]
-        replay = Replay.start(PIPELINE, folder, days[0].date())
+        replay = DayPlayer.start(PIPELINE, folder, days[0].date())
         with Dbt(folder) as dbt:
             for at in days:
                 replay.play(dbt, at)
@@ -69,7 +69,7 @@ class Bench:
         return replay
 
     @cached_property
-    def colibri(self) -> Cost:
+    def colibri(self) -> ProcessCost:
         """One run, as it takes so long. It keeps nothing, so every run is cold."""
         venv = self.colibri_venv or self.folder / "colibri"
         if not self.colibri_venv and not (venv / "bin/colibri").exists():
@@ -80,7 +80,7 @@ class Bench:
         note("Running dbt-colibri")
         return timed(folder, venv / "bin/colibri", "generate", "--light", "--disable-telemetry").cost
 
-    def triage(self, folder: Path, failing: bool) -> tuple[Cost, list[dict[str, Any]]]:
+    def triage(self, folder: Path, failing: bool) -> tuple[ProcessCost, list[dict[str, Any]]]:
         """Triages the run in the folder, each time on a new copy of its history. Gives the incidents too."""
         state, runs = self.folder / "state", []
         for _ in range(self.repeats):

@@ -19,7 +19,7 @@ from mac_agent.tools.workspace import Workspace
 
 from .bench import Bench
 from .generate import ROWS_A_TABLE, Generated, found_lineage
-from .timing import BIN, MAC_AGENT, Cost, Failed, middle, timed
+from .timing import BIN, MAC_AGENT, Failed, ProcessCost, middle, timed
 
 MAX_MEGABYTES = 500
 HEAVY = (
@@ -131,14 +131,14 @@ def queries(bench: Bench) -> Iterator[Row]:
 ROWS = {each.__name__: each for each in (small, lineage, large, imports, queries)}
 
 
-def _whole_lineage(project: Generated) -> Cost:
+def _whole_lineage(project: Generated) -> ProcessCost:
     run = timed(project.folder, MAC_AGENT, "lineage", "--format", "json")
     if found_lineage(json.loads(run.stdout)) != project.lineage:
         raise Failed(f"The lineage found in {project.folder} is not the known one.")
     return run.cost
 
 
-def _against_colibri(work: str, cost: Cost, peer: Cost, least: int) -> Row:
+def _against_colibri(work: str, cost: ProcessCost, peer: ProcessCost, least: int) -> Row:
     cpu, wall = peer.cpu / cost.cpu, peer.wall / cost.wall
     ratio = f"{cpu:.1f}x less CPU, {wall:.1f}x less wall"
     return Row(work, str(cost), f"colibri: {peer}", ratio, f"at least {least}x", min(cpu, wall) >= least)

@@ -30,7 +30,7 @@ sys.exit(code)
 """
 
 
-class Cost(NamedTuple):
+class ProcessCost(NamedTuple):
     cpu: float
     wall: float
     megabytes: float
@@ -40,7 +40,7 @@ class Cost(NamedTuple):
 
 
 class Timed(NamedTuple):
-    cost: Cost
+    cost: ProcessCost
     stdout: str
     stderr: str
 
@@ -65,11 +65,11 @@ def timed(folder: Path, *command: str | Path, exits: tuple[int, ...] = (0,)) -> 
         if done.returncode not in exits or not figures.exists():
             said = (done.stderr or output.read_text())[-1000:]
             raise Failed(f"`{' '.join(map(str, command))}` exited {done.returncode}: {said}")
-        return Timed(Cost(*json.loads(figures.read_text())), output.read_text(), done.stderr)
+        return Timed(ProcessCost(*json.loads(figures.read_text())), output.read_text(), done.stderr)
 
 
-def middle(costs: Iterable[Cost]) -> Cost:
-    return Cost(*map(median, zip(*costs, strict=True)))
+def middle(costs: Iterable[ProcessCost]) -> ProcessCost:
+    return ProcessCost(*map(median, zip(*costs, strict=True)))
 
 
 def go_offline() -> None:

@@ -14,7 +14,7 @@ from .options import PageFormat, ProfilesDir, ProjectDir, State, Target, TargetP
 from .progress import say
 
 if TYPE_CHECKING:
-    from ..agent.reports.coverage.report import Section
+    from ..agent.reports.coverage.report import CoverageSection
 
 
 def coverage(
@@ -60,7 +60,7 @@ def coverage(
         raise typer.Exit(1)
 
 
-def _print(headline: str, sections: Iterable["Section"]) -> None:
+def _print(headline: str, sections: Iterable["CoverageSection"]) -> None:
     typer.secho(headline, bold=True)
     for section in sections:
         typer.secho(f"\n{section.title}", bold=True)

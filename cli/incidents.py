@@ -11,7 +11,7 @@ from .options import Format, OutputFormat, ProfilesDir, ProjectDir, State, Targe
 
 if TYPE_CHECKING:
     from ..agent.incidents.incident import Incident
-    from ..agent.incidents.notifying import Announcer
+    from ..agent.incidents.notifying import Notifier
     from ..tools.workspace import Workspace
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The incident's id, or the start of it.")]
@@ -73,11 +73,11 @@ def incidents(
 ) -> None:
     """List the open incidents of every tier, or show one with its evidence."""
     from ..agent.incidents.lookup import existing_store, find_incident, list_incidents
-    from ..agent.incidents.notifying import Announcer
+    from ..agent.incidents.notifying import Notifier
     from ..tools.workspace import Workspace
 
     workspace = Workspace.locate(project_dir, profiles_dir, target, target_path, state)
-    announcer = Announcer(workspace.settings, workspace.env)
+    notifier = Notifier(workspace.settings, workspace.env)
     with existing_store(workspace) as store:
         found = (
             [find_incident(store, incident_id)]
@@ -91,17 +91,17 @@ def incidents(
         summary = f"Wrote {written} of {len(found)} incidents to {export}: those whose note was decided on."
         print(json.dumps({"exported": written, "of": len(found)}) if output is Format.JSON else summary)
     elif output is Format.JSON:
-        listed = [_as_json(each, announcer) for each in found]
+        listed = [_as_json(each, notifier) for each in found]
         print(json.dumps(listed[0] if incident_id else {"incidents": listed}, indent=2))
     elif incident_id:
         from rich.console import Console
 
         from .notes import print_report
 
-        print_report(Console(), announcer.report(found[0]), full=True)
+        print_report(Console(), notifier.report(found[0]), full=True)
     else:
         for incident in found:
-            report = announcer.report(incident)
+            report = notifier.report(incident)
             headline = report.finding.note.headline.text
             headline += " The page is undelivered." * incident.page_undelivered * (incident.state == "open")
             when = f"{report.at:%Y-%m-%d %H:%M}"
@@ -155,10 +155,10 @@ def reject(
 def _show_decision(
     workspace: "Workspace", incident: "Incident", undelivered: list[str], output: Format
 ) -> None:
-    from ..agent.incidents.notifying import Announcer
+    from ..agent.incidents.notifying import Notifier
 
     if output is Format.JSON:
-        print(json.dumps(_as_json(incident, Announcer(workspace.settings, workspace.env)), indent=2))
+        print(json.dumps(_as_json(incident, Notifier(workspace.settings, workspace.env)), indent=2))
     else:
         effect = (
             "It lapses if the failure grows or its cause changes."
@@ -173,7 +173,7 @@ def _show_decision(
         )
 
 
-def _as_json(incident: "Incident", announcer: "Announcer") -> dict[str, Any]:
+def _as_json(incident: "Incident", notifier: "Notifier") -> dict[str, Any]:
     from ..agent.triage.summary import incident_json
 
     kept = {
@@ -186,4 +186,4 @@ def _as_json(incident: "Incident", announcer: "Announcer") -> dict[str, Any]:
         "earlier",
         "page_undelivered",
     }
-    return incident_json(announcer.report(incident)) | incident.model_dump(mode="json", include=kept)
+    return incident_json(notifier.report(incident)) | incident.model_dump(mode="json", include=kept)

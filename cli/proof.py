@@ -7,15 +7,20 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from ..agent.drafting.outcome import Outcome
-from ..agent.drafting.suite import Draft, Status
+from ..agent.drafting.outcome import DraftingResult
+from ..agent.drafting.suite import CheckStatus, Draft
 from .grid import grid
 
-_COLOURS = {Status.PROVEN: "green", Status.FINDING: "red", Status.REJECTED: "red", Status.MANUAL: ""}
+_COLOURS = {
+    CheckStatus.PROVEN: "green",
+    CheckStatus.FINDING: "red",
+    CheckStatus.REJECTED: "red",
+    CheckStatus.MANUAL: "",
+}
 _MISSES_SHOWN = 20
 
 
-def print_outcome(outcome: Outcome) -> None:
+def print_outcome(outcome: DraftingResult) -> None:
     # Rules, reasons and names are people's text, and not markup.
     console = Console(markup=False, emoji=False, highlight=False)
     proof, subject = outcome.proof, outcome.subject
@@ -27,7 +32,7 @@ def print_outcome(outcome: Outcome) -> None:
     titles: dict[tuple[str, ...], list[str]] = {}
     for draft in proof.drafts:
         if draft.counterexample:
-            word = "Finding" if draft.status is Status.FINDING else "In doubt"
+            word = "Finding" if draft.status is CheckStatus.FINDING else "In doubt"
             title = f"{word} {draft.check.id}: {draft.check.rule}".removesuffix(": ")
             titles.setdefault(tuple(_counterexample(draft)), []).append(title)
     for lines, each in titles.items():
@@ -46,12 +51,12 @@ def print_outcome(outcome: Outcome) -> None:
         console.print(line, soft_wrap=True)
 
 
-def _proof_table(outcome: Outcome) -> Table:
+def _proof_table(outcome: DraftingResult) -> Table:
     table = Table("check", "tier", "tests", "status", "why", box=box.SIMPLE_HEAD)
     for column in table.columns:
         column.overflow = "fold"
     for draft in outcome.proof.drafts:
-        status = draft.status or Status.UNPROVEN
+        status = draft.status or CheckStatus.UNPROVEN
         row = (draft.check.id, draft.tier, str(len(outcome.tests(draft))), status, draft.reason)
         table.add_row(*row, style=_COLOURS.get(status, "yellow"))
     return table
@@ -71,10 +76,10 @@ def _section(console: Console, title: str, lines: Iterable[str]) -> None:
         console.print(body, soft_wrap=True)
 
 
-def _totals(outcome: Outcome) -> Iterator[str]:
+def _totals(outcome: DraftingResult) -> Iterator[str]:
     mutants = outcome.proof.mutants
     statuses = Counter(draft.status for draft in outcome.proof.drafts)
-    counts = ", ".join(f"{statuses[status]} {status}" for status in Status if statuses[status])
+    counts = ", ".join(f"{statuses[status]} {status}" for status in CheckStatus if statuses[status])
     yield f"Checks: {counts or 'none'}. Tests: {outcome.tests_by_cell.total()}."
     if mutants.total:
         yield f"Mutants of the model's SQL: {mutants.killed} of {mutants.total} caught."

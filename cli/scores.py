@@ -7,11 +7,11 @@ from rich.console import Console
 from rich.table import Table
 
 from ..evals.decided import Acceptance
-from ..evals.floor import Verdict
-from ..evals.results import Results
-from ..evals.review import Review
+from ..evals.floor import EvalVerdict
+from ..evals.results import EvalResults
+from ..evals.review import NoteReview
 from ..evals.run import DecidedEval, SuiteEval
-from ..evals.scorers.diagnosis import Accuracy, Diagnosis, Rate, Totals
+from ..evals.scorers.diagnosis import Accuracy, DiagnosisScores, Rate, Totals
 from ..evals.scorers.notes import NoteScores
 from ..evals.tables import acceptance_rates, claude_facts, claude_rates, headline_rates, misses, note_rates
 
@@ -26,7 +26,7 @@ def print_eval(done: SuiteEval | DecidedEval) -> None:
         _print_acceptance(done.acceptance)
 
 
-def print_diagnosis(results: Results, diagnosis: Diagnosis, verdict: Verdict) -> None:
+def print_diagnosis(results: EvalResults, diagnosis: DiagnosisScores, verdict: EvalVerdict) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     console.print(_overall(diagnosis.overall))
     for title, groups in (
@@ -49,7 +49,7 @@ def print_diagnosis(results: Results, diagnosis: Diagnosis, verdict: Verdict) ->
     console.print("The eval passed." if verdict.passed else "The eval did not pass.")
 
 
-def _print_review(review: Review) -> None:
+def _print_review(review: NoteReview) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     console.print(_rate_table("Notes", note_rates(review.notes)))
     if failures := list(_failures(review.notes)):

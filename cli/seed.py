@@ -27,12 +27,12 @@ def seed(
     target_path: TargetPath = None,
 ) -> None:
     """Write dbt seeds whose monthly sums are the ones you declare, and a test against them."""
-    from ..agent.drafting.known_answers.assertion import Columns
+    from ..agent.drafting.known_answers.assertion import AssertedColumns
     from ..agent.drafting.known_answers.seeds import write_seeds
     from ..tools.workspace import Workspace
 
     workspace = Workspace.locate(project_dir, target_path=target_path)
-    seeded = write_seeds(workspace, config, models or [], Columns(date_column, value_column))
+    seeded = write_seeds(workspace, config, models or [], AssertedColumns(date_column, value_column))
     if output is Format.JSON:
         typer.echo(json.dumps(asdict(seeded), indent=2))
         return

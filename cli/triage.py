@@ -9,7 +9,7 @@ from ..errors import ServiceError
 from .options import Format, OutputFormat, ProfilesDir, ProjectDir, State, Target, TargetPath
 
 if TYPE_CHECKING:
-    from ..agent.triage.summary import Triaged
+    from ..agent.triage.summary import TriageResult
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Store and send nothing.")]
 ExitCode = Annotated[
@@ -38,7 +38,7 @@ def triage(
     show(run.triage(workspace, dry_run=dry_run, exit_code=exit_code), output)
 
 
-def show(triaged: "Triaged", output: Format) -> None:
+def show(triaged: "TriageResult", output: Format) -> None:
     if output is Format.JSON:
         print(json.dumps(triaged.as_json(), indent=2))
     else:
@@ -49,7 +49,7 @@ def show(triaged: "Triaged", output: Format) -> None:
         raise ServiceError(f"Still undelivered, and kept for the next run: {' '.join(triaged.undelivered)}")
 
 
-def _print_text(triaged: "Triaged") -> None:
+def _print_text(triaged: "TriageResult") -> None:
     if triaged.reports:
         from rich.console import Console
 

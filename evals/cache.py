@@ -13,14 +13,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
-from ..agent.incidents.findings import Kind
+from ..agent.incidents.findings import CauseKind
 from ..errors import MacError
 from ..lineage.columns.cache import digest
 from ..lineage.dbt.manifest import read_manifest
 from ..tools.clients.dbt import Dbt
-from .days import Replay
+from .days import DayPlayer
 from .examples import Example
-from .faults import Case, Change
+from .faults import Change, EvalCase
 
 # A Wednesday, late enough in the day that a missed load has outlasted a day and a half.
 FIRST_RUN = datetime(2025, 3, 5, 18, tzinfo=UTC)
@@ -42,9 +42,9 @@ class Day:
     checks_freshness: bool = False
 
     @classmethod
-    def of(cls, case: Case) -> "Day":
+    def of(cls, case: EvalCase) -> "Day":
         """The second Wednesday, or the Sunday after it."""
-        is_stale = any(fault.kind is Kind.STALE_SOURCE for fault in case.faults)
+        is_stale = any(fault.kind is CauseKind.STALE_SOURCE for fault in case.faults)
         return cls(11 if case.weekend else 7, case.changes, is_stale)
 
     @property
@@ -88,9 +88,9 @@ class DayCache:
             if (project / "seeds").is_dir():
                 # dbt's saved parse finds seeds by the absolute path of the folder that it was made in.
                 (project / "target" / "partial_parse.msgpack").unlink(missing_ok=True)
-            replay = Replay(self.example, project, FIRST_RUN.date())
+            replay = DayPlayer(self.example, project, FIRST_RUN.date())
         else:
-            replay = Replay.start(self.example, project, FIRST_RUN.date())
+            replay = DayPlayer.start(self.example, project, FIRST_RUN.date())
         (project / _ROWS_CHANGED).write_text(json.dumps(replay.load(day.at, day.changes)), encoding="utf-8")
         if day.checks_freshness:
             nodes = read_manifest(project / "target" / "manifest.json").nodes.values()

@@ -11,13 +11,13 @@ from typing import Self
 import duckdb
 
 from ..errors import MacError
-from ..tools.clients.dbt import Completed, Dbt
+from ..tools.clients.dbt import Dbt, DbtResult
 from .examples import Example
 from .faults import Change
 
 
 @dataclass(frozen=True)
-class Replay:
+class DayPlayer:
     """All its state is in the folder: to branch a history, copy the folder and `replace` it here."""
 
     example: Example
@@ -30,7 +30,7 @@ class Replay:
         shutil.copytree(example.project, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
         return cls(example, folder, first_day)
 
-    def play(self, dbt: Dbt, at: datetime, changes: Sequence[Change] = ()) -> Completed:
+    def play(self, dbt: Dbt, at: datetime, changes: Sequence[Change] = ()) -> DbtResult:
         """Loads the batch for the day of `at`, makes the changes, and builds as if it were then."""
         self.load(at, changes)
         return self.build(dbt, at)
@@ -41,7 +41,7 @@ class Replay:
             self.example.load(connection, at.astimezone(UTC).date(), self.first_day)
             return [change.plant(self.folder, connection) for change in changes]
 
-    def build(self, dbt: Dbt, at: datetime) -> Completed:
+    def build(self, dbt: Dbt, at: datetime) -> DbtResult:
         results = self.folder / "target" / "run_results.json"
         # Yesterday's results must not pass for today's if dbt writes none.
         results.unlink(missing_ok=True)
@@ -63,7 +63,7 @@ class Replay:
         _backdate(self.folder / "target" / "sources.json", at, checked)
 
 
-def _backdate(results: Path, at: datetime, completed: Completed) -> None:
+def _backdate(results: Path, at: datetime, completed: DbtResult) -> None:
     if not results.exists():
         raise MacError(f"dbt wrote no {results}. It said:\n{completed.output.strip()}")
     content = json.loads(results.read_bytes())

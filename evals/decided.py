@@ -3,17 +3,17 @@
 from collections.abc import Callable, Sequence
 
 from ..agent.incidents.findings import Cause, Finding
-from ..agent.triage.writing import Writer
-from ..settings import ClaudeSettings, Environment
+from ..agent.triage.writing import NoteWriter
+from ..settings import ClaudeSettings, EnvSettings
 from ..tools.clients.claude import Claude, NoAnswer
 from .export import DecidedCase
-from .recording import Exchange, Tape
-from .results import Frozen
+from .recording import Exchange, Recording
+from .results import FrozenModel
 from .scorers.diagnosis import Rate, describe
 from .scorers.samples import Sample, label_of
 
 
-class Acceptance(Frozen):
+class Acceptance(FrozenModel):
     """The share of notes that people accepted."""
 
     overall: Rate
@@ -34,7 +34,7 @@ def score_acceptance(cases: Sequence[DecidedCase]) -> Acceptance:
 
 
 def decided_samples(
-    cases: Sequence[DecidedCase], env: Environment, tape: Tape | None
+    cases: Sequence[DecidedCase], env: EnvSettings, tape: Recording | None
 ) -> tuple[list[Sample], list[Exchange]]:
     """With a tape, Claude writes each note anew. It is not told the decision."""
     samples, exchanges = [], []
@@ -51,7 +51,7 @@ def decided_samples(
 
 def _rewritten(finding: Finding, nodes: dict[str, str], claude: Claude) -> Finding:
     """Without tools: the warehouse has moved on since."""
-    writer = Writer(claude, finding, tuple, (), nodes.keys(), nodes)
+    writer = NoteWriter(claude, finding, tuple, (), nodes.keys(), nodes)
     try:
         draft = writer.write()
         if problems := writer.verify(draft):

@@ -6,12 +6,12 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from ..agent.triage.run import triage
-from ..agent.triage.summary import Triaged
+from ..agent.triage.summary import TriageResult
 from ..errors import MacError
-from ..settings import Environment
+from ..settings import EnvSettings
 from ..tools.clients.dbt import Dbt
 from ..tools.workspace import Workspace
-from .days import Replay
+from .days import DayPlayer
 from .examples import PIPELINE
 from .faults import CopyRows, EditFile, SetColumn
 from .sandbox import claude_only, inside
@@ -34,13 +34,13 @@ BAD_DAY = (
 )
 
 
-def run_demo(folder: Path, progress: Callable[[str], None]) -> Triaged:
+def run_demo(folder: Path, progress: Callable[[str], None]) -> TriageResult:
     """Builds the demo in `folder`, an absolute path, and returns the bad day's triage."""
-    env = claude_only(Environment())
+    env = claude_only(EnvSettings())
     now = datetime.now(UTC)
     days = [now - timedelta(days=ago) for ago in range(GOOD_DAYS, -1, -1)]
     _claim(folder)
-    replay = Replay.start(PIPELINE, folder, days[0].date())
+    replay = DayPlayer.start(PIPELINE, folder, days[0].date())
     progress(f"Replaying {len(days)} days of `dbt build` and triage in {folder}")
     progress(
         "ANTHROPIC_API_KEY is set, so Claude investigates the failures and writes the notes."
@@ -49,7 +49,7 @@ def run_demo(folder: Path, progress: Callable[[str], None]) -> Triaged:
     )
     with Dbt(folder) as dbt, inside(folder):
 
-        def play(at: datetime) -> Triaged:
+        def play(at: datetime) -> TriageResult:
             replay.play(dbt, at, BAD_DAY if at == now else ())
             triaged = triage(Workspace.locate(project_dir=folder, profiles_dir=folder, env=env))
             tiers = ", ".join(report.finding.tier.title() for report in triaged.reports)

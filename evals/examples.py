@@ -9,7 +9,7 @@ from pkgutil import iter_modules
 from duckdb import DuckDBPyConnection
 
 from . import cases
-from .faults import Case
+from .faults import EvalCase
 
 _PROJECTS = Path(__file__).parent / "projects"
 
@@ -32,7 +32,7 @@ class Example:
         return _PROJECTS / f"{self.name}.sql"
 
     @property
-    def cases(self) -> tuple[Case, ...]:
+    def cases(self) -> tuple[EvalCase, ...]:
         return import_module(f"{cases.__name__}.{self.name}").CASES
 
     @property

@@ -22,7 +22,7 @@ _SAMPLE = 2000
 
 
 @dataclass(frozen=True)
-class Facts:
+class DayFacts:
     at: datetime
     project: Project
     # Tests, builds and freshness checks, by unique id.
@@ -32,7 +32,7 @@ class Facts:
     columns: frozenset[str]
 
 
-def read_facts(folder: Path, database: str) -> Facts:
+def read_facts(folder: Path, database: str) -> DayFacts:
     artifacts = read_artifacts(folder / "target")
     assert artifacts.run
     failed = [
@@ -49,7 +49,7 @@ def read_facts(folder: Path, database: str) -> Facts:
             if names:
                 rows[node.id] = len(table)
                 columns.update(names)
-    return Facts(artifacts.run.at, artifacts.project, tuple(failed), rows, frozenset(columns))
+    return DayFacts(artifacts.run.at, artifacts.project, tuple(failed), rows, frozenset(columns))
 
 
 def sample_values(database: Path, nodes: Iterable[Node]) -> tuple[str, ...]:

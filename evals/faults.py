@@ -7,7 +7,7 @@ from pathlib import Path
 from duckdb import DuckDBPyConnection
 from sqlglot import exp
 
-from ..agent.incidents.findings import Kind
+from ..agent.incidents.findings import CauseKind
 from ..errors import MacError
 
 _DIALECT = "duckdb"
@@ -108,13 +108,13 @@ class Fault:
 
     # The node's label: `crm.accounts`, `gold_opp_pipeline`, or a test's name.
     origin: str
-    kind: Kind
+    kind: CauseKind
     change: Change
     column: str | None = None
 
 
 @dataclass(frozen=True)
-class Case:
+class EvalCase:
     """One day that follows an example's good days. With no faults, it must stay green."""
 
     name: str

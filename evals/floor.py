@@ -7,15 +7,15 @@ from typing import Any
 from pydantic import ValidationError
 
 from ..errors import MacError
-from .results import Frozen, Results
-from .scorers.diagnosis import CaseScore, Diagnosis
+from .results import EvalResults, FrozenModel
+from .scorers.diagnosis import CaseScore, DiagnosisScores
 
 LEAST_ORIGIN = 0.95
 LEAST_KIND = 0.90
 MOST_INCIDENTS_PER_FAULT = 1.1
 
 
-class Verdict(Frozen):
+class EvalVerdict(FrozenModel):
     under_floor: tuple[str, ...]
     regressions: tuple[str, ...]
 
@@ -24,11 +24,13 @@ class Verdict(Frozen):
         return not (self.under_floor or self.regressions)
 
 
-class _Saved(Frozen):
-    diagnosis: Diagnosis
+class _Saved(FrozenModel):
+    diagnosis: DiagnosisScores
 
 
-def decide(results: Results, diagnosis: Diagnosis, earlier: Diagnosis | None = None) -> Verdict:
+def decide(
+    results: EvalResults, diagnosis: DiagnosisScores, earlier: DiagnosisScores | None = None
+) -> EvalVerdict:
     """Only the cases that both evals ran are compared, so a subset can be held to a full baseline."""
     before = {case.id: case for case in earlier.cases} if earlier else {}
     ran = {each.id for each in (*results.outcomes, *results.invalid)}
@@ -41,10 +43,10 @@ def decide(results: Results, diagnosis: Diagnosis, earlier: Diagnosis | None = N
         for what in _regressions(case, before[case.id])
     ]
     lost = [f"{each.id}: it can no longer be scored" for each in results.invalid if each.id in before]
-    return Verdict(under_floor=tuple(_shortfalls(results, diagnosis)), regressions=(*worse, *lost))
+    return EvalVerdict(under_floor=tuple(_shortfalls(results, diagnosis)), regressions=(*worse, *lost))
 
 
-def as_json(results: Results, diagnosis: Diagnosis, verdict: Verdict) -> dict[str, Any]:
+def as_json(results: EvalResults, diagnosis: DiagnosisScores, verdict: EvalVerdict) -> dict[str, Any]:
     return {
         "passed": verdict.passed,
         **verdict.model_dump(mode="json"),
@@ -53,17 +55,17 @@ def as_json(results: Results, diagnosis: Diagnosis, verdict: Verdict) -> dict[st
     }
 
 
-def read_baseline(path: Path) -> Diagnosis:
-    mend = "Write one with `mac-agent eval --output FILE`."
+def read_baseline(path: Path) -> DiagnosisScores:
+    fix = "Write one with `mac-agent eval --output FILE`."
     try:
         return _Saved.model_validate_json(path.read_bytes()).diagnosis
     except OSError as error:
-        raise MacError(f"The baseline {path} cannot be read: {error.strerror}. {mend}") from None
+        raise MacError(f"The baseline {path} cannot be read: {error.strerror}. {fix}") from None
     except ValidationError:
-        raise MacError(f"{path} is not the JSON of an eval. {mend}") from None
+        raise MacError(f"{path} is not the JSON of an eval. {fix}") from None
 
 
-def _shortfalls(results: Results, diagnosis: Diagnosis) -> Iterator[str]:
+def _shortfalls(results: EvalResults, diagnosis: DiagnosisScores) -> Iterator[str]:
     totals = diagnosis.overall
     for name, rate, least in (("origin", totals.origin, LEAST_ORIGIN), ("kind", totals.kind, LEAST_KIND)):
         if rate.share is not None and rate.share < least:

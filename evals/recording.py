@@ -39,14 +39,14 @@ class Exchange(BaseModel, frozen=True):
 
 
 @dataclass(frozen=True)
-class Tape:
+class Recording:
     """Where an eval's replies come from and go to. With nothing `recorded`, they come from Claude."""
 
     record_to: Path | None = None
     recorded: Sequence[Exchange] | None = None
 
     @classmethod
-    def open(cls, *, live: bool, record: Path | None, replay: Path | None, dump: bool) -> "Tape | None":
+    def open(cls, *, live: bool, record: Path | None, replay: Path | None, dump: bool) -> "Recording | None":
         """None if Claude has no part in the eval."""
         if replay and (record or dump):
             raise MacError("--replay goes with neither --record nor --dump-request. Leave one out.")
@@ -64,13 +64,13 @@ class Tape:
             return cls(record_to=record.absolute())
         return cls(recorded=()) if dump else cls() if live else None
 
-    def track(self, case: str) -> "Track":
+    def track(self, case: str) -> "CaseRecording":
         recorded = None if self.recorded is None else [each for each in self.recorded if each.case == case]
-        return Track(case, self.record_to, recorded)
+        return CaseRecording(case, self.record_to, recorded)
 
 
 @dataclass
-class Track:
+class CaseRecording:
     """One case's part of a tape: an interceptor for Claude, small enough to hand to another process."""
 
     case: str

@@ -8,10 +8,10 @@ import jinja2
 
 from .decided import Acceptance
 from .export import DecidedCase
-from .floor import Verdict
-from .results import Results
-from .review import Review
-from .scorers.diagnosis import Diagnosis, Rate
+from .floor import EvalVerdict
+from .results import EvalResults
+from .review import NoteReview
+from .scorers.diagnosis import DiagnosisScores, Rate
 from .scorers.samples import planted
 from .tables import acceptance_rates, claude_facts, claude_rates, headline_rates, misses, note_rates
 
@@ -26,7 +26,9 @@ class _Case:
     truth: Sequence[str] = ()
 
 
-def suite_report(results: Results, diagnosis: Diagnosis, verdict: Verdict, review: Review) -> str:
+def suite_report(
+    results: EvalResults, diagnosis: DiagnosisScores, verdict: EvalVerdict, review: NoteReview
+) -> str:
     totals = diagnosis.overall
     cases = [
         _Case(score.id, score.tags, list(misses(score)), planted(outcome))
@@ -53,7 +55,7 @@ def suite_report(results: Results, diagnosis: Diagnosis, verdict: Verdict, revie
     return _page(summary, problems, tiles, tables, cases, review)
 
 
-def decided_report(decided: Sequence[DecidedCase], acceptance: Acceptance, review: Review) -> str:
+def decided_report(decided: Sequence[DecidedCase], acceptance: Acceptance, review: NoteReview) -> str:
     cases = [
         _Case(each.name, (), ["A person rejected the note."] * (each.verdict == "rejected"))
         for each in decided
@@ -69,7 +71,7 @@ def _page(
     tiles: Mapping[str, Rate],
     tables: Mapping[str, Mapping[str, Rate]],
     cases: Sequence[_Case],
-    review: Review,
+    review: NoteReview,
 ) -> str:
     notes = {case.name: [note for note in review.notes.notes if note.case == case.name] for case in cases}
     judgements = review.claude.judgements if review.claude else ()

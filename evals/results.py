@@ -4,22 +4,22 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from ..agent.incidents.findings import Kind, Report
+from ..agent.incidents.findings import CauseKind, Report
 from ..tools.clients.claude import Usage
 from .recording import Exchange
 
 
-class Frozen(BaseModel):
+class FrozenModel(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
-class Truth(Frozen):
+class Truth(FrozenModel):
     """A planted fault."""
 
     # The dbt unique id.
     origin: str
     label: str
-    kind: Kind
+    kind: CauseKind
     column: str | None = None
     # None where the change was not made row by row, as with an edit to SQL.
     rows_changed: int | None = None
@@ -34,7 +34,7 @@ class RowCount(NamedTuple):
     after: int | None
 
 
-class Outcome(Frozen):
+class CaseOutcome(FrozenModel):
     example: str
     case: str
     tags: tuple[str, ...] = ()
@@ -82,7 +82,7 @@ class Outcome(Frozen):
         return min(covering, key=lambda report: report.finding.cause.origin in planted, default=None)
 
 
-class Invalid(Frozen):
+class InvalidCase(FrozenModel):
     """A case that cannot be scored, through no fault of triage."""
 
     example: str
@@ -94,6 +94,6 @@ class Invalid(Frozen):
         return f"{self.example}/{self.case}"
 
 
-class Results(Frozen):
-    outcomes: tuple[Outcome, ...]
-    invalid: tuple[Invalid, ...] = ()
+class EvalResults(FrozenModel):
+    outcomes: tuple[CaseOutcome, ...]
+    invalid: tuple[InvalidCase, ...] = ()

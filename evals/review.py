@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from ..matrix.terms import Tier
-from ..settings import ClaudeSettings, Environment
+from ..settings import ClaudeSettings, EnvSettings
 from ..tools.clients.claude import Claude
 from ..tools.clients.claude_api import Reply
-from .recording import Exchange, Tape, refuse_unmatched
-from .results import Frozen
+from .recording import Exchange, Recording, refuse_unmatched
+from .results import FrozenModel
 from .scorers.diagnosis import Rate
-from .scorers.judge import Grades, Judgement, judge
+from .scorers.judge import Grades, JudgeScores, judge
 from .scorers.notes import NoteScores, score_samples
 from .scorers.samples import Sample
 
@@ -22,7 +22,7 @@ _CACHE_WRITE, _CACHE_READ = 1.25, 0.1
 _JUDGES_AT_ONCE = 4
 
 
-class Cost(Frozen):
+class Cost(FrozenModel):
     requests: int
     input_tokens: int
     output_tokens: int
@@ -32,7 +32,7 @@ class Cost(Frozen):
     seconds: float
 
 
-class ClaudeScores(Frozen):
+class ClaudeScores(FrozenModel):
     model: str
     replayed: bool
     # Out of the notes that Claude was asked to write.
@@ -42,21 +42,21 @@ class ClaudeScores(Frozen):
     unscored: Rate
     writing: Cost
     judging: Cost
-    judgements: tuple[Judgement, ...]
+    judgements: tuple[JudgeScores, ...]
 
 
-class Review(Frozen):
+class NoteReview(FrozenModel):
     notes: NoteScores
     # None: not measured.
     claude: ClaudeScores | None = None
 
 
 def review(
-    samples: Sequence[Sample], written: Sequence[Exchange], env: Environment, tape: Tape | None
-) -> Review:
+    samples: Sequence[Sample], written: Sequence[Exchange], env: EnvSettings, tape: Recording | None
+) -> NoteReview:
     """`written` is what passed between the notes' writer and Claude."""
     if tape is None:
-        return Review(notes=score_samples(samples))
+        return NoteReview(notes=score_samples(samples))
     refuse_unmatched(written)
     # A Go is only logged, so Claude does not write it.
     asked = [sample for sample in samples if sample.finding.tier is not Tier.GO or not sample.outcome]
@@ -81,7 +81,7 @@ def review(
         judging=_cost(judged, model),
         judgements=judgements,
     )
-    return Review(notes=score_samples(samples), claude=scores)
+    return NoteReview(notes=score_samples(samples), claude=scores)
 
 
 def _place(sample: Sample, samples: Sequence[Sample]) -> str:

@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import MacError
-from ..settings import Environment
+from ..settings import EnvSettings
 from .decided import Acceptance, decided_samples, score_acceptance
 from .export import DecidedCase, read_cases
-from .floor import Verdict, as_json, decide, read_baseline
-from .recording import Exchange, Tape, dump_request
+from .floor import EvalVerdict, as_json, decide, read_baseline
+from .recording import Exchange, Recording, dump_request
 from .report import decided_report, suite_report
-from .results import Results
-from .review import Review, review
-from .scorers.diagnosis import Diagnosis, score_diagnosis
+from .results import EvalResults
+from .review import NoteReview, review
+from .scorers.diagnosis import DiagnosisScores, score_diagnosis
 from .scorers.samples import Sample, samples_of
 from .suite import choose_cases, run_suite
 
@@ -58,23 +58,25 @@ class ClaudeUse:
     replay: Path | None
     dump: Path | None
 
-    def open(self) -> tuple[Environment, Tape | None]:
-        env = Environment()
+    def open(self) -> tuple[EnvSettings, Recording | None]:
+        env = EnvSettings()
         if not self.live or self.replay or self.dump:
             # A key that happens to be set is never spent unasked.
             env = env.model_copy(update={"anthropic_api_key": None})
         elif not env.anthropic_api_key:
             raise MacError("--claude needs a key. Set ANTHROPIC_API_KEY, or leave the flag out.")
-        return env, Tape.open(live=self.live, record=self.record, replay=self.replay, dump=bool(self.dump))
+        return env, Recording.open(
+            live=self.live, record=self.record, replay=self.replay, dump=bool(self.dump)
+        )
 
     def review(
         self,
         samples: Sequence[Sample],
         exchanges: Sequence[Exchange],
-        env: Environment,
-        tape: Tape | None,
+        env: EnvSettings,
+        tape: Recording | None,
         progress: Callable[[str], None],
-    ) -> Review | None:
+    ) -> NoteReview | None:
         if not self.dump:
             return review(samples, exchanges, env, tape)
         progress(f"Wrote the first request of {dump_request(exchanges, self.dump)} to {self.dump}.")
@@ -83,10 +85,10 @@ class ClaudeUse:
 
 @dataclass(frozen=True)
 class SuiteEval:
-    results: Results
-    diagnosis: Diagnosis
-    verdict: Verdict
-    review: Review
+    results: EvalResults
+    diagnosis: DiagnosisScores
+    verdict: EvalVerdict
+    review: NoteReview
 
     @property
     def exit_code(self) -> int:
@@ -103,7 +105,7 @@ class SuiteEval:
 class DecidedEval:
     cases: Sequence[DecidedCase]
     acceptance: Acceptance
-    review: Review
+    review: NoteReview
     # People's decisions have no floor.
     exit_code = 0
 

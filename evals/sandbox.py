@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from pathlib import Path
 
-from ..settings import Environment
+from ..settings import EnvSettings
 
 
-def claude_only(env: Environment) -> Environment:
+def claude_only(env: EnvSettings) -> EnvSettings:
     """Names what is kept, so that no setting, present or future, can make a scratch run page or post."""
     kept = ("anthropic_api_key", "anthropic_base_url", "mac_model")
-    return Environment.model_construct(None, **{name: getattr(env, name) for name in kept})
+    return EnvSettings.model_construct(None, **{name: getattr(env, name) for name in kept})
 
 
 @contextmanager

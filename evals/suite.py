@@ -12,13 +12,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..errors import MacError
-from ..settings import Environment
+from ..settings import EnvSettings
 from ..tools.clients.dbt import Dbt
 from .cache import Day, DayCache, default_cache_dir
 from .examples import Example, examples
-from .faults import Case
-from .recording import Tape
-from .results import Invalid, Outcome, Results
+from .faults import EvalCase
+from .recording import Recording
+from .results import CaseOutcome, EvalResults, InvalidCase
 from .trials import record_history, run_case
 
 # Each one holds a dbt and a DuckDB of its own.
@@ -26,12 +26,12 @@ _MOST_WORKERS = 8
 
 
 def run_suite(
-    chosen: Mapping[Example, Sequence[Case]],
-    env: Environment,
+    chosen: Mapping[Example, Sequence[EvalCase]],
+    env: EnvSettings,
     cache_dir: Path | None = None,
     progress: Callable[[str], None] = lambda line: None,
-    tape: Tape | None = None,
-) -> Results:
+    tape: Recording | None = None,
+) -> EvalResults:
     """Claude writes the notes if `env` has a key. Nothing else in it is used."""
     folder = (cache_dir or default_cache_dir()).absolute()
     with ExitStack() as stack:
@@ -45,7 +45,7 @@ def run_suite(
             days = DayCache(example, folder, _dbt)
             longest = max(Day.of(case).number for case in cases)
             histories[pool.submit(record_history, days, longest, scratch)] = days
-        runs: list[Future[Outcome | Invalid]] = []
+        runs: list[Future[CaseOutcome | InvalidCase]] = []
         for history in as_completed(histories):
             days = histories[history]
             runs += [
@@ -62,15 +62,15 @@ def run_suite(
         for number, run in enumerate(as_completed(runs), 1):
             progress(f"  [{number}/{len(runs)}] {run.result().id}")
     done = sorted((run.result() for run in runs), key=lambda each: each.example)
-    return Results(
-        outcomes=tuple(each for each in done if isinstance(each, Outcome)),
-        invalid=tuple(each for each in done if isinstance(each, Invalid)),
+    return EvalResults(
+        outcomes=tuple(each for each in done if isinstance(each, CaseOutcome)),
+        invalid=tuple(each for each in done if isinstance(each, InvalidCase)),
     )
 
 
 def choose_cases(
     names: Sequence[str] = (), patterns: Sequence[str] = (), *, quick: bool = False
-) -> dict[Example, list[Case]]:
+) -> dict[Example, list[EvalCase]]:
     """A pattern is a glob for any part of `example/case`."""
     known = {example.name: example for example in examples()}
     if unknown := [name for name in names if name not in known]:

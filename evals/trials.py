@@ -10,14 +10,14 @@ import duckdb
 from ..agent.incidents.findings import Report
 from ..agent.triage.run import triage
 from ..errors import MacError
-from ..settings import Environment
+from ..settings import EnvSettings
 from ..tools.clients.claude import Claude, Usage
 from ..tools.workspace import Workspace
 from .cache import Day, DayCache, rows_changed
-from .facts import Facts, read_facts, sample_values
-from .faults import Case, Fault
-from .recording import Track
-from .results import Invalid, Outcome, RowCount, Truth
+from .facts import DayFacts, read_facts, sample_values
+from .faults import EvalCase, Fault
+from .recording import CaseRecording
+from .results import CaseOutcome, InvalidCase, RowCount, Truth
 from .sandbox import claude_only, inside
 from .scorers.baselines import guess_origins
 
@@ -26,7 +26,7 @@ _STATE = ".mac-agent"
 
 @dataclass(frozen=True)
 class GoodDay:
-    facts: Facts
+    facts: DayFacts
     # A folder with triage's state as it stood after this day.
     state: Path
 
@@ -46,15 +46,19 @@ def record_history(cache: DayCache, days: int, scratch: Path) -> list[GoodDay]:
                     f"{facts.failed[0]} fails on {facts.at:%a %d %b %Y}, a good day of the {cache.example.name} "
                     "example. Mend the test or the example's data."
                 )
-            _triage(folder, history, Environment.model_construct(), Usage())
+            _triage(folder, history, EnvSettings.model_construct(), Usage())
             state = shutil.copytree(folder / _STATE, scratch / cache.example.name / str(number))
         history.append(GoodDay(facts, state))
     return history
 
 
 def run_case(
-    cache: DayCache, case: Case, history: list[GoodDay], env: Environment, track: Track | None = None
-) -> Outcome | Invalid:
+    cache: DayCache,
+    case: EvalCase,
+    history: list[GoodDay],
+    env: EnvSettings,
+    track: CaseRecording | None = None,
+) -> CaseOutcome | InvalidCase:
     example, day = cache.example, Day.of(case)
     history = history[: day.number]
     try:
@@ -74,9 +78,9 @@ def run_case(
                 error = f"{type(crash).__name__}: {crash}"
             seconds = time.monotonic() - started
     except (_InvalidCase, MacError, duckdb.Error) as reason:
-        return Invalid(example=example.name, case=case.name, reason=str(reason))
+        return InvalidCase(example=example.name, case=case.name, reason=str(reason))
     before = history[-1].facts
-    return Outcome(
+    return CaseOutcome(
         example=example.name,
         case=case.name,
         tags=case.tags,
@@ -98,7 +102,7 @@ def run_case(
 
 
 def _triage(
-    folder: Path, history: list[GoodDay], env: Environment, usage: Usage, track: Track | None = None
+    folder: Path, history: list[GoodDay], env: EnvSettings, usage: Usage, track: CaseRecording | None = None
 ) -> list[Report]:
     """With nowhere to deliver. What Claude spends is added to `usage`, even if triage breaks."""
     if history:
@@ -110,7 +114,7 @@ def _triage(
         return triage(workspace, claude=claude).reports
 
 
-def _truth(fault: Fault, rows: int | None, facts: Facts) -> Truth:
+def _truth(fault: Fault, rows: int | None, facts: DayFacts) -> Truth:
     project = facts.project
     named = [node.id for node in project.nodes.values() if node.label == fault.origin]
     if len(named) != 1:
@@ -128,7 +132,7 @@ def _truth(fault: Fault, rows: int | None, facts: Facts) -> Truth:
     )
 
 
-def _check_failures(cache: DayCache, case: Case, facts: Facts) -> None:
+def _check_failures(cache: DayCache, case: EvalCase, facts: DayFacts) -> None:
     if facts.failed and not case.faults:
         raise _InvalidCase(f"It plants no fault, yet {facts.project.label(facts.failed[0])} fails.")
     if len(case.faults) < 2:

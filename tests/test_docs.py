@@ -15,7 +15,7 @@ from mac_agent.cli.main import app
 from mac_agent.matrix.checks import Check
 from mac_agent.matrix.file import read_matrix
 from mac_agent.matrix.yamlfile import read_yaml, validate
-from mac_agent.settings import Environment, Settings
+from mac_agent.settings import EnvSettings, Settings
 from mac_agent.tools.store import schema
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -177,7 +177,7 @@ def test_the_readmes_scores_are_those_of_the_pages_with_their_method():
 def test_each_environment_variable_has_one_row():
     rows = re.findall(r"^\| `([A-Z_]+)` \|", PAGES["docs/adopting.md"], re.MULTILINE)
 
-    assert sorted(rows) == sorted(["MAC_STATE", *map(str.upper, Environment.model_fields)])
+    assert sorted(rows) == sorted(["MAC_STATE", *map(str.upper, EnvSettings.model_fields)])
 
 
 def test_each_table_of_the_store_has_one_row():

@@ -32,7 +32,7 @@ _SUFFIXES = (".sql", ".py", ".yml", ".yaml", ".csv")
 
 
 @dataclass(frozen=True)
-class Opened:
+class CompiledProject:
     project: Project
     # What dbt left in the target folder, which may be older than the project.
     last: Artifacts | None
@@ -51,7 +51,7 @@ def open_project(
     needs: Callable[[Project], Iterable[str]] | None = None,
     ignoring: Ignoring = lambda _: False,
     progress: Progress = silent,
-) -> Iterator[Opened]:
+) -> Iterator[CompiledProject]:
     """From the artifacts if they are current, else from a `dbt compile` that leaves no trace.
 
     Naming the `model` of interest lets the rest of the project fail to compile, and gets an incremental
@@ -75,7 +75,7 @@ def open_project(
         warehouse = stack.enter_context(open_warehouse(workspace, workspace.target_name()))
         needed = needs(project) if needs else None
         add_columns(project, needed, warehouse, workspace.project_dir, folder / "manifest.json", model)
-        yield Opened(project, last, warehouse)
+        yield CompiledProject(project, last, warehouse)
 
 
 def load_project(

@@ -20,7 +20,7 @@ _MODEL = re.compile(rb"^(\xef\xbb\xbf)?model *:", re.MULTILINE)
 _DECISIONS = re.compile(rb"^(\xef\xbb\xbf)?(checks|skipped|system_of_record) *:", re.MULTILINE)
 
 
-class Matrices:
+class MatrixFiles:
     def __init__(
         self, project: Project, workspace: Workspace, more: Sequence[Path], about: Collection[str]
     ) -> None:

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from pydantic import SecretStr
 
-from ..settings import Environment
+from ..settings import EnvSettings
 from .vocabulary import ERROR_WORDS, SQL_WORDS
 
 VALUE = "‹value›"
@@ -77,7 +77,7 @@ def redact(text: str, names: Iterable[str] = ()) -> str:
     return text if len(text) <= MAX_LENGTH else text[: MAX_LENGTH - 1].rsplit(" ", 1)[0] + "…"
 
 
-def without_secrets(text: str, env: Environment) -> str:
+def without_secrets(text: str, env: EnvSettings) -> str:
     """For text that holds no rows but may echo a key or an address, such as a client library's error."""
     secrets = [value.get_secret_value() for _, value in env if isinstance(value, SecretStr)]
     # Of an address only the password is secret, and the rest says what could not be reached.

@@ -14,7 +14,7 @@ from .profiles import Profile, read_profile, render
 
 if TYPE_CHECKING:
     from ..lineage.dbt.results import Invocation
-    from ..settings import Environment, Settings
+    from ..settings import EnvSettings, Settings
 
 PROJECT_FILE = "dbt_project.yml"
 UNNAMED_TARGET = "default"
@@ -27,7 +27,7 @@ class Workspace:
     profiles_dir: Path
     # A SQLite file's path, or a URL.
     state: str
-    given_env: "Environment | None" = None
+    given_env: "EnvSettings | None" = None
     target_flag: str | None = None
     target_path_flag: Path | None = None
     profiles_dir_flag: Path | None = None
@@ -42,7 +42,7 @@ class Workspace:
         target: str | None = None,
         target_path: Path | None = None,
         state: str | None = None,
-        env: "Environment | None" = None,
+        env: "EnvSettings | None" = None,
     ) -> Self:
         """Applies dbt's defaults to the flags that were not given. No file is read yet."""
         here = Path.cwd()
@@ -72,11 +72,11 @@ class Workspace:
         self.run_profile = run and run.profile
 
     @cached_property
-    def env(self) -> "Environment":
+    def env(self) -> "EnvSettings":
         # Imported late, here and for `settings`: `lineage` needs neither, and is over in under a second.
-        from ..settings import Environment
+        from ..settings import EnvSettings
 
-        return self.given_env or Environment()
+        return self.given_env or EnvSettings()
 
     @cached_property
     def has_project(self) -> bool:

@@ -13,10 +13,10 @@ from ...lineage.sql.queries import Queries
 from ...matrix.known_tests import cell_of_generic
 from ...matrix.layers import layer_of_name, layer_of_place
 from ...matrix.terms import Basis, Layer, Scope, Tier
-from ...matrix.tiers import Ruling, tier_of_test
+from ...matrix.tiers import TierRuling, tier_of_test
 from ...settings import Settings
 from .ancestry import Ancestry
-from .shape import Shape, node_called, shape_of
+from .shape import TestShape, node_called, shape_of
 
 Term = TypeVar("Term", Tier, Scope, Basis, Layer)
 
@@ -27,7 +27,7 @@ _YARDSTICK = re.compile(rf"{_PRODUCTION.pattern}|(?<![a-z])(ledger|expected)(?![
 _KEYS = ("tier", "scope", "basis", "layer", "model", "check", "system_of_record")
 
 
-class Footing(StrEnum):
+class InferredLayer(StrEnum):
     STATED = "stated"
     KNOWN = "known"
     GUESS = "guess"
@@ -37,12 +37,12 @@ class Footing(StrEnum):
 class Cell:
     scope: Scope
     basis: Basis
-    footing: Footing = field(default=Footing.STATED, compare=False)
+    footing: InferredLayer = field(default=InferredLayer.STATED, compare=False)
     why: str = field(default="stated in meta.mac", compare=False)
 
     @property
     def sure(self) -> bool:
-        return self.footing is not Footing.GUESS
+        return self.footing is not InferredLayer.GUESS
 
 
 class Placement:
@@ -53,7 +53,7 @@ class Placement:
         self._patterns = settings.layers
         self._queries = Queries(project)
         self._layers: dict[str, Layer] = {}
-        self._shapes: dict[str, Shape] = {}
+        self._shapes: dict[str, TestShape] = {}
 
     @property
     def notices(self) -> list[str]:
@@ -109,7 +109,7 @@ class Placement:
         inferred = self._inferred(test)
         return replace(inferred, scope=scope or inferred.scope, basis=basis or inferred.basis)
 
-    def ruling(self, test: Node, *, warned: bool, skipped_models: bool = False) -> Ruling:
+    def ruling(self, test: Node, *, warned: bool, skipped_models: bool = False) -> TierRuling:
         tagged = [tier for tier in Tier if f"mac_{tier}" in map(str.lower, test.tags)]
         stated = self._stated(test, "tier", Tier) or (tagged[-1] if tagged else None)
         basis, layer = self.cell(test).basis, self.layer_of_test(test)
@@ -117,15 +117,15 @@ class Placement:
 
     def _inferred(self, test: Node) -> Cell:
         if test.kind == "unit_test":
-            return Cell(Scope.ROW, Basis.ABSOLUTE, Footing.KNOWN, "a unit test expects fixed rows")
+            return Cell(Scope.ROW, Basis.ABSOLUTE, InferredLayer.KNOWN, "a unit test expects fixed rows")
         generic = test.test and test.test.generic
         if generic and (known := cell_of_generic(generic)):
             scope, basis = known
             basis = basis or self._compared_with(test) or Basis.RECONCILIATION
             # The graph shows an ancestor or a snapshot, but only a name tells production from another system.
             if basis in (Basis.PRODUCTION, Basis.RECONCILIATION) and not self._stated(test, "basis", Basis):
-                return Cell(scope, basis, Footing.GUESS, "the basis rests on the other relation's name")
-            return Cell(scope, basis, Footing.KNOWN, f"{generic} is a known test")
+                return Cell(scope, basis, InferredLayer.GUESS, "the basis rests on the other relation's name")
+            return Cell(scope, basis, InferredLayer.KNOWN, f"{generic} is a known test")
         shape = self._shape(test)
         looks_up = [shape.judged] == self.subjects(test)
         basis = None if looks_up else self._compared_with(test, shape.unlisted)
@@ -136,9 +136,9 @@ class Placement:
             why = "a custom test that dbt has not compiled"
         else:
             why = "its SQL does not parse" if test.sql else "its SQL cannot be read until dbt compiles it"
-        return Cell(shape.scope, basis, Footing.GUESS, why)
+        return Cell(shape.scope, basis, InferredLayer.GUESS, why)
 
-    def _shape(self, test: Node) -> Shape:
+    def _shape(self, test: Node) -> TestShape:
         if test.id not in self._shapes:
             self._shapes[test.id] = shape_of(test, self._queries, self._ancestry)
         return self._shapes[test.id]

@@ -20,7 +20,7 @@ _QUOTED = re.compile(r"""['"]([^'"]+)['"]""")
 
 
 @dataclass(frozen=True)
-class Shape:
+class TestShape:
     scope: Scope
     # Compares a period with an earlier one, or the newest row with the clock.
     looks_back: bool = False
@@ -31,20 +31,20 @@ class Shape:
     readable: bool = True
 
 
-def shape_of(test: Node, queries: Queries, ancestry: Ancestry) -> Shape:
+def shape_of(test: Node, queries: Queries, ancestry: Ancestry) -> TestShape:
     try:
         # A skipped test has no compiled SQL, and must land in the same cell as when it runs.
         query = queries.parse(test.sql or _without_jinja(test, queries.project), test.label)
     except Unreadable:
-        return Shape(Scope.COLUMN if test.test and test.test.column else Scope.ROW, readable=False)
+        return TestShape(Scope.COLUMN if test.test and test.test.column else Scope.ROW, readable=False)
     query.meta["node"] = test.id
     totals = [call for call in query.find_all(exp.AggFunc) if not isinstance(call.parent, exp.Window)]
     if key := _duplicate_key(query, totals):
-        return Shape(Scope.ROW if key[1:] else Scope.COLUMN)
+        return TestShape(Scope.ROW if key[1:] else Scope.COLUMN)
     conditions = query.find_all(exp.Where, exp.Having, exp.Qualify)
     columns = {column.name.lower() for clause in conditions for column in clause.find_all(exp.Column)}
     by_row = len(columns) > 1 or query.find(exp.Join)
-    return Shape(
+    return TestShape(
         Scope.AGGREGATE if totals else Scope.ROW if by_row else Scope.COLUMN,
         looks_back=_looks_back(query, totals),
         judged=None if totals or _ties_values(query) else _judged(query, queries, ancestry),

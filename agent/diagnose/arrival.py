@@ -7,8 +7,8 @@ from sqlglot import exp
 
 from ...lineage.dbt.project import Node
 from ...lineage.sql.templates import column, query
-from .scene import Case, Scene
-from .suspects import Undo
+from .scene import DiagnosisContext, FailureCase
+from .suspects import Intervention
 
 # Each distinct row, with its copies in the table as rebuilt, as rebuilt with the undo, and as stored.
 _COPIES = (
@@ -32,12 +32,12 @@ _STAYED_AWAY = (
 )
 
 
-def control_of(scene: Scene, undo: Undo) -> exp.Query | None:
+def control_of(scene: DiagnosisContext, undo: Intervention) -> exp.Query | None:
     """The undone node, without the undo."""
     return undo.control or scene.replay.stored(scene.project.nodes[undo.node])
 
 
-def stayed_away(scene: Scene, undo: Undo, node: Node) -> exp.Query | None:
+def stayed_away(scene: DiagnosisContext, undo: Intervention, node: Node) -> exp.Query | None:
     """Gives 1 if the stored table has no trace of what the undo takes back, and how many rows that is.
 
     Raises Unreadable.
@@ -57,7 +57,7 @@ def stayed_away(scene: Scene, undo: Undo, node: Node) -> exp.Query | None:
     return query(_STAYED_AWAY, copies=copies)
 
 
-def gateways(case: Case, undo: Undo) -> Iterator[Node]:
+def gateways(case: FailureCase, undo: Intervention) -> Iterator[Node]:
     """The incremental tables that lie on every way to the check from the undone node, itself included."""
     project = case.scene.project
     if undo.control:

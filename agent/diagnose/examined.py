@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterator, Sequence
 from ...wording import some_of
 from .baseline.lenses import MAX_COLUMNS
 from .baseline.profile import MAX_ROWS
-from .scene import Case
-from .shift import Shift
+from .scene import FailureCase
+from .shift import TableDiff
 
 
-def examined(case: Case, entries: Sequence[Shift], unread: Collection[str]) -> list[str]:
+def examined(case: FailureCase, entries: Sequence[TableDiff], unread: Collection[str]) -> list[str]:
     """The nodes whose volume and values were compared. `unread`: those about which a query got no answer."""
     return [
         shift.node.id
@@ -18,7 +18,7 @@ def examined(case: Case, entries: Sequence[Shift], unread: Collection[str]) -> l
     ]
 
 
-def unexamined(case: Case, entries: Sequence[Shift], unread: Collection[str]) -> Iterator[str]:
+def unexamined(case: FailureCase, entries: Sequence[TableDiff], unread: Collection[str]) -> Iterator[str]:
     by_reason: dict[str, list[str]] = {}
     # A table with no history at all has a line of its own.
     for shift in entries:
@@ -30,7 +30,7 @@ def unexamined(case: Case, entries: Sequence[Shift], unread: Collection[str]) ->
         yield f"Freshness is unknown for {some_of(unknown)}."
 
 
-def _why_no_values(shift: Shift, unread: Collection[str]) -> str | None:
+def _why_no_values(shift: TableDiff, unread: Collection[str]) -> str | None:
     if max(shift.rows or 0, *(each.rows for each in shift.past.good[-1:]), 0) >= MAX_ROWS:
         return "too many rows to scan"
     if not shift.was:
@@ -42,7 +42,7 @@ def _why_no_values(shift: Shift, unread: Collection[str]) -> str | None:
     return None
 
 
-def _is_fresh(case: Case, shift: Shift) -> bool | None:
+def _is_fresh(case: FailureCase, shift: TableDiff) -> bool | None:
     """None for a source that has a freshness rule, no result of it since the good build, and no new rows."""
     if not shift.node.has_freshness:
         return True

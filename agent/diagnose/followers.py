@@ -12,10 +12,10 @@ from ...lineage.sql.templates import query, select_from, union_all
 from ...tools.warehouse.base import WarehouseError
 from ..incidents.findings import Confidence
 from .arrival import control_of, gateways, stayed_away
-from .scene import Case, Question, Scene
-from .suspects import Precision, Undo
-from .trial import Court, Trial
-from .verdict import Verdict
+from .scene import DiagnosisContext, FailureCase, FailureToExplain
+from .suspects import Intervention, Precision
+from .trial import Counterfactual, HypothesisResult
+from .verdict import Diagnosis
 
 # Batches grow while the warehouse answers quickly, so that none runs into the timeout.
 _FIRST_BATCH = 4
@@ -23,7 +23,7 @@ _MAX_BATCH = 32
 _QUICK_SECONDS = 2
 
 
-def followers(leader: Verdict, questions: Sequence[Question]) -> Iterator[Verdict]:
+def followers(leader: Diagnosis, questions: Sequence[FailureToExplain]) -> Iterator[Diagnosis]:
     """Verdicts for the failures that the leader's undo clears. The others are still to be investigated."""
     scene, winner = leader.case.scene, leader.winner
     # Leaving rows out would clear whatever else is wrong with them.
@@ -37,7 +37,8 @@ def followers(leader: Verdict, questions: Sequence[Question]) -> Iterator[Verdic
         for question in questions
         if question.failure.what == "test" and question.failure.check in scene.project.nodes
         if not reached.isdisjoint(scene.project.parents(question.failure.check))
-        if (court := Court(Case(scene, question))).asked and not (court.case.crashed or court.case.rebuilt)
+        if (court := Counterfactual(FailureCase(scene, question))).asked
+        and not (court.case.crashed or court.case.rebuilt)
     ]
     size, told = _FIRST_BATCH, leader.case.failure.prominence
     # Where a batch cannot be judged, each of its failures gets an investigation of its own.
@@ -49,15 +50,17 @@ def followers(leader: Verdict, questions: Sequence[Question]) -> Iterator[Verdic
                 shown = court.case.failure.prominence > told
                 told = max(told, court.case.failure.prominence)
                 proof = court.query({undo.node: undo.query}) if shown else None
-                trial = Trial(
+                trial = HypothesisResult(
                     winner.suspect, undo, cleared=True, share=1, says=court.passes(undo), query=proof
                 )
-                yield Verdict(court.case, leader.cause, trial, is_borrowed=True)
+                yield Diagnosis(court.case, leader.cause, trial, is_borrowed=True)
             if time.monotonic() - started < _QUICK_SECONDS:
                 size = min(4 * size, _MAX_BATCH)
 
 
-def _cleared(courts: list[Court], undo: Undo, scene: Scene) -> list[Court]:
+def _cleared(
+    courts: list[Counterfactual], undo: Intervention, scene: DiagnosisContext
+) -> list[Counterfactual]:
     stored = _failing(courts, {}, scene)
     # What fails otherwise than dbt said has changed since.
     courts = [each for each in stored if each.case.failure.size in (None, stored[each])]
@@ -69,7 +72,9 @@ def _cleared(courts: list[Court], undo: Undo, scene: Scene) -> list[Court]:
     return [each for each in courts if each in upheld or each not in doubted]
 
 
-def _upheld(courts: list[Court], undo: Undo, control: exp.Query, stored: dict[Court, int]) -> list[Court]:
+def _upheld(
+    courts: list[Counterfactual], undo: Intervention, control: exp.Query, stored: dict[Counterfactual, int]
+) -> list[Counterfactual]:
     """Those that a replay without the undo fails no less, and by rows that their tables have stored."""
     scene = courts[0].case.scene
     ways = {court: {node.id for node in gateways(court.case, undo)} for court in courts}
@@ -92,13 +97,17 @@ def _upheld(courts: list[Court], undo: Undo, control: exp.Query, stored: dict[Co
     ]
 
 
-def _failing(courts: Sequence[Court], replaced: dict[str, exp.Query], scene: Scene) -> dict[Court, int]:
+def _failing(
+    courts: Sequence[Counterfactual], replaced: dict[str, exp.Query], scene: DiagnosisContext
+) -> dict[Counterfactual, int]:
     """The checks that fail with these nodes replaced, and their failures."""
     found = _answers(_together(courts, replaced, scene), scene) if courts else {}
     return {courts[place]: found[place] for place in sorted(found)}
 
 
-def _together(courts: Sequence[Court], replaced: dict[str, exp.Query], scene: Scene) -> exp.Query:
+def _together(
+    courts: Sequence[Counterfactual], replaced: dict[str, exp.Query], scene: DiagnosisContext
+) -> exp.Query:
     """What the checks share is computed once."""
     asked = [
         court.reckoning().select(exp.convert(place).as_("place"), copy=False)
@@ -107,6 +116,6 @@ def _together(courts: Sequence[Court], replaced: dict[str, exp.Query], scene: Sc
     return scene.replay.over(union_all(asked), replaced)
 
 
-def _answers(asked: exp.Query, scene: Scene) -> dict[int, int]:
+def _answers(asked: exp.Query, scene: DiagnosisContext) -> dict[int, int]:
     rows = scene.probes.warehouse.query(asked, copy=False)
     return {int(place): int(failures or 0) for failures, fails, place in rows if fails}

@@ -10,14 +10,14 @@ from ...lineage.dbt.project import Node, Project
 from ...lineage.sql.queries import Queries, Unreadable
 from ...tools.disclosure import is_allowed
 from ..classify.failure import Failure
-from .baseline.lenses import Lens
+from .baseline.lenses import ColumnSql
 from .baseline.past import History
 from .probes import Probes
 from .replay import Replay
 
 
 @dataclass
-class Scene:
+class DiagnosisContext:
     project: Project
     queries: Queries
     lineage: ColumnLineage
@@ -57,7 +57,7 @@ class Scene:
 
 
 @dataclass(frozen=True)
-class Question:
+class FailureToExplain:
     failure: Failure
     at: datetime
     # What was built up to here is the baseline: as a rule, when the check last passed.
@@ -65,9 +65,9 @@ class Question:
 
 
 @dataclass
-class Case:
-    scene: Scene
-    question: Question
+class FailureCase:
+    scene: DiagnosisContext
+    question: FailureToExplain
 
     @property
     def failure(self) -> Failure:
@@ -143,7 +143,9 @@ class Case:
     def keys(self) -> set[Column]:
         """The columns that are joined to an identifier, whatever their own names."""
         pairs = [pair for join in self.joined for pair in join]
-        return {each for pair in pairs if any(Lens(x.name, "", "").is_key for x in pair) for each in pair}
+        return {
+            each for pair in pairs if any(ColumnSql(x.name, "", "").is_key for x in pair) for each in pair
+        }
 
     def bases(self, key: Column) -> frozenset[Column]:
         """Where a key comes from. Unlike a copy, a key may be trimmed or recased on the way."""

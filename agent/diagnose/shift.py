@@ -10,22 +10,22 @@ from ...lineage.dbt.project import Node
 from ...lineage.sql.templates import column, query, relation, sql
 from ...tools.warehouse.base import WarehouseError
 from .baseline.latest import recovered
-from .baseline.lenses import Lens, can_profile, lenses_of
-from .baseline.past import Past
-from .baseline.profile import MAX_ROWS, ColumnProfile, Profile
+from .baseline.lenses import ColumnSql, can_profile, lenses_of
+from .baseline.past import TableHistory
+from .baseline.profile import MAX_ROWS, ColumnProfile, TableProfile
 from .baseline.scans import take_profiles
 from .baseline.survey import Survey
 from .baseline.volume import Volume, deviation, judge_volume
 from .baseline.watermarks import MOVES_LATER, Watermark, show_by_rank, watermarks
-from .scene import Scene
-from .suspects import Precision, Undo
+from .scene import DiagnosisContext
+from .suspects import Intervention, Precision
 
 
 @dataclass
-class Shift:
-    scene: Scene
+class TableDiff:
+    scene: DiagnosisContext
     node: Node
-    past: Past
+    past: TableHistory
     at: datetime
 
     @property
@@ -37,7 +37,7 @@ class Shift:
         return relation(self.node, self.scene.project.dialect)
 
     @cached_property
-    def lenses(self) -> dict[str, Lens]:
+    def lenses(self) -> dict[str, ColumnSql]:
         return lenses_of(self.node, self.scene.project.dialect)
 
     @cached_property
@@ -58,11 +58,11 @@ class Shift:
         return max(len(self.past.since), self.volume.loads if self.volume else 1)
 
     @cached_property
-    def was(self) -> Profile | None:
+    def was(self) -> TableProfile | None:
         return self._recovered(self.past.good[-1].profile if self.past.good else None)
 
     @cached_property
-    def now(self) -> Profile | None:
+    def now(self) -> TableProfile | None:
         recorded = self.past.since[-1].profile if self.past.since else None
         if recorded and all(each.is_exact for each in recorded.columns.values()):
             return self._recovered(recorded)
@@ -71,7 +71,7 @@ class Shift:
         return live if live and (not recorded or live.same_content(recorded)) else recorded
 
     @cached_property
-    def history(self) -> list[Profile]:
+    def history(self) -> list[TableProfile]:
         return [reading.profile for reading in self.past.good if reading.profile]
 
     @cached_property
@@ -128,7 +128,7 @@ class Shift:
         show_by_rank(condition, self.table, self.count(condition))
         return condition
 
-    def sum_change(self, name: str, now: Profile | None) -> dict[str, float]:
+    def sum_change(self, name: str, now: TableProfile | None) -> dict[str, float]:
         """As a suspect's size, where both sums are known. It may be one row's, so it is compared and not shown."""
         before, after = (each.columns.get(name) if each else None for each in (self.was, now))
         if before and not before.is_exact and now is self.old and self.same_old_rows:
@@ -157,12 +157,12 @@ class Shift:
         return sql("not _old", old=self.watermark.is_old) if self.watermark else None
 
     @cached_property
-    def new(self) -> Profile | None:
+    def new(self) -> TableProfile | None:
         new = self._profile(self.is_new) if self.is_new else None
         return new if new and new.rows else None
 
     @cached_property
-    def old(self) -> Profile | None:
+    def old(self) -> TableProfile | None:
         """Today's state of the rows that the last good build had, or the whole table if they cannot be told."""
         return self._profile(self.watermark.is_old) if self.new and self.watermark else self.now
 
@@ -209,7 +209,7 @@ class Shift:
     def _mean_jump(self, name: str) -> float:
         """Where a column changes every day: how surely its mean has moved by more than it does on good ones."""
 
-        def mean(profile: Profile | None) -> float:
+        def mean(profile: TableProfile | None) -> float:
             found = profile.columns.get(name) if profile else None
             return 0 if not found else found.time_total / found.times if found.is_time else found.mean
 
@@ -228,11 +228,11 @@ class Shift:
     def counting(self, where: exp.Expr) -> exp.Query:
         return query("select count(*) from _t where _where", t=self.table, where=where)
 
-    def without(self, odd: exp.Expr, what: str, precision: Precision = Precision.ROWS) -> Undo:
+    def without(self, odd: exp.Expr, what: str, precision: Precision = Precision.ROWS) -> Intervention:
         kept = query("select * from _t where not coalesce(_odd, false)", t=self.table, odd=odd)
-        return Undo(f"{what} left out of {self.label}", self.node.id, kept, precision, rows=odd)
+        return Intervention(f"{what} left out of {self.label}", self.node.id, kept, precision, rows=odd)
 
-    def mended(self, name: str, value: exp.Expr, where: exp.Expr | None, says: str) -> Undo:
+    def mended(self, name: str, value: exp.Expr, where: exp.Expr | None, says: str) -> Intervention:
         """The table with a column put right, in the rows given or in all."""
         declared = exp.DataType.build(self.node.columns[name], dialect=self.scene.project.dialect, udt=True)
         value = exp.Cast(this=value, to=declared)
@@ -242,7 +242,7 @@ class Shift:
             value.as_(each, quoted=True) if each == name else column(each) for each in self.node.columns
         ]
         mended = query("select _c from _t", c=columns, t=self.table)
-        return Undo(says, self.node.id, mended, Precision.EXACT, rows=where)
+        return Intervention(says, self.node.id, mended, Precision.EXACT, rows=where)
 
     def stored_advance(self, name: str) -> float | None:
         """How far the latest times moved, by the two stored profiles: rows that moved cannot be found again."""
@@ -250,15 +250,15 @@ class Shift:
         times = [each.columns[name].latest or 0 for each in ends if each and name in each.columns]
         return times[1] - times[0] if len(times) == 2 else None
 
-    def _recovered(self, profile: Profile | None) -> Profile | None:
+    def _recovered(self, profile: TableProfile | None) -> TableProfile | None:
         dialect = self.scene.project.dialect
         return profile and recovered({0: (self.node, profile)}, dialect, self.scene.probes.all)[0]
 
-    def _column(self, profile: Profile, name: str) -> ColumnProfile:
+    def _column(self, profile: TableProfile, name: str) -> ColumnProfile:
         alone = profile.model_copy(update={"columns": {name: profile.columns[name]}})
         return (self._recovered(alone) or alone).columns[name]
 
-    def _profile(self, where: exp.Expr | None) -> Profile | None:
+    def _profile(self, where: exp.Expr | None) -> TableProfile | None:
         dialect = self.scene.project.dialect
         if not self.node.columns or not can_profile(dialect) or self.rows is None or self.rows >= MAX_ROWS:
             return None

@@ -7,8 +7,8 @@ from sqlglot import exp
 
 from ...lineage.columns.lineage import Column
 from ...lineage.sql.templates import column, query, relation, sql
-from .baseline.lenses import Lens
-from .scene import Case
+from .baseline.lenses import ColumnSql
+from .scene import FailureCase
 
 _MAX_COLUMNS = 3
 _PERIODS = ("day", "week", "month")
@@ -26,7 +26,7 @@ class Overlap:
     is_disjoint: bool
 
 
-def overlap(case: Case, failing: exp.Query, node_id: str, rows: exp.Expr) -> Overlap | None:
+def overlap(case: FailureCase, failing: exp.Query, node_id: str, rows: exp.Expr) -> Overlap | None:
     """None if nothing that the check reports can be found in the node."""
     scene = case.scene
     node = scene.project.nodes[node_id]
@@ -59,7 +59,7 @@ def overlap(case: Case, failing: exp.Query, node_id: str, rows: exp.Expr) -> Ove
     return max(found, key=lambda each: (each.matches, not each.is_disjoint))
 
 
-def _shared_columns(case: Case, node_id: str) -> Iterator[tuple[str, Lens]]:
+def _shared_columns(case: FailureCase, node_id: str) -> Iterator[tuple[str, ColumnSql]]:
     """Each of the check's outputs that is, or is joined to, a key, date or code of the node."""
     scene = case.scene
     node, lineage = scene.project.nodes[node_id], scene.lineage
@@ -77,14 +77,14 @@ def _shared_columns(case: Case, node_id: str) -> Iterator[tuple[str, Lens]]:
                 yield output, lens
 
 
-def _lens(found: Column, node_id: str, types: dict[str, str], dialect: str) -> Lens | None:
+def _lens(found: Column, node_id: str, types: dict[str, str], dialect: str) -> ColumnSql | None:
     if found.node != node_id or found.name not in types:
         return None
-    lens = Lens(found.name, types[found.name], dialect)
+    lens = ColumnSql(found.name, types[found.name], dialect)
     return lens if lens.is_key or lens.family in ("time", "text") else None
 
 
-def _readings(output: str, lens: Lens) -> Iterator[tuple[str, exp.Expr, exp.Expr]]:
+def _readings(output: str, lens: ColumnSql) -> Iterator[tuple[str, exp.Expr, exp.Expr]]:
     if lens.family != "time":
         yield f"{lens.name} values", exp.cast(column(output), "text"), exp.cast(lens.value, "text")
         return

@@ -6,7 +6,7 @@ from enum import IntEnum
 
 from sqlglot import exp
 
-from ..incidents.findings import Kind
+from ..incidents.findings import CauseKind
 
 
 class Precision(IntEnum):
@@ -21,7 +21,7 @@ class Precision(IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Undo:
+class Intervention:
     # To follow "With": "the last good SQL of orders".
     says: str
     node: str
@@ -37,9 +37,9 @@ class Undo:
 
 
 @dataclass(frozen=True, eq=False)
-class Suspect:
+class Hypothesis:
     node: str
-    kind: Kind
+    kind: CauseKind
     # The change and its size, as a sentence with no full stop.
     says: str
     # From 0 to 1: how surely this is a change and not the relation's usual behaviour.
@@ -47,7 +47,7 @@ class Suspect:
     column: str | None = None
     # A short query that shows it.
     shown_by: exp.Query | None = None
-    undos: tuple[Undo, ...] = ()
+    undos: tuple[Intervention, ...] = ()
     # Exact amounts by which it moved the data, to set against a failure's gap: {"the sum of amount": -120.5}.
     sizes: Mapping[str, float] = field(default_factory=dict)
     # It concerns whole rows, so it matters whichever columns are read.

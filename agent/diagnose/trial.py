@@ -17,10 +17,10 @@ from ...lineage.sql.templates import query, select_from, sql
 from ...tools.warehouse.base import QueryFailed, TimedOut, WarehouseError
 from ...wording import number
 from .arrival import gateways, stayed_away
-from .baseline.lenses import Lens, any_number
-from .scene import Case
+from .baseline.lenses import ColumnSql, any_number
+from .scene import FailureCase
 from .slices import Overlap, overlap
-from .suspects import Precision, Suspect, Undo
+from .suspects import Hypothesis, Intervention, Precision
 
 _MAX_GAP_COLUMNS = 12
 # A small whole number can match a gap by chance.
@@ -29,16 +29,16 @@ _TELLING_SHARE = 0.25
 
 
 @dataclass(frozen=True)
-class Judgement:
+class CheckResult:
     failures: int
     passes: bool
     query: exp.Query
 
 
 @dataclass(frozen=True)
-class Trial:
-    suspect: Suspect
-    undo: Undo | None = None
+class HypothesisResult:
+    suspect: Hypothesis
+    undo: Intervention | None = None
     cleared: bool = False
     # The share of the failures that went away.
     share: float = 0
@@ -60,20 +60,20 @@ class Trial:
         return self.undo.precision if self.cleared and self.undo else None
 
 
-class Court:
-    def __init__(self, case: Case) -> None:
+class Counterfactual:
+    def __init__(self, case: FailureCase) -> None:
         self.case = case
         self._scene = case.scene
 
     @cached_property
-    def as_stored(self) -> Judgement | None:
+    def as_stored(self) -> CheckResult | None:
         """The check as it stands now, or None if it cannot be run here."""
         return self.judge({})
 
-    def try_suspect(self, suspect: Suspect, *, is_proven: bool = False) -> Trial:
+    def try_suspect(self, suspect: Hypothesis, *, is_proven: bool = False) -> HypothesisResult:
         """`is_proven`: its undo has cleared another check, which recomputing alone did not."""
         baseline = self.as_stored
-        trial, tried = Trial(suspect), list[Undo]()
+        trial, tried = HypothesisResult(suspect), list[Intervention]()
         for undo in suspect.undos if baseline and not baseline.passes else ():
             assert baseline
             after = self.judge({undo.node: undo.query}) if self._reaches(undo) else None
@@ -90,7 +90,7 @@ class Court:
                 or (after.passes and undo.precision > trial.undo.precision)
             ):
                 says = self._in_words(undo, baseline, after)
-                trial = Trial(
+                trial = HypothesisResult(
                     suspect, undo, cleared=after.passes, share=max(share, 0), says=says, query=after.query
                 )
             if after.passes and undo.precision is not Precision.BATCH:
@@ -117,7 +117,7 @@ class Court:
             return overlap(self.case, self._scene.replay.over(self.asked, {}), node, rows)
         return None
 
-    def clears(self, undo: Undo) -> bool:
+    def clears(self, undo: Intervention) -> bool:
         after = self.judge({undo.node: undo.query})
         return after is not None and after.passes
 
@@ -132,12 +132,12 @@ class Court:
         judgement = self._judge(asked, {}, self.case.check.config)
         return None if judgement is None else 0 if judgement.passes else judgement.failures
 
-    def judge(self, replaced: dict[str, exp.Query]) -> Judgement | None:
+    def judge(self, replaced: dict[str, exp.Query]) -> CheckResult | None:
         check = self.case.check
         asked = replaced.get(check.id) or self.asked
         if asked is None:
             # Code that does not compile or parse has no query to run, and fails just as it did.
-            return Judgement(1, False, exp.select("1")) if self.case.crashed and not replaced else None
+            return CheckResult(1, False, exp.select("1")) if self.case.crashed and not replaced else None
         others = {node: stand_in for node, stand_in in replaced.items() if node != check.id}
         return self._judge(asked, others, asked.meta.get("config", check.config))
 
@@ -150,14 +150,14 @@ class Court:
         assert self.asked
         return self._verdict(self._scene.replay.over(self.asked, replaced), self.case.check.config)
 
-    def passes(self, undo: Undo) -> str:
+    def passes(self, undo: Intervention) -> str:
         gap = self.case.failure.gap
         was = f", having been off by {number(gap)}" if gap else ""
         return f"With {undo.says}, {self.case.check.label} passes{was}"
 
     def _judge(
         self, asked: exp.Query, replaced: dict[str, exp.Query], config: dict[str, Any]
-    ) -> Judgement | None:
+    ) -> CheckResult | None:
         try:
             rows = self._scene.replay.over(asked, replaced)
             verdict = (
@@ -169,9 +169,9 @@ class Court:
             failures, fails = self._scene.probes.rows(verdict)[0]
         except WarehouseError as error:
             crashes = self.case.crashed and isinstance(error, QueryFailed) and not isinstance(error, TimedOut)
-            return Judgement(1, False, verdict) if crashes else None
+            return CheckResult(1, False, verdict) if crashes else None
         # For a test that crashed, running at all is what the undo has to bring about.
-        return Judgement(int(failures or 0), self.case.crashed or not fails, verdict)
+        return CheckResult(int(failures or 0), self.case.crashed or not fails, verdict)
 
     def _verdict(self, rows: exp.Query, config: dict[str, Any]) -> exp.Select:
         """dbt's own reckoning. Where it failed a test, dropping back to a mere warning is a pass."""
@@ -192,7 +192,7 @@ class Court:
             else None
         )
 
-    def _reaches(self, undo: Undo, *, by_every_path: bool = False) -> bool:
+    def _reaches(self, undo: Intervention, *, by_every_path: bool = False) -> bool:
         check, project = self.case.check, self._scene.project
         if undo.node == check.id:
             return True
@@ -204,7 +204,7 @@ class Court:
             self._scene.lineage.step(check.id).reads
         )
 
-    def is_fresh(self, undo: Undo) -> bool:
+    def is_fresh(self, undo: Intervention) -> bool:
         """Whether this run built from nothing all that a replay recomputes, so that dbt has run the control."""
         built = self._scene.history.passed_at(self.case.question.at)
         between = self._scene.replay.between(undo.node, self.case.check.id)
@@ -216,34 +216,38 @@ class Court:
             for node in map(self._scene.project.nodes.__getitem__, between)
         )
 
-    def _doubted(self, suspect: Suspect, undo: Undo) -> Trial | None:
+    def _doubted(self, suspect: Hypothesis, undo: Intervention) -> HypothesisResult | None:
         """What is left of an undo that passes, if some of the credit is due to recomputing."""
         node, label = self._scene.project.nodes[undo.node], self.case.check.label
         stored = self._scene.replay.stored(node) if node.is_data and node.id != self.case.check.id else None
         control = self.judge({node.id: undo.control or stored}) if stored else self.as_stored
         if control is None:
             # An ephemeral model that no longer parses leaves no control, and no doubt either.
-            return None if self.case.crashed else Trial(suspect)
+            return None if self.case.crashed else HypothesisResult(suspect)
         for table in gateways(self.case, undo) if not self.case.crashed else ():
             asked = None
             with suppress(Unreadable):
                 asked = stayed_away(self._scene, undo, table)
             is_absent, changed = (asked and self._scene.probes.row(asked)) or (False, None)
             if control.passes and changed == 0:
-                return Trial(suspect, untouched=True, says=f"It changes no row of {table.label}", query=asked)
+                return HypothesisResult(
+                    suspect, untouched=True, says=f"It changes no row of {table.label}", query=asked
+                )
             if is_absent and not control.passes:
                 says = f"It never reached the rows that {table.label} has stored"
-                return Trial(suspect, untouched=True, says=says, query=asked, stopped_at=table)
+                return HypothesisResult(suspect, untouched=True, says=says, query=asked, stopped_at=table)
             assert self.as_stored
             if not control.passes and control.failures < (failures := self.as_stored.failures):
                 says = (
                     f"It accounts for {control.failures:,} of the {failures:,} failures of {label}; "
                     f"the rest go once {table.label} is built afresh"
                 )
-                return Trial(suspect, undo, share=control.failures / failures, says=says, query=control.query)
-        return Trial(suspect) if control.passes else None
+                return HypothesisResult(
+                    suspect, undo, share=control.failures / failures, says=says, query=control.query
+                )
+        return HypothesisResult(suspect) if control.passes else None
 
-    def _changes_nothing(self, undo: Undo) -> bool:
+    def _changes_nothing(self, undo: Intervention) -> bool:
         """One failing total stays one failing total when half of its gap is mended, so compare the figures."""
         was, now = self.as_stored, self.judge({undo.node: undo.query})
         if not (was and now and was.failures == now.failures and self._reaches(undo, by_every_path=True)):
@@ -253,7 +257,7 @@ class Court:
         before, after = self._sums({}), self._sums({undo.node: undo.query})
         return all(math.isclose(a, b, rel_tol=1e-9) for a, b in zip(before, after, strict=False))
 
-    def _narrowed(self, trial: Trial, undos: list[Undo]) -> Trial:
+    def _narrowed(self, trial: HypothesisResult, undos: list[Intervention]) -> HypothesisResult:
         """A total that still fails may have lost most of its gap."""
         gap, undos = self.case.failure.gap, [undo for undo in undos if undo.precision is Precision.EXACT]
         if not (gap and undos) or trial.cleared or trial.share or trial.untouched:
@@ -269,12 +273,12 @@ class Court:
                 # The undo may touch one row, whose value the gaps before and after would give away.
                 falls = f"falls by about {round(share, 1):.0%}"
                 says = f"With {undo.says}, the gap in {self.case.check.label} {falls}"
-                return Trial(
+                return HypothesisResult(
                     trial.suspect, undo, share=share, says=says, query=self.query({undo.node: undo.query})
                 )
         return trial
 
-    def _located(self, trial: Trial) -> Trial:
+    def _located(self, trial: HypothesisResult) -> HypothesisResult:
         suspect = trial.suspect
         rows = next((undo.rows for undo in suspect.undos if undo.rows and undo.node == suspect.node), None)
         found = self.overlap(suspect.node, rows) if rows and not trial.sized else None
@@ -284,7 +288,7 @@ class Court:
             return replace(trial, untouched=True, says=found.says, query=found.query)
         return trial
 
-    def _sized(self, trial: Trial) -> Trial:
+    def _sized(self, trial: HypothesisResult) -> HypothesisResult:
         """Sets what the suspect moved against the differences in the failing rows."""
         baseline = self.as_stored
         if not trial.suspect.sizes or not baseline or baseline.passes or self.case.crashed:
@@ -316,7 +320,7 @@ class Court:
             totals = [
                 exp.Sum(this=any_number(name, dialect)).as_(f"s{place}")
                 for place, name in enumerate(self._output_names[:_MAX_GAP_COLUMNS])
-                if not Lens(name, "", dialect).is_key
+                if not ColumnSql(name, "", dialect).is_key
             ]
             if totals:
                 found = self._scene.probes.rows(
@@ -330,7 +334,7 @@ class Court:
         assert self.asked is not None
         return self._scene.probes.warehouse.describe(self._scene.replay.over(self.asked, {}))
 
-    def _in_words(self, undo: Undo, before: Judgement, after: Judgement) -> str:
+    def _in_words(self, undo: Intervention, before: CheckResult, after: CheckResult) -> str:
         label = self.case.check.label
         if self.case.crashed:
             return f"With {undo.says}, {label} {'runs' if after.passes else 'still breaks'}"

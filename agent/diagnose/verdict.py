@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..incidents.findings import Cause, Confidence, Kind
-from .scene import Case
-from .suspects import Precision, Suspect
-from .trial import Trial
+from ..incidents.findings import Cause, CauseKind, Confidence
+from .scene import FailureCase
+from .suspects import Hypothesis, Precision
+from .trial import HypothesisResult
 
 # Below this a suspect may be no change at all.
 STRONG = 0.5
@@ -14,27 +14,32 @@ _LIKELY = 0.3
 _PROOF = {Precision.EXACT: 4, Precision.ROWS: 3.5, Precision.BATCH: 2, None: 1}
 # The causes that break each of dbt's own tests directly.
 _USUAL_CAUSES = {
-    "unique": {Kind.DUPLICATE_ROWS, Kind.JOIN_FANOUT},
+    "unique": {CauseKind.DUPLICATE_ROWS, CauseKind.JOIN_FANOUT},
     "not_null": {
-        Kind.NEW_VALUE,
-        Kind.NULL_SPIKE,
-        Kind.MISSING_ROWS,
-        Kind.STALE_SOURCE,
-        Kind.ORPHAN_KEYS,
-        Kind.ROWS_FILTERED,
+        CauseKind.NEW_VALUE,
+        CauseKind.NULL_SPIKE,
+        CauseKind.MISSING_ROWS,
+        CauseKind.STALE_SOURCE,
+        CauseKind.ORPHAN_KEYS,
+        CauseKind.ROWS_FILTERED,
     },
-    "accepted_values": {Kind.NEW_VALUE},
-    "relationships": {Kind.ORPHAN_KEYS, Kind.MISSING_ROWS, Kind.STALE_SOURCE, Kind.ROWS_FILTERED},
+    "accepted_values": {CauseKind.NEW_VALUE},
+    "relationships": {
+        CauseKind.ORPHAN_KEYS,
+        CauseKind.MISSING_ROWS,
+        CauseKind.STALE_SOURCE,
+        CauseKind.ROWS_FILTERED,
+    },
 }
-_FIT_ANY_TEST = {Kind.LOGIC_CHANGE, Kind.TEST_CHANGED, Kind.SCHEMA_CHANGE}
+_FIT_ANY_TEST = {CauseKind.LOGIC_CHANGE, CauseKind.TEST_CHANGED, CauseKind.SCHEMA_CHANGE}
 
 
 @dataclass(frozen=True)
-class Verdict:
-    case: Case
+class Diagnosis:
+    case: FailureCase
     cause: Cause
-    winner: Trial | None = None
-    others: Sequence[Trial] = ()
+    winner: HypothesisResult | None = None
+    others: Sequence[HypothesisResult] = ()
     # Relations whose volume and values were compared with their history and found as usual.
     usual: Sequence[str] = ()
     # Models whose code was compared and found the same.
@@ -44,21 +49,21 @@ class Verdict:
     is_borrowed: bool = False
 
 
-def prior(case: Case, suspect: Suspect) -> float:
+def prior(case: FailureCase, suspect: Hypothesis) -> float:
     weight = case.weight(suspect.node, None if suspect.whole_rows else suspect.column)
     usual = _USUAL_CAUSES.get(case.generic or "")
     fits = usual is None or case.crashed or suspect.kind in usual | _FIT_ANY_TEST
     if case.crashed:
         named = suspect.column and suspect.column.lower() in (case.failure.message or "").lower()
         fits = bool(named) or suspect.kind in _FIT_ANY_TEST | {
-            Kind.NEW_VALUE,
-            Kind.JOIN_FANOUT,
-            Kind.ROWS_FILTERED,
+            CauseKind.NEW_VALUE,
+            CauseKind.JOIN_FANOUT,
+            CauseKind.ROWS_FILTERED,
         }
     return suspect.strength * weight * (1 if fits else 0.5)
 
 
-def score(case: Case, trial: Trial) -> float:
+def score(case: FailureCase, trial: HypothesisResult) -> float:
     if trial.refuted:
         return 0
     proof = max(_PROOF[trial.precision] + trial.sized, 3 * trial.sized, 1 + 1.5 * trial.share)
@@ -71,7 +76,9 @@ def score(case: Case, trial: Trial) -> float:
     return points
 
 
-def decide(case: Case, trials: Sequence[Trial], *, may_confirm: bool) -> tuple[Cause, Trial | None]:
+def decide(
+    case: FailureCase, trials: Sequence[HypothesisResult], *, may_confirm: bool
+) -> tuple[Cause, HypothesisResult | None]:
     ranked = sorted(trials, key=lambda trial: -score(case, trial))
     if not ranked or (score(case, ranked[0]) < _LIKELY and not ranked[0].share):
         subjects = case.failure.subjects
@@ -84,7 +91,7 @@ def decide(case: Case, trials: Sequence[Trial], *, may_confirm: bool) -> tuple[C
     return Cause(kind=suspect.kind, origin=suspect.node, column=suspect.column, confidence=confidence), winner
 
 
-def _is_proven(case: Case, winner: Trial, rivals: Sequence[Trial]) -> bool:
+def _is_proven(case: FailureCase, winner: HypothesisResult, rivals: Sequence[HypothesisResult]) -> bool:
     if winner.suspect.strength < STRONG or winner.suspect.doubt or not (winner.cleared or winner.sized):
         return False
     strong = [trial for trial in rivals if trial.suspect.strength >= STRONG and prior(case, trial.suspect)]

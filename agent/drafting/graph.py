@@ -17,11 +17,11 @@ from .files.stamp import digest
 from .forms import compile_matrix
 from .llm_answer import as_draft
 from .llm_context import briefing
-from .outcome import Outcome
+from .outcome import DraftingResult
 from .proof import prove
-from .stored_drafts import Accepted, Memory, Review, key_of, memory_path, read_memory
+from .stored_drafts import StoredDraft, StoredDrafts, StoredReview, key_of, memory_path, read_memory
 from .subject import load_subject
-from .suite import Draft, Mutants, Proof, Status, Subject
+from .suite import CheckStatus, Draft, Mutants, Proof, Subject
 
 
 def draft_tests(
@@ -31,7 +31,7 @@ def draft_tests(
     dry_run: bool = False,
     force: bool = False,
     progress: Progress = silent,
-) -> Outcome:
+) -> DraftingResult:
     if not workspace.has_project:
         raise MacError(
             f"{workspace.project_dir} has no {PROJECT_FILE} to write tests beside. Point --project-dir at the project."
@@ -39,7 +39,7 @@ def draft_tests(
     matrix_path = _meant(matrix_path, workspace)
     subject = load_subject(workspace, matrix_path, progress)
     drafts = compile_matrix(subject)
-    remembered, memory = read_memory(memory_path(matrix_path)), Memory()
+    remembered, memory = read_memory(memory_path(matrix_path)), StoredDrafts()
     claude = _claude(workspace, questions=1 + sum(not draft.check.form for draft in drafts))
     drafts = _with_words(drafts, subject, claude, remembered, memory, progress)
 
@@ -50,7 +50,7 @@ def draft_tests(
         # The answer behind a test that stays is needed again if its words are put back.
         memory.drafts = remembered.drafts | memory.drafts
     # A kept answer that no longer stands is forgotten, so that the next run drafts it anew.
-    rejected = {draft.check.id for draft in proof.drafts if draft.status is Status.REJECTED}
+    rejected = {draft.check.id for draft in proof.drafts if draft.status is CheckStatus.REJECTED}
     for check in subject.matrix.checks:
         if check.id in rejected and not check.form:
             memory.drafts.pop(key_of(check, subject.model.label), None)
@@ -59,7 +59,9 @@ def draft_tests(
     plan = replace(plan, changes=(*plan.changes, *change_to(memory_path(matrix_path), memory.as_text())))
     if not dry_run:
         apply(plan.changes, subject.project_dir)
-    return Outcome(subject, proof, plan, tuple(review.suggestions), dry_run, has_key=claude is not None)
+    return DraftingResult(
+        subject, proof, plan, tuple(review.suggestions), dry_run, has_key=claude is not None
+    )
 
 
 def _meant(path: Path, workspace: Workspace) -> Path:
@@ -83,8 +85,8 @@ def _with_words(
     drafts: Sequence[Draft],
     subject: Subject,
     claude: Claude | None,
-    remembered: Memory,
-    memory: Memory,
+    remembered: StoredDrafts,
+    memory: StoredDrafts,
     progress: Progress,
 ) -> list[Draft]:
     """Gives each check in words its tests or a status, and puts the answers in use into `memory`."""
@@ -95,14 +97,14 @@ def _with_words(
     for name, key in keys.items():
         check = done[name].check
         done[name] = replace(
-            done[name], status=Status.NEEDS_MODEL, reason="Set ANTHROPIC_API_KEY to draft it."
+            done[name], status=CheckStatus.NEEDS_MODEL, reason="Set ANTHROPIC_API_KEY to draft it."
         )
         if kept := remembered.drafts.get(key):
             memory.drafts[key] = kept
             # Guarded again: anyone may have edited the file, and the model's columns may have changed.
             with suppress(MacError):
                 done[name] = as_draft(kept.answer, check, subject)
-    waiting = [done[name] for name in keys if done[name].status is Status.NEEDS_MODEL]
+    waiting = [done[name] for name in keys if done[name].status is CheckStatus.NEEDS_MODEL]
     if waiting and claude:
         from .llm_draft import draft_words
 
@@ -110,7 +112,7 @@ def _with_words(
         for attempt in draft_words(waiting, subject, claude):
             done[attempt.draft.check.id] = attempt.draft
             if attempt.answer:
-                memory.drafts[keys[attempt.draft.check.id]] = Accepted(
+                memory.drafts[keys[attempt.draft.check.id]] = StoredDraft(
                     author=claude.model, answer=attempt.answer
                 )
     return list(done.values())
@@ -127,14 +129,14 @@ def _review(
     subject: Subject,
     proof: Proof,
     claude: Claude | None,
-    remembered: Memory,
-    memory: Memory,
+    remembered: StoredDrafts,
+    memory: StoredDrafts,
     progress: Progress,
-) -> Review:
+) -> StoredReview:
     """Advice only, so its absence fails nothing."""
     undecided = [cell for cell, standing in subject.matrix.cells().items() if standing is Standing.UNDECIDED]
     if not undecided and not proof.mutants.survivors:
-        return Review(suggestions=[])
+        return StoredReview(suggestions=[])
     task = {
         "checks": [check.model_dump(mode="json", exclude_none=True) for check in subject.matrix.checks],
         "undecided": undecided,
@@ -146,8 +148,10 @@ def _review(
     if not review and claude:
         progress(f"Asking {claude.model} to review the matrix")
         try:
-            review = claude.conversation(load_prompt("draft_review"), Review).ask(briefing(subject, task))
+            review = claude.conversation(load_prompt("draft_review"), StoredReview).ask(
+                briefing(subject, task)
+            )
         except NoAnswer as reason:
             progress(f"The matrix was not reviewed: {reason}.")
     memory.reviews = {key: review} if review else remembered.reviews
-    return review or Review(suggestions=[])
+    return review or StoredReview(suggestions=[])

@@ -19,13 +19,13 @@ MAX_EXAMPLE_ROWS = 50
 _NOT_SQL = frozenset({"values", "to", "tolerance", "missing", "period", "max", "last", "settle", "question"})
 
 
-class Table(BaseModel):
+class ExampleTable(BaseModel):
     relation: str = Field(description="Its name as you were given it.")
     columns: list[str]
     rows: list[list[str | None]]
 
 
-class Answer(BaseModel):
+class DraftedAnswer(BaseModel):
     form: Literal[
         "not_null",
         "unique",
@@ -41,12 +41,12 @@ class Answer(BaseModel):
     ]
     definition: str = Field(description="SQL for `sql` and `expect`, and JSON for the other forms.")
     when: str = Field(description="A condition on the model's rows, or empty.")
-    passing: list[Table]
-    failing: list[Table]
+    passing: list[ExampleTable]
+    failing: list[ExampleTable]
     explanation: str = Field(description="One sentence on how the test reads the rule.")
 
 
-def as_draft(answer: Answer, check: Check, subject: Subject) -> Draft:
+def as_draft(answer: DraftedAnswer, check: Check, subject: Subject) -> Draft:
     """Raises MacError, in words that Claude can act on, for an answer that is unsafe or does not compile."""
     if answer.form == "ask" and check.basis is not Basis.HUMAN:
         raise MacError("`ask` cannot fail, so it is only for the basis `human`. Use another form.")
@@ -68,7 +68,7 @@ def as_draft(answer: Answer, check: Check, subject: Subject) -> Draft:
     return replace(draft, examples=examples)
 
 
-def _formed(answer: Answer, check: Check) -> Check:
+def _formed(answer: DraftedAnswer, check: Check) -> Check:
     try:
         value = answer.definition if answer.form in ("sql", "expect") else json.loads(answer.definition)
     except (ValueError, RecursionError):
@@ -95,7 +95,7 @@ def _texts(value: Any, key: str) -> Iterator[tuple[str, str]]:
             yield from _texts(item, key if key in _NOT_SQL else name)
 
 
-def _rows(tables: list[Table], read: set[str], subject: Subject) -> dict[str, Rows]:
+def _rows(tables: list[ExampleTable], read: set[str], subject: Subject) -> dict[str, Rows]:
     if not tables or sum(len(table.rows) for table in tables) > MAX_EXAMPLE_ROWS:
         raise MacError(f"Give both passing and failing rows, at most {MAX_EXAMPLE_ROWS} of each.")
     found: dict[str, Rows] = {}

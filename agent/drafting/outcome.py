@@ -7,26 +7,26 @@ from typing import Any
 
 from ...matrix.checks import Standing
 from ...matrix.terms import Basis, Scope
-from .files.output import Plan, shown
+from .files.output import FilePlan, shown
 from .stored_drafts import Suggestion
-from .suite import Draft, Proof, Status, Subject
+from .suite import CheckStatus, Draft, Proof, Subject
 
 
 @dataclass(frozen=True)
-class Outcome:
+class DraftingResult:
     subject: Subject
     proof: Proof
-    plan: Plan
+    plan: FilePlan
     suggestions: tuple[Suggestion, ...]
     dry_run: bool
     has_key: bool
 
     def exit_code(self, *, strict: bool) -> int:
         statuses = {draft.status for draft in self.proof.drafts}
-        if statuses & {Status.FINDING, Status.REJECTED} or (strict and self.undecided):
+        if statuses & {CheckStatus.FINDING, CheckStatus.REJECTED} or (strict and self.undecided):
             return 1
         # With a key, a check is left undrafted only because Claude gave no answer.
-        return 3 if self.has_key and Status.NEEDS_MODEL in statuses else 0
+        return 3 if self.has_key and CheckStatus.NEEDS_MODEL in statuses else 0
 
     @property
     def undecided(self) -> list[tuple[Scope, Basis]]:

@@ -8,13 +8,13 @@ from ...errors import MacError
 from ...matrix.checks import Check
 from ...matrix.terms import Basis, Scope
 from .files.stamp import digest
-from .llm_answer import Answer
+from .llm_answer import DraftedAnswer
 
 
-class Accepted(BaseModel):
+class StoredDraft(BaseModel):
     # The Claude model that wrote it.
     author: str
-    answer: Answer
+    answer: DraftedAnswer
 
 
 class Suggestion(BaseModel):
@@ -24,17 +24,17 @@ class Suggestion(BaseModel):
     why: str
 
 
-class Review(BaseModel):
+class StoredReview(BaseModel):
     suggestions: list[Suggestion]
 
 
-class Memory(BaseModel):
+class StoredDrafts(BaseModel):
     """Each entry is keyed by what Claude was asked."""
 
     model_config = ConfigDict(extra="forbid")
 
-    drafts: dict[str, Accepted] = {}
-    reviews: dict[str, Review] = {}
+    drafts: dict[str, StoredDraft] = {}
+    reviews: dict[str, StoredReview] = {}
 
     def as_text(self) -> str | None:
         return self.model_dump_json(indent=2) + "\n" if self.drafts or self.reviews else None
@@ -45,9 +45,9 @@ def memory_path(matrix_path: Path) -> Path:
     return matrix_path.absolute().with_suffix(".drafts.json")
 
 
-def read_memory(path: Path) -> Memory:
+def read_memory(path: Path) -> StoredDrafts:
     try:
-        return Memory.model_validate_json(path.read_bytes()) if path.exists() else Memory()
+        return StoredDrafts.model_validate_json(path.read_bytes()) if path.exists() else StoredDrafts()
     except (OSError, ValidationError):
         raise MacError(
             f"{path} cannot be read as mac-agent's kept drafts. Restore it from git, or move it away to draft again."

@@ -21,7 +21,7 @@ from ..classify.placement import Placement
 Rows = Sequence[Mapping[str, Any]]
 
 
-class Status(StrEnum):
+class CheckStatus(StrEnum):
     PROVEN = "proven"
     FINDING = "finding"
     UNPROVEN = "unproven"
@@ -31,7 +31,7 @@ class Status(StrEnum):
 
     @property
     def is_written(self) -> bool:
-        return self not in (Status.NEEDS_MODEL, Status.REJECTED)
+        return self not in (CheckStatus.NEEDS_MODEL, CheckStatus.REJECTED)
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Subject:
 
 
 @dataclass(frozen=True)
-class Test:
+class DraftedTest:
     """One dbt test. It returns the offending rows."""
 
     __test__ = False
@@ -85,10 +85,10 @@ class Examples:
 class Draft:
     check: Check
     tier: Tier
-    tests: tuple[Test, ...] = ()
+    tests: tuple[DraftedTest, ...] = ()
     examples: Examples | None = None
     # None until it is known.
-    status: Status | None = None
+    status: CheckStatus | None = None
     # The fault that proved it, or why it is not proven.
     reason: str = ""
     # Where the model was seen to break it: generated rows, by the label of their relation.

@@ -18,14 +18,14 @@ from ...tools.store.environments import environment_of_run, find_environment, li
 from ...tools.store.project_state import DbtEnvironment
 from ...tools.workspace import Workspace
 from ...wording import age
-from .gate import Ruling, gate
+from .gate import ModelRuling, gate
 from .lookup import existing_store
 
 
 @dataclass(frozen=True)
 class GateAnswer:
     target: str
-    rulings: list[Ruling]
+    rulings: list[ModelRuling]
     schema: str | None = None
     # The last recorded build or test.
     run_at: datetime | None = None
@@ -136,14 +136,14 @@ def _answer(
 ) -> GateAnswer:
     if environment is None:
         return GateAnswer(target, gate(None, names))
-    with store.reading(environment) as ledger:
-        last = ledger.last_build_run()
+    with store.reading(environment) as project_state:
+        last = project_state.last_build_run()
         if folder.is_of(environment):
             files = run_files_after(folder.path, last.written_at or last.at, folder.run) if last else {}
             ran = (
                 nodes_run(folder.path, files, folder.project, folder.run) if files and folder.project else {}
             )
-            rulings = gate(ledger, names, folder.run, folder.freshness, ran)
+            rulings = gate(project_state, names, folder.run, folder.freshness, ran)
         else:
-            rulings = gate(ledger, names)
+            rulings = gate(project_state, names)
     return GateAnswer(target, rulings, next(iter(environment.schemas), None), last and last.at)

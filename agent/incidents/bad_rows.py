@@ -7,7 +7,7 @@ from datetime import datetime
 from ...lineage.dbt.project import Project
 from ...matrix.terms import Tier
 from ...tools.store.project_state import NodeState
-from .incident import Incident, Watch
+from .incident import Incident, TrackedFailure
 
 States = Mapping[str, NodeState]
 
@@ -20,14 +20,15 @@ def took_in_bad_rows(
         return set()
     affected = [states[each.id] for each in incident.finding.affected if each.id in states]
     found: set[str] = set()
-    for check, watch in incident.failing.items():
-        if check in passed and check in states and _found_bad_rows(watch):
+    for check, tracked in incident.failing.items():
+        if check in passed and check in states and _found_bad_rows(tracked):
             # What the check reads has just been seen to be good.
             cleared = project.upstream([check])
             found |= {
                 state.node
                 for state in affected
-                if state.node not in cleared and _was_built_between(state, states[check].passed_at, watch.at)
+                if state.node not in cleared
+                and _was_built_between(state, states[check].passed_at, tracked.at)
             }
     return found
 
@@ -57,8 +58,8 @@ def follow_bad_rows(
     return changed
 
 
-def _found_bad_rows(watch: Watch) -> bool:
-    failure = watch.failure
+def _found_bad_rows(tracked: TrackedFailure) -> bool:
+    failure = tracked.failure
     return failure.what == "test" and failure.status != "error" and failure.tier is not Tier.GO
 
 

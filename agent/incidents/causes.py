@@ -1,37 +1,44 @@
 """When two causes are one, and what to do about each kind."""
 
 from ..classify.failure import DEAD_RUN
-from .findings import Cause, Confidence, Kind
+from .findings import Cause, CauseKind, Confidence
 
 # Faults in one column. Two of these in one table can be two faults; anything else there is one.
-COLUMN_KINDS = frozenset({Kind.NULL_SPIKE, Kind.NEW_VALUE, Kind.VALUE_SHIFT, Kind.ORPHAN_KEYS})
+COLUMN_KINDS = frozenset(
+    {CauseKind.NULL_SPIKE, CauseKind.NEW_VALUE, CauseKind.VALUE_SHIFT, CauseKind.ORPHAN_KEYS}
+)
 
 _NEXT_STEPS = {
-    Kind.MISSING_ROWS: "Reload {origin} in full, then build again.",
-    Kind.STALE_SOURCE: "Find out why the load into {origin} has stopped, run it, then build again.",
-    Kind.DUPLICATE_ROWS: "Remove the duplicates from {origin} and check its loader for a repeated batch, then build again.",
-    Kind.EXTRA_ROWS: "Ask whoever loads {origin} whether the extra rows are real. If they are, accept this.",
-    Kind.NULL_SPIKE: "Find out why {origin} arrives without {column}, backfill it, then build again.",
-    Kind.NEW_VALUE: "If the new {column} is valid, teach it to the models and tests; if not, correct it in {origin}.",
-    Kind.VALUE_SHIFT: "Ask whoever loads {origin} what changed about {column}, and correct or convert it.",
-    Kind.ORPHAN_KEYS: "Correct {column} in {origin}, or load the rows that it points to, then build again.",
-    Kind.RESTATED_HISTORY: "Ask whoever owns {origin} whether the restatement is intended. If it is, accept this.",
-    Kind.SCHEMA_CHANGE: "Restore {column} in {origin}, or adapt the models that read it.",
-    Kind.JOIN_FANOUT: "Join on a unique key in {origin}, or revert its last edit, then build again.",
-    Kind.ROWS_FILTERED: "Review the filters and joins of {origin}; if the loss is not intended, mend it and rebuild.",
-    Kind.LOGIC_CHANGE: "Review the code of {origin}; mend or revert it, then build again.",
-    Kind.TEST_CHANGED: "Review the test {origin}: revert it, or bring the data up to it.",
-    Kind.UNKNOWN: "Look at what fails in {origin}, and follow it upstream with `mac-agent lineage`.",
+    CauseKind.MISSING_ROWS: "Reload {origin} in full, then build again.",
+    CauseKind.STALE_SOURCE: "Find out why the load into {origin} has stopped, run it, then build again.",
+    CauseKind.DUPLICATE_ROWS: "Remove the duplicates from {origin} and check its loader for a repeated batch, then build again.",
+    CauseKind.EXTRA_ROWS: "Ask whoever loads {origin} whether the extra rows are real. If they are, accept this.",
+    CauseKind.NULL_SPIKE: "Find out why {origin} arrives without {column}, backfill it, then build again.",
+    CauseKind.NEW_VALUE: "If the new {column} is valid, teach it to the models and tests; if not, correct it in {origin}.",
+    CauseKind.VALUE_SHIFT: "Ask whoever loads {origin} what changed about {column}, and correct or convert it.",
+    CauseKind.ORPHAN_KEYS: "Correct {column} in {origin}, or load the rows that it points to, then build again.",
+    CauseKind.RESTATED_HISTORY: "Ask whoever owns {origin} whether the restatement is intended. If it is, accept this.",
+    CauseKind.SCHEMA_CHANGE: "Restore {column} in {origin}, or adapt the models that read it.",
+    CauseKind.JOIN_FANOUT: "Join on a unique key in {origin}, or revert its last edit, then build again.",
+    CauseKind.ROWS_FILTERED: "Review the filters and joins of {origin}; if the loss is not intended, mend it and rebuild.",
+    CauseKind.LOGIC_CHANGE: "Review the code of {origin}; mend or revert it, then build again.",
+    CauseKind.TEST_CHANGED: "Review the test {origin}: revert it, or bring the data up to it.",
+    CauseKind.UNKNOWN: "Look at what fails in {origin}, and follow it upstream with `mac-agent lineage`.",
 }
 # Rows that are removed on a guess are lost, so only a confirmed cause advises it.
 _UNCONFIRMED_DUPLICATES = "Check whether the repeats in {origin} are real, or a batch that was loaded twice."
 # A seed has no loader to ask.
 _SEED_STEP = "Review the last edit to the seed {origin}; mend or revert it, then build again."
-_BLAME_A_LOADER = (Kind.DUPLICATE_ROWS, Kind.EXTRA_ROWS, Kind.VALUE_SHIFT, Kind.RESTATED_HISTORY)
+_BLAME_A_LOADER = (
+    CauseKind.DUPLICATE_ROWS,
+    CauseKind.EXTRA_ROWS,
+    CauseKind.VALUE_SHIFT,
+    CauseKind.RESTATED_HISTORY,
+)
 
 
 def same_cause(one: Cause, other: Cause) -> bool:
-    if Kind.UNKNOWN in (one.kind, other.kind) or one.origin != other.origin:
+    if CauseKind.UNKNOWN in (one.kind, other.kind) or one.origin != other.origin:
         return False
     if one.kind in COLUMN_KINDS and other.kind in COLUMN_KINDS:
         return one.column == other.column
@@ -44,7 +51,7 @@ def is_other_cause(was: Cause, now: Cause) -> bool:
         return False
     if Confidence.CONFIRMED in (was.confidence, now.confidence):
         return True
-    return now.kind is not Kind.UNKNOWN and (was.kind is Kind.UNKNOWN or was.origin != now.origin)
+    return now.kind is not CauseKind.UNKNOWN and (was.kind is CauseKind.UNKNOWN or was.origin != now.origin)
 
 
 def next_step(cause: Cause, origin: str) -> str:
@@ -52,6 +59,6 @@ def next_step(cause: Cause, origin: str) -> str:
         return "Read the end of dbt's log: `dbt parse` shows a parse error, `dbt debug` a lost connection."
     if cause.kind in _BLAME_A_LOADER and (cause.origin or "").startswith("seed."):
         return _SEED_STEP.format(origin=origin)
-    if cause.kind is Kind.DUPLICATE_ROWS and cause.confidence is not Confidence.CONFIRMED:
+    if cause.kind is CauseKind.DUPLICATE_ROWS and cause.confidence is not Confidence.CONFIRMED:
         return _UNCONFIRMED_DUPLICATES.format(origin=origin)
     return _NEXT_STEPS[cause.kind].format(origin=origin, column=cause.column or "the values")

@@ -11,40 +11,42 @@ from ...tools.store.environments import environment_of_incident
 from ...tools.store.outbox import Outbox
 from ...tools.workspace import Workspace
 from .causes import is_other_cause
-from .delivery import Courier
+from .delivery import OutboxSender
 from .growth import outgrown
 from .incident import Decision, Incident, Verdict
 from .lookup import existing_store, find_incident
-from .notifying import Announcer, SlackLetter
+from .notifying import Notifier, QueuedNote
 
 _REASON_LENGTH = 2000
 
 
 def decide(
     store: Store,
-    announcer: Announcer,
+    notifier: Notifier,
     incident_id: str,
     verdict: Verdict,
     by: str,
     reason: str | None = None,
     *,
     override: bool = False,
-    letter: int | None = None,
+    queued: int | None = None,
 ) -> Incident:
     """An acceptance that answers a `letter` covers only what that message showed."""
     found = find_incident(store, incident_id)
     reason = (reason or "").strip()[:_REASON_LENGTH] or None
-    shown = None if letter is None else Outbox(store).body(found.id, letter)
-    with store.writing(environment_of_incident(store, found.id)) as ledger:
+    shown = None if queued is None else Outbox(store).body(found.id, queued)
+    with store.writing(environment_of_incident(store, found.id)) as project_state:
         # Read again under the lock: a run may have changed it.
-        incident = Incident.model_validate_json(ledger.incident(found.id))
+        incident = Incident.model_validate_json(project_state.incident(found.id))
         # The command line alone releases tables that outlast their incident: no note shows them.
-        is_over = incident.state == "resolved" and verdict == "accepted" and letter is None
+        is_over = incident.state == "resolved" and verdict == "accepted" and queued is None
         kept = (
-            [each for each in ledger.nodes().values() if each.bad_rows_from == incident.id] if is_over else []
+            [each for each in project_state.nodes().values() if each.bad_rows_from == incident.id]
+            if is_over
+            else []
         )
         _check(incident, verdict, reason, override, is_holding=bool(kept))
-        ledger.save(replace(each, bad_rows_from=None) for each in kept)
+        project_state.save(replace(each, bad_rows_from=None) for each in kept)
         last = None if kept else incident.decision
         # Slack can deliver one click twice.
         is_repeat = (
@@ -52,9 +54,9 @@ def decide(
         )
         if is_repeat and not incident.doubt:
             return incident
-        change = _change_since(shown, incident) if letter is not None and verdict == "accepted" else None
+        change = _change_since(shown, incident) if queued is not None and verdict == "accepted" else None
         if not change:
-            covers = {check: watch.failure for check, watch in incident.failing.items()}
+            covers = {check: tracked.failure for check, tracked in incident.failing.items()}
             at = datetime.now(UTC)
             incident.decisions.append(
                 Decision(
@@ -68,9 +70,9 @@ def decide(
                 )
             )
             incident.cause_unchecked = False
-            incident.save(ledger)
+            incident.save(project_state)
         # After a refusal too: a failure can grow by up to half before its note is edited.
-        announcer.changed(ledger, incident)
+        notifier.changed(project_state, incident)
     if change:
         raise MacError(
             f"That press accepted nothing: since the note on incident {incident.id} was written, {change}. "
@@ -89,10 +91,10 @@ def decide_and_deliver(
     override: bool = False,
 ) -> tuple[Incident, list[str]]:
     """For the command line. Also returns why any message is still undelivered."""
-    announcer = Announcer(workspace.settings, workspace.env)
+    notifier = Notifier(workspace.settings, workspace.env)
     with existing_store(workspace) as store:
-        incident = decide(store, announcer, incident_id, verdict, by or _login(), reason, override=override)
-        return incident, Courier(store, announcer).drain()
+        incident = decide(store, notifier, incident_id, verdict, by or _login(), reason, override=override)
+        return incident, OutboxSender(store, notifier).drain()
 
 
 def _login() -> str:
@@ -117,16 +119,16 @@ def _check(
         raise MacError("--override needs a reason. Add --reason TEXT.")
 
 
-def _change_since(letter_body: str | None, incident: Incident) -> str | None:
-    if letter_body is None:
+def _change_since(queued_body: str | None, incident: Incident) -> str | None:
+    if queued_body is None:
         return "it may have changed"
-    letter = SlackLetter.model_validate_json(letter_body)
-    shown = {failure.check: failure for failure in letter.report.finding.failures}
+    queued = QueuedNote.model_validate_json(queued_body)
+    shown = {failure.check: failure for failure in queued.report.finding.failures}
     if grown := outgrown(incident, shown):
         return grown
-    if letter.decisions != len(incident.decisions):
+    if queued.decisions != len(incident.decisions):
         return "a decision has been made on it"
-    if incident.outdated or is_other_cause(letter.report.finding.cause, incident.finding.cause):
+    if incident.outdated or is_other_cause(queued.report.finding.cause, incident.finding.cause):
         return "its cause may have changed"
     return (
         "it has failed again, by a size that is not yet measured" if incident.has_lost_size(shown) else None

@@ -10,9 +10,9 @@ from ...tools.clients import pager
 from ...tools.clients.slack import Message, Posted, Slack
 from ...tools.store.database import Store
 from ...tools.store.environments import environment_with_id
-from ...tools.store.outbox import Letter, Outbox
+from ...tools.store.outbox import Outbox, OutboxMessage
 from .notes.slack import render_slack
-from .notifying import PAGER, SLACK, Announcer, SlackLetter
+from .notifying import PAGER, SLACK, Notifier, QueuedNote
 from .paging import note_undelivered_pages
 
 log = logging.getLogger(__name__)
@@ -22,19 +22,19 @@ _POLL_SECONDS = 0.2
 _NEVER_EDITABLE = ("message_not_found", "cant_update_message", "edit_window_closed")
 
 
-class Courier:
+class OutboxSender:
     def __init__(
         self,
         store: Store,
-        announcer: Announcer,
+        notifier: Notifier,
         hold_seconds: float = 120,
         on_attempt: Callable[[str, bool], None] | None = None,
     ) -> None:
-        self._store, self._announcer = store, announcer
+        self._store, self._notifier = store, notifier
         self._outbox = Outbox(store, hold_seconds=hold_seconds)
         # A page whose sender was killed waits out the hold, so that is no longer than a send can take.
         self._pages = Outbox(store, hold_seconds=min(hold_seconds, pager.LONGEST_SEND_SECONDS))
-        self._env = announcer.env
+        self._env = notifier.env
         self._on_attempt = on_attempt or (lambda service, ok: None)
 
     def drain(self, *, patient: bool = False, only: str | None = None) -> list[str]:
@@ -53,14 +53,14 @@ class Courier:
             for reason in self._drain(service, send, patient)
         ]
 
-    def _drain(self, service: str, send: Callable[[Letter], str | None], patient: bool) -> list[str]:
+    def _drain(self, service: str, send: Callable[[OutboxMessage], str | None], patient: bool) -> list[str]:
         failed: dict[int, str] = {}
         outbox = self._pages if service == PAGER else self._outbox
         last, deadline = 0 if patient else outbox.last_id(), time.monotonic() + outbox.hold_seconds + 1
         while True:
             # Asked first: a letter that is given back in between is then found below.
             is_held = not patient and outbox.is_any_held(service, last)
-            if not (letter := outbox.take(service, skip=failed, patient=patient)):
+            if not (queued := outbox.take(service, skip=failed, patient=patient)):
                 if is_held and time.monotonic() < deadline:
                     time.sleep(_POLL_SECONDS)
                     continue
@@ -68,33 +68,33 @@ class Courier:
                     dict.fromkeys([*failed.values(), *["Another process holds a message."] * is_held])
                 )
             try:
-                outbox.sent(letter, send(letter))
+                outbox.sent(queued, send(queued))
                 self._on_attempt(service, True)
             except DeliveryError as error:
                 self._on_attempt(service, False)
-                failed[letter.id] = str(error)
-                backoff = min(2.0 ** min(letter.attempts, 10), _MAX_BACKOFF_SECONDS[service])
-                outbox.failed(letter, str(error), error.retry_after or backoff)
+                failed[queued.id] = str(error)
+                backoff = min(2.0 ** min(queued.attempts, 10), _MAX_BACKOFF_SECONDS[service])
+                outbox.failed(queued, str(error), error.retry_after or backoff)
                 if not error.permanent:
                     # The service is down, and each further letter would wait out the same timeouts.
                     return list(dict.fromkeys(failed.values()))
                 continue
             if service == PAGER:
-                with self._store.writing(environment_with_id(self._store, letter.ledger)) as ledger:
-                    note_undelivered_pages(ledger, self._announcer)
+                with self._store.writing(environment_with_id(self._store, queued.ledger)) as project_state:
+                    note_undelivered_pages(project_state, self._notifier)
 
-    def _page(self, letter: Letter) -> None:
-        pager.send(pager.Event.model_validate_json(letter.body), self._env)
+    def _page(self, queued: OutboxMessage) -> None:
+        pager.send(pager.PagerEvent.model_validate_json(queued.body), self._env)
 
-    def _post(self, letter: Letter) -> str | None:
-        content = SlackLetter.model_validate_json(letter.body)
-        message = render_slack(content.report, letter.id, reply=content.action == "reply")
-        key = f"{letter.lane}-{letter.id}"
+    def _post(self, queued: OutboxMessage) -> str | None:
+        content = QueuedNote.model_validate_json(queued.body)
+        message = render_slack(content.report, queued.id, reply=content.action == "reply")
+        key = f"{queued.lane}-{queued.id}"
         if content.action == "post":
-            return self._open_thread(content.report.finding.channel, message, key, letter).model_dump_json()
-        original = Posted.model_validate_json(self._outbox.receipt(letter.lane) or "")
+            return self._open_thread(content.report.finding.channel, message, key, queued).model_dump_json()
+        original = Posted.model_validate_json(self._outbox.receipt(queued.lane) or "")
         if content.action == "reply":
-            self._slack.post(original.channel_id, message, key, original.ts, letter.first_tried_at)
+            self._slack.post(original.channel_id, message, key, original.ts, queued.first_tried_at)
         else:
             try:
                 self._slack.update(original, message)
@@ -104,11 +104,11 @@ class Courier:
                     raise
         return None
 
-    def _open_thread(self, wanted: str | None, message: Message, key: str, letter: Letter) -> Posted:
+    def _open_thread(self, wanted: str | None, message: Message, key: str, queued: OutboxMessage) -> Posted:
         default = self._env.mac_slack_channel
         if wanted:
             try:
-                return self._slack.post(wanted, message, key, maybe_sent_since=letter.first_tried_at)
+                return self._slack.post(wanted, message, key, maybe_sent_since=queued.first_tried_at)
             except DeliveryError as error:
                 # The letter holds the channel, so mending a typo in `meta.channel` would never free it.
                 if not (error.permanent and default):
@@ -116,7 +116,7 @@ class Courier:
                 log.warning("%s The note goes to %s instead.", error, default)
         if not default:
             raise DeliveryError("There is no channel to post in. Set MAC_SLACK_CHANNEL.", permanent=True)
-        return self._slack.post(default, message, key, maybe_sent_since=letter.first_tried_at)
+        return self._slack.post(default, message, key, maybe_sent_since=queued.first_tried_at)
 
     @cached_property
     def _slack(self) -> Slack:

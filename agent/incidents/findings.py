@@ -10,7 +10,7 @@ from ...matrix.terms import Tier
 from ..classify.failure import Failure
 
 
-class Kind(StrEnum):
+class CauseKind(StrEnum):
     MISSING_ROWS = "missing_rows"
     STALE_SOURCE = "stale_source"
     DUPLICATE_ROWS = "duplicate_rows"
@@ -48,7 +48,7 @@ class Evidence(_Frozen):
 
 
 class Cause(_Frozen):
-    kind: Kind = Kind.UNKNOWN
+    kind: CauseKind = CauseKind.UNKNOWN
     origin: str | None = None
     column: str | None = None
     confidence: Confidence = Confidence.UNKNOWN
@@ -73,7 +73,7 @@ class Note(_Frozen):
     fallback: str | None = None
 
 
-class Count(_Frozen):
+class BuildCount(_Frozen):
     at: datetime
     rows: int
 
@@ -82,7 +82,7 @@ class RowCounts(_Frozen):
     """A relation's last good builds, then the build in question."""
 
     label: str
-    counts: tuple[Count, ...]
+    counts: tuple[BuildCount, ...]
 
 
 class Affected(_Frozen):

@@ -10,7 +10,7 @@ from typing import Literal
 
 from ...lineage.dbt.results import Invocation, Outcome, Result
 from ...matrix.terms import Tier
-from ...tools.store.project_state import Ledger, NodeState, Run
+from ...tools.store.project_state import NodeState, ProjectState, Run
 from .incident import Incident, open_incidents
 
 _SERVED = ("model.", "snapshot.", "seed.")
@@ -27,7 +27,7 @@ class Hold:
 
 
 @dataclass(frozen=True)
-class Ruling:
+class ModelRuling:
     model: str
     node: str | None
     holds: tuple[Hold, ...]
@@ -42,25 +42,25 @@ class _Doubt:
 
 
 def gate(
-    ledger: Ledger | None,
+    project_state: ProjectState | None,
     names: Sequence[str],
     last_run: Invocation | None = None,
     freshness: Invocation | None = None,
     overwritten: Mapping[str, datetime] | None = None,
-) -> list[Ruling]:
+) -> list[ModelRuling]:
     """With no names, every model. The invocations are what lies in dbt's target folder, recorded or not.
 
     `overwritten` is when nodes ran in invocations of which that folder no longer has the results.
     """
-    states = ledger.nodes() if ledger else {}
+    states = project_state.nodes() if project_state else {}
     for node in (overwritten or {}).keys() & states.keys():
         states[node] = replace(states[node], unrecorded_at=(overwritten or {})[node])
-    incidents = open_incidents(ledger) if ledger else []
+    incidents = open_incidents(project_state) if project_state else []
     overridden = {check for each in incidents if each.is_overridden for check in each.failing}
     holding = [
         (each, {node.id for node in each.finding.affected}) for each in incidents if _holds(each, states)
     ]
-    unrecorded = _unrecorded(ledger, last_run, freshness, states) if ledger else set[str]()
+    unrecorded = _unrecorded(project_state, last_run, freshness, states) if project_state else set[str]()
     guards: dict[str, list[NodeState]] = {}
     for state in states.values():
         for node in state.guards:
@@ -93,12 +93,12 @@ def gate(
         if state.bad_rows_from and not held:
             yield _not_rebuilt(state)
 
-    rulings: list[Ruling] = []
+    rulings: list[ModelRuling] = []
     for name in names or [None]:
         found = _named(name, states.values())
-        rulings += [Ruling(state.label, state.node, tuple(holds(state))) for state in found]
+        rulings += [ModelRuling(state.label, state.node, tuple(holds(state))) for state in found]
         if not found:
-            rulings.append(Ruling(name or "the project", None, (_never_seen(name, states.values()),)))
+            rulings.append(ModelRuling(name or "the project", None, (_never_seen(name, states.values()),)))
     return rulings
 
 
@@ -109,8 +109,8 @@ def _holds(incident: Incident, states: dict[str, NodeState]) -> bool:
         return incident.doubt is not None
     # A Stop test that could not run is only a Pause, but accepting that does not clear its data.
     unchecked = any(
-        watch.failure.status == "error" and check in states and states[check].guards
-        for check, watch in incident.failing.items()
+        tracked.failure.status == "error" and check in states and states[check].guards
+        for check, tracked in incident.failing.items()
     )
     return unchecked or incident.doubt is not None or not incident.is_accepted
 
@@ -187,19 +187,25 @@ def _cleared(test: NodeState, model: NodeState) -> bool:
 
 
 def _unrecorded(
-    ledger: Ledger, build: Invocation | None, freshness: Invocation | None, nodes: Collection[str]
+    project_state: ProjectState,
+    build: Invocation | None,
+    freshness: Invocation | None,
+    nodes: Collection[str],
 ) -> set[str]:
     """What the invocations that have not been triaged may have spoilt."""
-    ran = _newer(build, ledger.last_build_run(), ledger) if build and build.executed else []
+    ran = _newer(build, project_state.last_build_run(), project_state) if build and build.executed else []
     # The store has no graph, so it cannot say what a failure reaches.
-    if any(result.outcome.is_failure for result in (*ran, *_newer(freshness, ledger.last_run(), ledger))):
+    if any(
+        result.outcome.is_failure
+        for result in (*ran, *_newer(freshness, project_state.last_run(), project_state))
+    ):
         return set(nodes)
     return {result.node for result in ran if result.outcome is not Outcome.SKIPPED}
 
 
-def _newer(invocation: Invocation | None, last: Run | None, ledger: Ledger) -> list[Result]:
+def _newer(invocation: Invocation | None, last: Run | None, project_state: ProjectState) -> list[Result]:
     """Its results, if it is not recorded and may have come after the last run that is."""
-    if not (invocation and last) or ledger.run(invocation.id):
+    if not (invocation and last) or project_state.run(invocation.id):
         return []
     return [*invocation.results.values()] if invocation.at > last.at or last.is_from_the_future else []
 
@@ -226,9 +232,9 @@ def _never_seen(name: str | None, states: Collection[NodeState]) -> Hold:
     close = get_close_matches(
         name or "", [state.label for state in states if state.node.startswith(_NAMED)], n=1
     )
-    mend = (
+    fix = (
         f"Did you mean {close[0]}?"
         if close
         else "Run `mac-agent triage` after dbt, with this state and target."
     )
-    return Hold("not_recorded", f"It has no recorded run. {mend}")
+    return Hold("not_recorded", f"It has no recorded run. {fix}")

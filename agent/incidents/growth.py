@@ -11,10 +11,10 @@ MATERIAL_GROWTH = 1.5
 
 def outgrown(incident: Incident, covered: Mapping[str, Failure]) -> str | None:
     """A phrase for how the incident now goes beyond these failures, if it does."""
-    for check, watch in incident.failing.items():
+    for check, tracked in incident.failing.items():
         was = covered.get(check)
-        if how := _worse(was, watch.failure, 1) or (was and _unseen(was, watch.failure)):
-            return f"{watch.failure.label} {how}"
+        if how := _worse(was, tracked.failure, 1) or (was and _unseen(was, tracked.failure)):
+            return f"{tracked.failure.label} {how}"
     return None
 
 
@@ -23,7 +23,9 @@ def is_due(incident: Incident) -> bool:
 
 
 def has_changed_materially(incident: Incident) -> bool:
-    return any(_worse(watch.known, watch.failure, MATERIAL_GROWTH) for watch in incident.failing.values())
+    return any(
+        _worse(tracked.known, tracked.failure, MATERIAL_GROWTH) for tracked in incident.failing.values()
+    )
 
 
 def _unseen(was: Failure, now: Failure) -> str | None:

@@ -8,14 +8,14 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from ...matrix.terms import Tier
-from ...tools.store.project_state import Ledger
+from ...tools.store.project_state import ProjectState
 from ..classify.failure import Failure
 from .findings import Finding
 
 Verdict = Literal["accepted", "rejected"]
 
 
-class Watch(BaseModel):
+class TrackedFailure(BaseModel):
     """A check that has failed and not passed since."""
 
     model_config = ConfigDict(defer_build=True)
@@ -49,7 +49,7 @@ class Decision(BaseModel):
     paged_again: bool = False
 
 
-class Earlier(BaseModel):
+class EarlierIncident(BaseModel):
     """The last incident with the same cause or checks."""
 
     model_config = ConfigDict(defer_build=True)
@@ -71,7 +71,7 @@ class Incident(BaseModel):
     opened_at: datetime
     seen_at: datetime
     closed_at: datetime | None = None
-    failing: dict[str, Watch]
+    failing: dict[str, TrackedFailure]
     finding: Finding
     # It is new or has changed materially, and waits for an investigation.
     due: bool = True
@@ -91,7 +91,7 @@ class Incident(BaseModel):
     deciders: list[str] | None = None
     # Oldest first.
     decisions: list[Decision] = []
-    earlier: Earlier | None = None
+    earlier: EarlierIncident | None = None
 
     @property
     def tier(self) -> Tier:
@@ -99,7 +99,7 @@ class Incident(BaseModel):
 
     @property
     def investigated(self) -> bool:
-        return any(watch.known for watch in self.failing.values())
+        return any(tracked.known for tracked in self.failing.values())
 
     @property
     def subjects(self) -> set[str]:
@@ -146,31 +146,31 @@ class Incident(BaseModel):
             for was, now in pairs
         )
 
-    def save(self, ledger: Ledger) -> None:
+    def save(self, project_state: ProjectState) -> None:
         if self.failing:
-            failures = tuple(watch.failure for watch in self.failing.values())
+            failures = tuple(tracked.failure for tracked in self.failing.values())
             self.finding = self.finding.model_copy(update={"failures": failures})
-        ledger.save_incident(
+        project_state.save_incident(
             self.id, self.opened_at, self.closed_at, self.model_dump_json(exclude_defaults=True)
         )
 
 
-def open_incidents(ledger: Ledger) -> list[Incident]:
+def open_incidents(project_state: ProjectState) -> list[Incident]:
     """Oldest first."""
-    return [Incident.model_validate_json(body) for body in reversed(ledger.open_incidents())]
+    return [Incident.model_validate_json(body) for body in reversed(project_state.open_incidents())]
 
 
-def any_due(ledger: Ledger) -> bool:
-    return any(incident.due for incident in open_incidents(ledger))
+def any_due(project_state: ProjectState) -> bool:
+    return any(incident.due for incident in open_incidents(project_state))
 
 
-def closed_incidents(ledger: Ledger, limit: int = 200) -> list[Incident]:
+def closed_incidents(project_state: ProjectState, limit: int = 200) -> list[Incident]:
     """Newest first."""
-    return [Incident.model_validate_json(body) for body in ledger.closed_incidents(limit)]
+    return [Incident.model_validate_json(body) for body in project_state.closed_incidents(limit)]
 
 
-def incident_id(ledger: Ledger, *seed: object) -> str:
+def incident_id(project_state: ProjectState, *seed: object) -> str:
     """Short enough to type, and the same in a dry run as in the real one."""
-    environment = ledger.environment
+    environment = project_state.environment
     where = (environment.project, environment.target, *environment.schemas[:1])
     return hashlib.sha256(repr((*where, *seed)).encode()).hexdigest()[:10]

@@ -7,15 +7,15 @@ from datetime import datetime, timedelta
 from ...lineage.dbt.project import Project
 from ...matrix.terms import Tier
 from ...tools.store.code_history import edited_between
-from ...tools.store.project_state import Ledger
+from ...tools.store.project_state import ProjectState
 from ..classify.failure import Failure
 from ..classify.failures import by_broken_node
 from .causes import is_other_cause, same_cause
-from .findings import Confidence, Finding, Kind
+from .findings import CauseKind, Confidence, Finding
 from .growth import has_changed_materially, is_due, outgrown
 from .impact import unexplained, with_impact
-from .incident import Earlier, Incident, Watch, closed_incidents, incident_id, open_incidents
-from .notifying import Announcer
+from .incident import EarlierIncident, Incident, TrackedFailure, closed_incidents, incident_id, open_incidents
+from .notifying import Notifier
 from .paging import open_pages, resolve_pages
 
 
@@ -32,21 +32,21 @@ class Observation:
     is_quiet: bool
 
 
-def observe(ledger: Ledger, project: Project, seen: Observation, announcer: Announcer) -> None:
+def observe(project_state: ProjectState, project: Project, seen: Observation, notifier: Notifier) -> None:
     failures = {failure.check: failure for failure in seen.failures}
-    incidents = open_incidents(ledger)
+    incidents = open_incidents(project_state)
     ringing = open_pages(incidents)
     for incident in incidents:
         again = [failures.pop(check) for check in incident.failing if check in failures]
         cleared = [check for check in incident.failing if check in seen.cleared]
-        where = (seen.is_quiet, ledger.environment.target)
+        where = (seen.is_quiet, project_state.environment.target)
         has_moved = (incident.quiet, incident.target) != where
         incident.quiet, incident.target = where
         if again and incident.investigated:
-            _doubt_cause(ledger, project, incident, again, seen.at)
+            _doubt_cause(project_state, project, incident, again, seen.at)
         for failure in again:
-            watch = incident.failing[failure.check]
-            watch.failure, watch.at = failure, seen.at
+            tracked = incident.failing[failure.check]
+            tracked.failure, tracked.at = failure, seen.at
             incident.seen_at = max(incident.seen_at, seen.at)
         for check in cleared:
             del incident.failing[check]
@@ -58,26 +58,30 @@ def observe(ledger: Ledger, project: Project, seen: Observation, announcer: Anno
                 incident.finding, project, [each.id for each in incident.finding.affected]
             )
         if again or cleared or has_moved:
-            _settle(ledger, incident, announcer, is_stale=bool(cleared))
-    resolve_pages(ledger, ringing - open_pages(incidents))
+            _settle(project_state, incident, notifier, is_stale=bool(cleared))
+    resolve_pages(project_state, ringing - open_pages(incidents))
     # Held from this moment, grouped by the graph alone; the investigation may regroup them.
     just_before = seen.at - timedelta(microseconds=1)
     for node, group in by_broken_node(failures.values(), project).items():
         failing = {
-            each.check: Watch(
+            each.check: TrackedFailure(
                 failure=each, at=seen.at, good_until=seen.last_passed.get(each.check, just_before)
             )
             for each in group
         }
-        incident = _new(ledger, seen.at, failing, unexplained(group, project), node)
+        incident = _new(project_state, seen.at, failing, unexplained(group, project), node)
         incident.quiet = seen.is_quiet
-        incident.save(ledger)
+        incident.save(project_state)
 
 
-def gauge(ledger: Ledger, sized: Mapping[str, Failure], at: datetime, announcer: Announcer) -> None:
+def gauge(
+    project_state: ProjectState, sized: Mapping[str, Failure], at: datetime, notifier: Notifier
+) -> None:
     """Adds how large the failures of a run are, where only the warehouse can say."""
-    for incident in open_incidents(ledger):
-        measured = [check for check, watch in incident.failing.items() if check in sized and watch.at == at]
+    for incident in open_incidents(project_state):
+        measured = [
+            check for check, tracked in incident.failing.items() if check in sized and tracked.at == at
+        ]
         covers = incident.decisions[-1].covers if incident.is_accepted else {}
         for check in measured:
             failure = incident.failing[check].failure = sized[check]
@@ -85,18 +89,18 @@ def gauge(ledger: Ledger, sized: Mapping[str, Failure], at: datetime, announcer:
             if (was := covers.get(check)) and was.counts_rows and not (was.rows or failure.is_capped):
                 covers[check] = was.model_copy(update={"rows": failure.rows})
         if measured:
-            _settle(ledger, incident, announcer)
+            _settle(project_state, incident, notifier)
 
 
-def conclude(ledger: Ledger, findings: Sequence[Finding], announcer: Announcer) -> None:
+def conclude(project_state: ProjectState, findings: Sequence[Finding], notifier: Notifier) -> None:
     """Moves each check to the incident of its cause, and announces what is new."""
-    incidents = open_incidents(ledger)
+    incidents = open_incidents(project_state)
     # Another process may have concluded first, or a later run may have cleared the check.
     waiting = {check: incident for incident in incidents if incident.due for check in incident.failing}
     involved = {incident.id for incident in waiting.values()}
     told: dict[str, Incident] = {}
     unchanged: set[str] = set()
-    closed = closed_incidents(ledger) if waiting else []
+    closed = closed_incidents(project_state) if waiting else []
     for finding in findings:
         failures = [failure for failure in finding.failures if failure.check in waiting]
         if not failures:
@@ -104,7 +108,7 @@ def conclude(ledger: Ledger, findings: Sequence[Finding], announcer: Announcer) 
         holders = [waiting[failure.check] for failure in failures]
         home = _home(finding, holders, incidents, told)
         if home is None:
-            home = _new(ledger, holders[0].opened_at, {}, finding, failures[0].check, holders[0].id)
+            home = _new(project_state, holders[0].opened_at, {}, finding, failures[0].check, holders[0].id)
             home.quiet = holders[0].quiet
             incidents.append(home)
         was_investigated = home.investigated
@@ -115,12 +119,12 @@ def conclude(ledger: Ledger, findings: Sequence[Finding], announcer: Announcer) 
         elif not has_changed_materially(home) and all(holder is home for holder in holders):
             unchanged.add(home.id)
         for failure, holder in zip(failures, holders, strict=True):
-            home.failing[failure.check] = watch = holder.failing.pop(failure.check)
-            home.seen_at = max(home.seen_at, watch.at)
-            watch.known = failure
+            home.failing[failure.check] = tracked = holder.failing.pop(failure.check)
+            home.seen_at = max(home.seen_at, tracked.at)
+            tracked.known = failure
             if holder is not home:
                 holder.merged_into = home.id
-                home.page_undelivered |= holder.page_undelivered and bool(watch.page)
+                home.page_undelivered |= holder.page_undelivered and bool(tracked.page)
         # What was held for the incident's other checks, or for its earlier cause, stays held.
         affected = dict.fromkeys((*finding.affected, *(home.finding.affected if was_investigated else ())))
         home.diagnosed_at, home.outdated, home.cause_unchecked = home.seen_at, False, False
@@ -134,25 +138,25 @@ def conclude(ledger: Ledger, findings: Sequence[Finding], announcer: Announcer) 
         else:
             incident.state, incident.closed_at = "merged", incident.seen_at
         _review(incident)
-        incident.save(ledger)
+        incident.save(project_state)
         if incident.id in told:
-            announcer.concluded(ledger, incident, materially=incident.id not in unchanged)
+            notifier.concluded(project_state, incident, materially=incident.id not in unchanged)
         elif not incident.failing:
-            announcer.changed(ledger, incident)
+            notifier.changed(project_state, incident)
 
 
 def recheck(
-    ledger: Ledger,
+    project_state: ProjectState,
     seen: Sequence[Incident],
     findings: Sequence[Finding],
-    announcer: Announcer,
+    notifier: Notifier,
     *,
     is_blind: bool,
 ) -> None:
     """Sets the causes of these incidents against fresh findings. `is_blind`: the warehouse did not answer."""
     causes = {failure.check: finding.cause for finding in findings for failure in finding.failures}
     as_of = {incident.id: incident.seen_at for incident in seen}
-    for incident in open_incidents(ledger):
+    for incident in open_incidents(project_state):
         was = incident.finding.cause
         if as_of.get(incident.id) != incident.seen_at or (
             is_blind and was.confidence is Confidence.CONFIRMED
@@ -162,17 +166,19 @@ def recheck(
         if any(is_other_cause(was, causes[check]) for check in incident.failing.keys() & causes.keys()):
             incident.outdated = True
             _lapse_for_cause(incident)
-        _settle(ledger, incident, announcer)
+        _settle(project_state, incident, notifier)
 
 
 def _doubt_cause(
-    ledger: Ledger, project: Project, incident: Incident, again: Sequence[Failure], at: datetime
+    project_state: ProjectState, project: Project, incident: Incident, again: Sequence[Failure], at: datetime
 ) -> None:
     """The same check can fail, by as much, for a new reason."""
     checks = [failure.check for failure in again if failure.what != "freshness"]
-    if edited_between(ledger, project.upstream(checks), incident.diagnosed_at or incident.opened_at, at):
+    if edited_between(
+        project_state, project.upstream(checks), incident.diagnosed_at or incident.opened_at, at
+    ):
         incident.outdated = True
-    has_cause = incident.finding.cause.kind is not Kind.UNKNOWN
+    has_cause = incident.finding.cause.kind is not CauseKind.UNKNOWN
     if checks and incident.tier is not Tier.GO and (has_cause or incident.outdated):
         incident.cause_unchecked = True
 
@@ -182,13 +188,15 @@ def _lapse_for_cause(incident: Incident) -> None:
         incident.decisions[-1].lapsed = "the cause that was accepted no longer accounts for it"
 
 
-def _settle(ledger: Ledger, incident: Incident, announcer: Announcer, *, is_stale: bool = False) -> None:
+def _settle(
+    project_state: ProjectState, incident: Incident, notifier: Notifier, *, is_stale: bool = False
+) -> None:
     """`is_stale`: what was posted no longer tells the truth."""
     lapsed = _review(incident)
-    incident.save(ledger)
+    incident.save(project_state)
     # An incident that is due will be announced with its new finding.
     if (lapsed or is_stale) and not incident.due:
-        announcer.changed(ledger, incident, materially=lapsed)
+        notifier.changed(project_state, incident, materially=lapsed)
 
 
 def _review(incident: Incident) -> bool:
@@ -200,15 +208,15 @@ def _review(incident: Incident) -> bool:
     return decision.lapsed is not None
 
 
-def _earlier(finding: Finding, closed: Sequence[Incident]) -> Earlier | None:
+def _earlier(finding: Finding, closed: Sequence[Incident]) -> EarlierIncident | None:
     checks = {failure.check for failure in finding.failures}
     for past in closed:
         same_checks = checks & {failure.check for failure in past.finding.failures}
-        no_cause = Kind.UNKNOWN in (finding.cause.kind, past.finding.cause.kind)
+        no_cause = CauseKind.UNKNOWN in (finding.cause.kind, past.finding.cause.kind)
         if past.state == "resolved" and (
             same_cause(past.finding.cause, finding.cause) or (same_checks and no_cause)
         ):
-            return Earlier(
+            return EarlierIncident(
                 id=past.id, opened_at=past.opened_at, decision=next(reversed(past.decisions), None)
             )
     return None
@@ -224,11 +232,17 @@ def _home(
     return next((each for each in (*same, *held) if each.id not in told), None)
 
 
-def _new(ledger: Ledger, at: datetime, failing: dict[str, Watch], finding: Finding, *seed: str) -> Incident:
+def _new(
+    project_state: ProjectState,
+    at: datetime,
+    failing: dict[str, TrackedFailure],
+    finding: Finding,
+    *seed: str,
+) -> Incident:
     return Incident(
-        id=incident_id(ledger, at.isoformat(), *seed),
-        project=ledger.environment.project,
-        target=ledger.environment.target,
+        id=incident_id(project_state, at.isoformat(), *seed),
+        project=project_state.environment.project,
+        target=project_state.environment.target,
         opened_at=at,
         seen_at=at,
         failing=failing,

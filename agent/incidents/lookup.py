@@ -37,9 +37,11 @@ def list_incidents(workspace: Workspace, store: Store, *, closed: bool) -> list[
     found: list[Incident] = []
     for each in list_environments(store):
         if workspace.project_name in (None, each.project) and workspace.target_flag in (None, each.target):
-            with store.reading(each) as ledger:
-                found += open_incidents(ledger)
+            with store.reading(each) as project_state:
+                found += open_incidents(project_state)
                 found += (
-                    [past for past in closed_incidents(ledger) if past.state == "resolved"] if closed else []
+                    [past for past in closed_incidents(project_state) if past.state == "resolved"]
+                    if closed
+                    else []
                 )
     return sorted(found, key=lambda each: (each.state != "open", -each.tier.rank, -each.seen_at.timestamp()))

@@ -8,15 +8,15 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel, ConfigDict
 
 from ...matrix.terms import Tier
-from ...settings import Environment, Settings
-from ...tools.store.project_state import Ledger
+from ...settings import EnvSettings, Settings
+from ...tools.store.project_state import ProjectState
 from .findings import Report
 from .incident import Decision, Incident
 
 PAGER, SLACK = "pager", "slack"
 
 
-class SlackLetter(BaseModel):
+class QueuedNote(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
     action: Literal["post", "reply", "update"]
@@ -26,9 +26,9 @@ class SlackLetter(BaseModel):
 
 
 @dataclass(frozen=True)
-class Announcer:
+class Notifier:
     settings: Settings
-    env: Environment
+    env: EnvSettings
 
     def report(self, incident: Incident) -> Report:
         zone, finding = ZoneInfo(self.settings.timezone), incident.finding
@@ -46,21 +46,21 @@ class Announcer:
             remarks=tuple(self._remarks(incident, zone)),
         )
 
-    def concluded(self, ledger: Ledger, incident: Incident, *, materially: bool = True) -> None:
+    def concluded(self, project_state: ProjectState, incident: Incident, *, materially: bool = True) -> None:
         if incident.posted:
-            self.changed(ledger, incident, materially=materially)
+            self.changed(project_state, incident, materially=materially)
         elif incident.tier is not Tier.GO and self.env.slack_bot_token and not self.is_quiet(incident):
             incident.posted, incident.buttons = True, self.env.slack_app_token is not None
             incident.deciders = self.settings.slack.deciders
-            incident.save(ledger)
-            self._queue(ledger, incident, "post")
+            incident.save(project_state)
+            self._queue(project_state, incident, "post")
 
-    def changed(self, ledger: Ledger, incident: Incident, *, materially: bool = False) -> None:
+    def changed(self, project_state: ProjectState, incident: Incident, *, materially: bool = False) -> None:
         """The first message is kept true. Only a material change is worth a notification in its thread."""
         if incident.posted:
             if materially:
-                self._queue(ledger, incident, "reply")
-            self._queue(ledger, incident, "update")
+                self._queue(project_state, incident, "reply")
+            self._queue(project_state, incident, "update")
 
     def is_quiet(self, incident: Incident) -> bool:
         return incident.target in self.settings.quiet_targets if incident.quiet is None else incident.quiet
@@ -70,7 +70,7 @@ class Announcer:
             yield f"Merged into incident {incident.merged_into}, which has the same cause."
         elif incident.closed_at:
             yield f"Resolved on {incident.closed_at.astimezone(zone):%d %b at %H:%M}: its checks pass again, or are gone."
-        elif incident.tier is Tier.STOP and not any(watch.page for watch in incident.failing.values()):
+        elif incident.tier is Tier.STOP and not any(tracked.page for tracked in incident.failing.values()):
             quiet = self.is_quiet(incident)
             yield f"Nobody was paged: {f'{incident.target} is a quiet target' if quiet else 'no pager is configured'}."
         elif incident.page_undelivered:
@@ -94,9 +94,11 @@ class Announcer:
             )
             yield f"This happened before, on {earlier.opened_at.astimezone(zone):%d %b %Y}: incident {earlier.id}, {outcome}"
 
-    def _queue(self, ledger: Ledger, incident: Incident, action: Literal["post", "reply", "update"]) -> None:
-        letter = SlackLetter(action=action, report=self.report(incident), decisions=len(incident.decisions))
-        ledger.enqueue(SLACK, incident.id, letter.model_dump_json(exclude_defaults=True))
+    def _queue(
+        self, project_state: ProjectState, incident: Incident, action: Literal["post", "reply", "update"]
+    ) -> None:
+        queued = QueuedNote(action=action, report=self.report(incident), decisions=len(incident.decisions))
+        project_state.enqueue(SLACK, incident.id, queued.model_dump_json(exclude_defaults=True))
 
 
 def _in_words(decision: Decision) -> str:

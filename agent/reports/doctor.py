@@ -33,7 +33,7 @@ DEADLINE_SECONDS = 20
 
 
 @dataclass(frozen=True)
-class Check:
+class DoctorCheck:
     part: str
     status: Literal["ok", "warning", "failed", "not_configured"]
     says: str
@@ -41,8 +41,8 @@ class Check:
 
 
 @dataclass(frozen=True)
-class Diagnosis:
-    checks: list[Check]
+class DoctorReport:
+    checks: list[DoctorCheck]
 
     @property
     def exit_code(self) -> int:
@@ -57,7 +57,7 @@ class Diagnosis:
         return "\n".join(lines)
 
 
-def diagnose(workspace: Workspace) -> Diagnosis:
+def diagnose(workspace: Workspace) -> DoctorReport:
     env, local = workspace.env, _Local(workspace)
     settings = workspace.readable_settings()
     run_target = local.target(settings)
@@ -80,27 +80,27 @@ def diagnose(workspace: Workspace) -> Diagnosis:
     }
     started = {part: in_background(check) for part, check in parts.items()}
     deadline = time.monotonic() + DEADLINE_SECONDS
-    return Diagnosis([_judge(part, answer, deadline, workspace) for part, answer in started.items()])
+    return DoctorReport([_judge(part, answer, deadline, workspace) for part, answer in started.items()])
 
 
-def _judge(part: str, answer: Future[str], deadline: float, workspace: Workspace) -> Check:
+def _judge(part: str, answer: Future[str], deadline: float, workspace: Workspace) -> DoctorCheck:
     def said(words: object) -> str:
         return without_secrets(str(words), workspace.env)
 
     try:
-        return Check(part, "ok", said(answer.result(max(deadline - time.monotonic(), 0))))
+        return DoctorCheck(part, "ok", said(answer.result(max(deadline - time.monotonic(), 0))))
     except NotConfigured as absent:
-        return Check(part, "not_configured", said(absent))
+        return DoctorCheck(part, "not_configured", said(absent))
     except Caution as caution:
-        return Check(part, "warning", said(caution))
+        return DoctorCheck(part, "warning", said(caution))
     except MacError as error:
-        return Check(part, "failed", said(error), error.exit_code)
+        return DoctorCheck(part, "failed", said(error), error.exit_code)
     except TimeoutError:
         says = f"No answer in {DEADLINE_SECONDS} seconds. Check its address and the network."
     except Exception as error:
         # A library's own words may quote a key, and one broken check must not hide the others.
         says = f"The check ended with {type(error).__name__}. Look over this part's settings."
-    return Check(part, "failed", says, ServiceError.exit_code)
+    return DoctorCheck(part, "failed", says, ServiceError.exit_code)
 
 
 def _audible(target: RunTarget) -> str:

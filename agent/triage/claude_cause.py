@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass
 
-from ..incidents.findings import Cause, Kind
+from ..incidents.findings import Cause, CauseKind
 
 # The causes that each change to a relation can bear out.
 KINDS = {
-    "deduplicate": frozenset({Kind.DUPLICATE_ROWS, Kind.JOIN_FANOUT}),
-    "drop_nulls": frozenset({Kind.NULL_SPIKE}),
-    "drop_new_rows": frozenset({Kind.EXTRA_ROWS, Kind.NEW_VALUE, Kind.VALUE_SHIFT, Kind.ORPHAN_KEYS}),
-    "rebuild": frozenset({Kind.LOGIC_CHANGE, Kind.ROWS_FILTERED, Kind.RESTATED_HISTORY}),
-    "revert": frozenset({Kind.LOGIC_CHANGE, Kind.ROWS_FILTERED, Kind.JOIN_FANOUT}),
+    "deduplicate": frozenset({CauseKind.DUPLICATE_ROWS, CauseKind.JOIN_FANOUT}),
+    "drop_nulls": frozenset({CauseKind.NULL_SPIKE}),
+    "drop_new_rows": frozenset(
+        {CauseKind.EXTRA_ROWS, CauseKind.NEW_VALUE, CauseKind.VALUE_SHIFT, CauseKind.ORPHAN_KEYS}
+    ),
+    "rebuild": frozenset({CauseKind.LOGIC_CHANGE, CauseKind.ROWS_FILTERED, CauseKind.RESTATED_HISTORY}),
+    "revert": frozenset({CauseKind.LOGIC_CHANGE, CauseKind.ROWS_FILTERED, CauseKind.JOIN_FANOUT}),
 }
 
 

@@ -10,34 +10,42 @@ from ...lineage.sql.queries import Unreadable
 from ...wording import counted, some_of
 from ..diagnose.baseline.past import SHOWN_BUILDS
 from ..diagnose.investigator import Investigator
-from ..diagnose.scene import Case, Scene
-from ..diagnose.trial import Trial
-from ..diagnose.verdict import STRONG, Verdict
+from ..diagnose.scene import DiagnosisContext, FailureCase
+from ..diagnose.trial import HypothesisResult
+from ..diagnose.verdict import STRONG, Diagnosis
 from ..incidents.causes import COLUMN_KINDS, next_step
-from ..incidents.findings import Claim, Confidence, Count, Evidence, Finding, Kind, Note, RowCounts
+from ..incidents.findings import BuildCount, CauseKind, Claim, Confidence, Evidence, Finding, Note, RowCounts
 from ..incidents.impact import in_words, with_impact
 
 _FAILURES_CITED = 20
 _OTHERS_SHOWN = 3
 _CHANGES = {
-    Kind.DUPLICATE_ROWS: "Duplicates",
-    Kind.EXTRA_ROWS: "Extra rows",
-    Kind.NULL_SPIKE: "New nulls",
-    Kind.NEW_VALUE: "A new value",
-    Kind.ORPHAN_KEYS: "Unmatched keys",
-    **dict.fromkeys((Kind.LOGIC_CHANGE, Kind.ROWS_FILTERED, Kind.JOIN_FANOUT, Kind.TEST_CHANGED), "An edit"),
+    CauseKind.DUPLICATE_ROWS: "Duplicates",
+    CauseKind.EXTRA_ROWS: "Extra rows",
+    CauseKind.NULL_SPIKE: "New nulls",
+    CauseKind.NEW_VALUE: "A new value",
+    CauseKind.ORPHAN_KEYS: "Unmatched keys",
+    **dict.fromkeys(
+        (CauseKind.LOGIC_CHANGE, CauseKind.ROWS_FILTERED, CauseKind.JOIN_FANOUT, CauseKind.TEST_CHANGED),
+        "An edit",
+    ),
 }
-_NOTHING_TO_BACKFILL = (Kind.STALE_SOURCE, Kind.EXTRA_ROWS, Kind.RESTATED_HISTORY, Kind.UNKNOWN)
+_NOTHING_TO_BACKFILL = (
+    CauseKind.STALE_SOURCE,
+    CauseKind.EXTRA_ROWS,
+    CauseKind.RESTATED_HISTORY,
+    CauseKind.UNKNOWN,
+)
 _WORTH_A_MENTION = 0.3
 _MAX_SQL = 20_000
 # Past this, tracing a column through every model below the origin costs more than a tighter hold is worth.
 _MAX_TRACED = 200
 
 
-class Book:
+class EvidenceLog:
     """The numbered evidence of one finding."""
 
-    def __init__(self, scene: Scene, entries: Sequence[Evidence] = ()) -> None:
+    def __init__(self, scene: DiagnosisContext, entries: Sequence[Evidence] = ()) -> None:
         self.entries = list(entries)
         self._scene = scene
 
@@ -53,10 +61,10 @@ class Book:
         return Claim(text=entry.says, evidence=(entry.id,))
 
 
-def compose(group: Sequence[Verdict], investigator: Investigator) -> Finding:
+def compose(group: Sequence[Diagnosis], investigator: Investigator) -> Finding:
     scene, leader = investigator.scene, group[0]
     project, cause, winner = scene.project, leader.cause, leader.winner
-    book = Book(scene)
+    book = EvidenceLog(scene)
     origin = project.label(cause.origin) if cause.origin else leader.case.failure.label
     if winner:
         headline = book.add(winner.suspect.says, cause.origin, winner.suspect.shown_by)
@@ -88,13 +96,13 @@ def compose(group: Sequence[Verdict], investigator: Investigator) -> Finding:
     return with_impact(finding, project, _tainted(scene, finding) if winner else ())
 
 
-def redirected(finding: Finding, case: Case) -> Finding:
+def redirected(finding: Finding, case: FailureCase) -> Finding:
     """The finding with the path and the impact of the cause that Claude has put in place of the ranked one."""
     finding = finding.model_copy(update={"path": _path(case, finding.cause.origin)})
     return with_impact(finding, case.scene.project, _tainted(case.scene, finding))
 
 
-def _explanation(group: Sequence[Verdict], winner: Trial, book: Book) -> list[Claim]:
+def _explanation(group: Sequence[Diagnosis], winner: HypothesisResult, book: EvidenceLog) -> list[Claim]:
     origin, failure = winner.suspect.node, group[0].case.failure
     claims: list[Claim] = []
     cleared = [each for each in group if each.winner and each.winner.cleared and each.cause.origin == origin]
@@ -118,8 +126,8 @@ def _explanation(group: Sequence[Verdict], winner: Trial, book: Book) -> list[Cl
     return claims
 
 
-def _why_unproven(case: Case, winner: Trial) -> str:
-    if winner.suspect.kind in (Kind.MISSING_ROWS, Kind.STALE_SOURCE) and not winner.says:
+def _why_unproven(case: FailureCase, winner: HypothesisResult) -> str:
+    if winner.suspect.kind in (CauseKind.MISSING_ROWS, CauseKind.STALE_SOURCE) and not winner.says:
         return "rows that are missing cannot be put back to prove it"
     below = case.scene.project.downstream([winner.suspect.node]) - {winner.suspect.node}
     kept = [
@@ -132,7 +140,7 @@ def _why_unproven(case: Case, winner: Trial) -> str:
     return "no probe showed that it accounts for the failure"
 
 
-def _ruled_out(verdict: Verdict, book: Book) -> list[Claim]:
+def _ruled_out(verdict: Diagnosis, book: EvidenceLog) -> list[Claim]:
     project, origin = verdict.case.scene.project, verdict.cause.origin
     # One line for each node: that of its surest change.
     cleared = {
@@ -155,13 +163,13 @@ def _ruled_out(verdict: Verdict, book: Book) -> list[Claim]:
     return claims
 
 
-def _a_change(trial: Trial, project: Project) -> str:
+def _a_change(trial: HypothesisResult, project: Project) -> str:
     suspect = trial.suspect
     change = _CHANGES.get(suspect.kind) or (f"A change to {suspect.column}" if suspect.column else "A change")
     return f"{change} in {project.label(suspect.node)}"
 
 
-def _standing(verdict: Verdict) -> list[Trial]:
+def _standing(verdict: Diagnosis) -> list[HypothesisResult]:
     """The other suspects that nothing has ruled out, the weightiest first."""
     standing = [
         trial
@@ -173,7 +181,7 @@ def _standing(verdict: Verdict) -> list[Trial]:
     return sorted(standing, key=lambda trial: (not trial.sized, -trial.suspect.strength))
 
 
-def _also_changed(verdict: Verdict, book: Book) -> list[Claim]:
+def _also_changed(verdict: Diagnosis, book: EvidenceLog) -> list[Claim]:
     """Other suspects go into the evidence, and into the note where they might yet be the cause."""
     claims = [
         (
@@ -191,7 +199,7 @@ def _also_changed(verdict: Verdict, book: Book) -> list[Claim]:
     return [claim for trial, claim in claims[:1] if trial.suspect.strength >= STRONG]
 
 
-def _kept_in(verdict: Verdict, book: Book) -> str:
+def _kept_in(verdict: Diagnosis, book: EvidenceLog) -> str:
     """An ordinary build would leave the bad rows where they are, and the check failing."""
     case, cause = verdict.case, verdict.cause
     if not cause.origin or case.crashed or cause.kind in _NOTHING_TO_BACKFILL:
@@ -205,16 +213,16 @@ def _kept_in(verdict: Verdict, book: Book) -> str:
     return f" {kept[0].label} is incremental, so may need a backfill."
 
 
-def _row_counts(verdict: Verdict, investigator: Investigator, book: Book) -> RowCounts | None:
+def _row_counts(verdict: Diagnosis, investigator: Investigator, book: EvidenceLog) -> RowCounts | None:
     """The origin's, or where it has no table, those of the model that failed."""
     case = verdict.case
     nodes = case.scene.project.nodes
     for node in (verdict.cause.origin, *case.failure.subjects[:1]):
         if node in nodes and nodes[node].relation:
             shift = investigator.shift(nodes[node], case.question)
-            counts = [Count(at=each.at, rows=each.rows) for each in shift.past.good[-SHOWN_BUILDS:]]
+            counts = [BuildCount(at=each.at, rows=each.rows) for each in shift.past.good[-SHOWN_BUILDS:]]
             if shift.rows is not None:
-                counts.append(Count(at=case.question.at, rows=shift.rows))
+                counts.append(BuildCount(at=case.question.at, rows=shift.rows))
                 figures = ", ".join(f"{count.rows:,}" for count in counts)
                 book.add(
                     f"Row counts of {shift.label}, oldest first and ending with this run: {figures}", node
@@ -223,7 +231,7 @@ def _row_counts(verdict: Verdict, investigator: Investigator, book: Book) -> Row
     return None
 
 
-def _path(case: Case, origin: str | None) -> tuple[str, ...]:
+def _path(case: FailureCase, origin: str | None) -> tuple[str, ...]:
     project = case.scene.project
     for end in (*case.failure.subjects, case.failure.check):
         if origin in project.nodes and end in project.nodes and nx.has_path(project.graph, origin, end):
@@ -231,7 +239,7 @@ def _path(case: Case, origin: str | None) -> tuple[str, ...]:
     return ()
 
 
-def _failing_rows(verdict: Verdict) -> exp.Query | None:
+def _failing_rows(verdict: Diagnosis) -> exp.Query | None:
     scene, failure = verdict.case.scene, verdict.case.failure
     try:
         return scene.replay.over(scene.queries.of(failure.check), {}) if failure.what == "test" else None
@@ -239,7 +247,7 @@ def _failing_rows(verdict: Verdict) -> exp.Query | None:
         return None
 
 
-def _tainted(scene: Scene, finding: Finding) -> set[str]:
+def _tainted(scene: DiagnosisContext, finding: Finding) -> set[str]:
     """A model that reads the bad data is affected whether or not a test on it failed."""
     cause = finding.cause
     if cause.origin is None:

@@ -13,17 +13,17 @@ from ...tools.store.database import Store
 from ...tools.store.project_state import DbtEnvironment
 from ...tools.warehouse.base import Warehouse, WarehouseError
 from ...tools.workspace import Workspace
-from ..diagnose.baseline.past import History, Spoiled
+from ..diagnose.baseline.past import History, IncidentSpan
 from ..diagnose.baseline.profiling import is_entry, learn_columns
 from ..diagnose.baseline.reads import learn_reads
 from ..diagnose.investigator import Investigator
 from ..diagnose.probes import Probes
 from ..diagnose.replay import Replay
-from ..diagnose.scene import Question, Scene
-from ..incidents.findings import Finding, Kind
+from ..diagnose.scene import DiagnosisContext, FailureToExplain
+from ..incidents.findings import CauseKind, Finding
 from ..incidents.incident import Incident, closed_incidents, open_incidents
 from ..incidents.lifecycle import conclude, recheck
-from ..incidents.notifying import Announcer
+from ..incidents.notifying import Notifier
 from ..incidents.paging import page_stops
 from .graph import explain
 
@@ -38,16 +38,20 @@ def inquire(
     until: datetime | None = None,
 ) -> None:
     """`until` leaves out the failures of runs that are newer than `project`."""
-    with store.reading(environment) as ledger:
-        due = [each for each in open_incidents(ledger) if each.due and not (until and each.seen_at > until)]
+    with store.reading(environment) as project_state:
+        due = [
+            each
+            for each in open_incidents(project_state)
+            if each.due and not (until and each.seen_at > until)
+        ]
     findings, _ = _diagnose(workspace, store, warehouse, project, environment, claude, due)
-    with store.writing(environment) as ledger:
-        announcer = Announcer(workspace.settings, workspace.env)
+    with store.writing(environment) as project_state:
+        notifier = Notifier(workspace.settings, workspace.env)
         # For a publisher that has no pager of its own.
-        page_stops(ledger, project, announcer)
-        conclude(ledger, findings, announcer)
+        page_stops(project_state, project, notifier)
+        conclude(project_state, findings, notifier)
         # For an override that has lapsed with its cause.
-        page_stops(ledger, project, announcer)
+        page_stops(project_state, project, notifier)
 
 
 def recheck_causes(
@@ -61,8 +65,10 @@ def recheck_causes(
     """Asks the probes alone whether known incidents still have the same cause. Nothing is billed or posted."""
     claude = Claude(workspace.env.model_copy(update={"anthropic_api_key": None}), workspace.settings.claude)
     findings, is_blind = _diagnose(workspace, store, warehouse, project, environment, claude, incidents)
-    with store.writing(environment) as ledger:
-        recheck(ledger, incidents, findings, Announcer(workspace.settings, workspace.env), is_blind=is_blind)
+    with store.writing(environment) as project_state:
+        recheck(
+            project_state, incidents, findings, Notifier(workspace.settings, workspace.env), is_blind=is_blind
+        )
 
 
 def _diagnose(
@@ -75,25 +81,27 @@ def _diagnose(
     incidents: Sequence[Incident],
 ) -> tuple[list[Finding], bool]:
     """The findings, and whether the warehouse stopped answering."""
-    watches = [watch for incident in incidents for watch in incident.failing.values()]
-    with store.reading(environment) as ledger:
-        accepted = [each.finding.cause for each in open_incidents(ledger) if each.is_accepted]
-        declared = project.upstream(watch.failure.check for watch in watches)
-        recall_sql(project, ledger.code(declared))
+    tracked_failures = [tracked for incident in incidents for tracked in incident.failing.values()]
+    with store.reading(environment) as project_state:
+        accepted = [each.finding.cause for each in open_incidents(project_state) if each.is_accepted]
+        declared = project.upstream(tracked.failure.check for tracked in tracked_failures)
+        recall_sql(project, project_state.code(declared))
         # Of every model, since one that reads bad data without declaring it is affected too.
         learn_reads(project, [*declared, *(node.id for node in project.nodes.values() if node.is_data)])
         upstream = project.upstream(declared)
-        recall_sql(project, ledger.code(upstream - declared))
+        recall_sql(project, project_state.code(upstream - declared))
         spoiled = [
-            Spoiled(cause.origin, past.opened_at, past.closed_at)
-            for past in closed_incidents(ledger)
+            IncidentSpan(cause.origin, past.opened_at, past.closed_at)
+            for past in closed_incidents(project_state)
             if past.state == "resolved"
             and past.closed_at
             and (cause := past.finding.cause).origin
-            and cause.kind is not Kind.UNKNOWN
+            and cause.kind is not CauseKind.UNKNOWN
         ]
     # The failure nearest the sources first: its cause is the cheapest to prove, and may clear the rest.
-    watches.sort(key=lambda watch: (project.depth.get(watch.failure.check, 0), watch.failure.check))
+    tracked_failures.sort(
+        key=lambda tracked: (project.depth.get(tracked.failure.check, 0), tracked.failure.check)
+    )
     probes = Probes(warehouse, project.dialect)
     try:
         learn_columns(
@@ -102,7 +110,7 @@ def _diagnose(
     except WarehouseError as error:
         probes.lost = str(error)
     queries = Queries(project)
-    scene = Scene(
+    scene = DiagnosisContext(
         project,
         queries,
         ColumnLineage(project, queries),
@@ -112,5 +120,7 @@ def _diagnose(
         ZoneInfo(workspace.settings.timezone),
         workspace.settings.show_values,
     )
-    questions = [Question(watch.failure, watch.at, watch.good_until) for watch in watches]
+    questions = [
+        FailureToExplain(tracked.failure, tracked.at, tracked.good_until) for tracked in tracked_failures
+    ]
     return explain(questions, Investigator(scene), claude, accepted), probes.lost is not None

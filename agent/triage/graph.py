@@ -12,32 +12,32 @@ from ...matrix.terms import Tier
 from ...tools.clients.claude import Claude, NoAnswer
 from ..diagnose.followers import followers
 from ..diagnose.investigator import Investigator
-from ..diagnose.scene import Case, Question
-from ..diagnose.verdict import Verdict
+from ..diagnose.scene import FailureCase, FailureToExplain
+from ..diagnose.verdict import Diagnosis
 from ..incidents.findings import Cause, Finding
 from ..incidents.impact import unexplained, with_impact
-from .compose import Book, compose, redirected
+from .compose import EvidenceLog, compose, redirected
 from .group import by_cause
 from .toolbox import Toolbox
 from .unmasking import unmasking
-from .writing import Draft, Writer
+from .writing import DraftNote, NoteWriter
 
 log = logging.getLogger(__name__)
 
 
-class State(TypedDict, total=False):
-    questions: Sequence[Question]
-    verdicts: list[Verdict]
+class TriageState(TypedDict, total=False):
+    questions: Sequence[FailureToExplain]
+    verdicts: list[Diagnosis]
     # Findings that still wait for their words, the worst first, each with the case that shows it best.
-    waiting: list[tuple[Finding, Case]]
+    waiting: list[tuple[Finding, FailureCase]]
     findings: list[Finding]
-    writer: Writer | None
-    draft: Draft | None
+    writer: NoteWriter | None
+    draft: DraftNote | None
     problems: list[str]
 
 
 def explain(
-    questions: Sequence[Question],
+    questions: Sequence[FailureToExplain],
     investigator: Investigator,
     claude: Claude,
     accepted: Collection[Cause] = (),
@@ -46,7 +46,7 @@ def explain(
     scene, checks = investigator.scene, [question.failure.check for question in questions]
     scene.probes.warehouse = unmasking(scene.probes.warehouse, scene.project, checks)
     steps = _Steps(investigator, claude, accepted)
-    graph = StateGraph(State)
+    graph = StateGraph(TriageState)
     for step in (steps.investigate, steps.group, steps.write, steps.verify):
         graph.add_node(step.__name__, step)
     graph.add_edge(START, "investigate")
@@ -59,7 +59,7 @@ def explain(
         return graph.compile().invoke({"questions": questions})["findings"]
 
 
-def _onward(state: State) -> Literal["write", "verify", "__end__"]:
+def _onward(state: TriageState) -> Literal["write", "verify", "__end__"]:
     return "verify" if state.get("draft") else "write" if state.get("waiting") else END  # pyright: ignore[reportReturnType]
 
 
@@ -69,8 +69,8 @@ class _Steps:
     claude: Claude
     accepted: Collection[Cause]
 
-    def investigate(self, state: State) -> State:
-        verdicts: list[Verdict] = []
+    def investigate(self, state: TriageState) -> TriageState:
+        verdicts: list[Diagnosis] = []
         waiting = list(state.get("questions", ()))
         while waiting:
             found = self._verdicts(waiting[0], waiting[1:])
@@ -79,7 +79,7 @@ class _Steps:
             waiting = [each for each in waiting if each.failure.check not in settled]
         return {"verdicts": verdicts}
 
-    def group(self, state: State) -> State:
+    def group(self, state: TriageState) -> TriageState:
         groups = by_cause(state.get("verdicts", []), self.investigator.scene.project)
         found = [(self._finding(group), group[0].case) for group in groups]
         self.investigator.scene.probes.warehouse.release()
@@ -88,7 +88,7 @@ class _Steps:
         waiting = [each for each in found if each[0].tier is not Tier.GO]
         return {"findings": logged, "waiting": sorted(waiting, key=lambda each: -each[0].tier.rank)}
 
-    def write(self, state: State) -> State:
+    def write(self, state: TriageState) -> TriageState:
         finding, case = state.get("waiting", [])[0]
         try:
             writer = state.get("writer") or self._writer(finding, case)
@@ -99,7 +99,7 @@ class _Steps:
             log.warning("A probe called by Claude failed with %s", type(error).__name__)
             return _done(state, _plain(finding, "a probe that Claude called broke"))
 
-    def verify(self, state: State) -> State:
+    def verify(self, state: TriageState) -> TriageState:
         writer, draft = state.get("writer"), state.get("draft")
         assert writer and draft
         ranked, case = state.get("waiting", [])[0]
@@ -110,9 +110,9 @@ class _Steps:
             return {"draft": None, "problems": problems}
         return _done(state, _plain(ranked, "Claude's note did not match the evidence"))
 
-    def _verdicts(self, question: Question, others: Sequence[Question]) -> list[Verdict]:
+    def _verdicts(self, question: FailureToExplain, others: Sequence[FailureToExplain]) -> list[Diagnosis]:
         """The question's own verdict, and then those of the others that share its cause."""
-        found: list[Verdict] = []
+        found: list[Diagnosis] = []
         try:
             found.append(self.investigator.investigate(question))
             return [*found, *followers(found[0], others)]
@@ -122,9 +122,11 @@ class _Steps:
                 "The investigation of %s failed with %s", question.failure.label, type(error).__name__
             )
             spot = f"The investigation of {question.failure.label} broke off ({type(error).__name__})."
-            return found or [Verdict(Case(self.investigator.scene, question), Cause(), blind_spots=[spot])]
+            return found or [
+                Diagnosis(FailureCase(self.investigator.scene, question), Cause(), blind_spots=[spot])
+            ]
 
-    def _finding(self, group: Sequence[Verdict]) -> Finding:
+    def _finding(self, group: Sequence[Diagnosis]) -> Finding:
         try:
             return compose(group, self.investigator)
         except Exception as error:
@@ -134,16 +136,16 @@ class _Steps:
                 update={"blind_spots": (f"The write-up broke off ({type(error).__name__}).",)}
             )
 
-    def _writer(self, finding: Finding, case: Case) -> Writer:
+    def _writer(self, finding: Finding, case: FailureCase) -> NoteWriter:
         project = case.scene.project
-        book = Book(case.scene, finding.evidence)
+        book = EvidenceLog(case.scene, finding.evidence)
         toolbox = Toolbox(case, self.investigator, book)
         tools = toolbox.tools() if case.failure.check in project.nodes else []
         nodes = {node.label: node.id for node in project.nodes.values() if node.is_data}
         columns = {
             name for node in project.upstream([case.failure.check]) for name in project.nodes[node].columns
         }
-        return Writer(
+        return NoteWriter(
             self.claude,
             finding,
             lambda: book.entries,
@@ -155,7 +157,7 @@ class _Steps:
         )
 
 
-def _widened(written: Finding, ranked: Finding, case: Case) -> Finding:
+def _widened(written: Finding, ranked: Finding, case: FailureCase) -> Finding:
     """Claude's cause adds what it reaches to the data that is held, and releases none."""
     finding = redirected(written, case)
     return with_impact(
@@ -167,7 +169,7 @@ def _plain(finding: Finding, reason: str) -> Finding:
     return finding.model_copy(update={"note": finding.note.model_copy(update={"fallback": reason})})
 
 
-def _done(state: State, finding: Finding) -> State:
+def _done(state: TriageState, finding: Finding) -> TriageState:
     findings = [*state.get("findings", []), finding]
     return {
         "findings": findings,

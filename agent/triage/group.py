@@ -4,18 +4,18 @@ from collections.abc import Sequence
 
 from ...lineage.dbt.project import Project
 from ..classify.failures import by_broken_node
-from ..diagnose.verdict import STRONG, Verdict, score
+from ..diagnose.verdict import STRONG, Diagnosis, score
 from ..incidents.causes import same_cause
-from ..incidents.findings import Confidence, Kind
+from ..incidents.findings import CauseKind, Confidence
 
 _WEAK = 0.45
 _ORDINARY = 0.2
 
 
-def by_cause(verdicts: Sequence[Verdict], project: Project) -> list[list[Verdict]]:
+def by_cause(verdicts: Sequence[Diagnosis], project: Project) -> list[list[Diagnosis]]:
     """Each group begins with the verdict that shows its cause best."""
-    groups: list[list[Verdict]] = []
-    unknown: dict[str, Verdict] = {}
+    groups: list[list[Diagnosis]] = []
+    unknown: dict[str, Diagnosis] = {}
     for verdict in sorted(verdicts, key=_standing, reverse=True):
         group = next((group for group in groups if _belongs(verdict, group[0])), None)
         if group:
@@ -28,7 +28,7 @@ def by_cause(verdicts: Sequence[Verdict], project: Project) -> list[list[Verdict
     return groups + [[unknown[failure.check] for failure in failures] for failures in by_graph.values()]
 
 
-def _standing(verdict: Verdict) -> tuple[bool, bool, float]:
+def _standing(verdict: Diagnosis) -> tuple[bool, bool, float]:
     # dbt's own word that a source is stale beats a guess from its row count.
     is_freshness = verdict.case.failure.what == "freshness"
     winner = None if verdict.is_borrowed else verdict.winner
@@ -36,12 +36,12 @@ def _standing(verdict: Verdict) -> tuple[bool, bool, float]:
     return verdict.cause.confidence is Confidence.CONFIRMED, is_freshness, points
 
 
-def _belongs(verdict: Verdict, leader: Verdict) -> bool:
+def _belongs(verdict: Diagnosis, leader: Diagnosis) -> bool:
     if same_cause(verdict.cause, leader.cause):
         return True
     if verdict.cause.confidence is Confidence.CONFIRMED:
         return False
-    if verdict.cause.kind is not Kind.UNKNOWN and verdict.cause.origin == leader.cause.origin:
+    if verdict.cause.kind is not CauseKind.UNKNOWN and verdict.cause.origin == leader.cause.origin:
         return True
     blamed = leader.winner and leader.winner.suspect
     if any(trial.suspect is blamed and trial.stopped_at for trial in verdict.others):

@@ -11,21 +11,21 @@ from ...lineage.dbt.run_files import nodes_run, run_files_after
 from ...tools.run_target import identify_target
 from ...tools.store.database import Store
 from ...tools.store.environments import open_environment
-from ...tools.store.project_state import DbtEnvironment, Ledger, Run
+from ...tools.store.project_state import DbtEnvironment, ProjectState, Run
 from ...tools.warehouse.base import Warehouse
 from ...tools.workspace import Workspace
 from ...wording import counted
 from ..classify.failures import run_check
 from ..diagnose.baseline.past import SHOWN_BUILDS
-from ..incidents.delivery import Courier
+from ..incidents.delivery import OutboxSender
 from ..incidents.incident import Incident, any_due, open_incidents
-from ..incidents.notifying import PAGER, Announcer
+from ..incidents.notifying import PAGER, Notifier
 from ..incidents.paging import page_stops
 from .measuring import measure_run
 from .reading import read_run
-from .record import Recorded, record
+from .record import RecordedRun, record
 from .retention import prune_daily
-from .summary import Triaged
+from .summary import TriageResult
 from .unrecorded import UnrecordedRuns, page_without_store, read_build_alone
 
 
@@ -34,9 +34,9 @@ class Intake:
     store: Store
     project: Project
     environment: DbtEnvironment
-    announcer: Announcer
+    notifier: Notifier
     _workspace: Workspace
-    _recorded: Recorded
+    _recorded: RecordedRun
     _were_open: list[Incident]
     # False in a dry run, and once the pager has failed: the last delivery tries it again.
     _may_page: bool
@@ -50,11 +50,11 @@ class Intake:
             self._unseen = measure_run(
                 workspace, self.store, warehouse, self.project, self.environment, run, news
             )
-        with self.store.reading(self.environment) as ledger:
+        with self.store.reading(self.environment) as project_state:
             # One that is due is about to be diagnosed, but its acceptance should not wait for a worker.
             doubted = [
                 each
-                for each in open_incidents(ledger)
+                for each in open_incidents(project_state)
                 if each.cause_unchecked and (each.is_accepted or not each.due)
             ]
         if doubted:
@@ -63,21 +63,21 @@ class Intake:
             recheck_causes(
                 workspace, self.store, warehouse.renewed(), self.project, self.environment, doubted
             )
-        with self.store.writing(self.environment) as ledger:
+        with self.store.writing(self.environment) as project_state:
             # For an override that has lapsed on what was measured.
-            page_stops(ledger, self.project, self.announcer)
-            prune_daily(ledger, workspace.settings)
-            is_due, has_pages = any_due(ledger), bool(ledger.unsent(PAGER))
+            page_stops(project_state, self.project, self.notifier)
+            prune_daily(project_state, workspace.settings)
+            is_due, has_pages = any_due(project_state), bool(project_state.unsent(PAGER))
         if has_pages and self._may_page:
-            Courier(self.store, self.announcer).drain(only=PAGER)
+            OutboxSender(self.store, self.notifier).drain(only=PAGER)
         return is_due
 
-    def summary(self, undelivered: list[str]) -> Triaged:
+    def summary(self, undelivered: list[str]) -> TriageResult:
         recorded, run = self._recorded, self._recorded.run
-        with self.store.reading(self.environment) as ledger:
-            incidents = sorted(open_incidents(ledger), key=lambda incident: -incident.tier.rank)
-            history = min(ledger.slots_before(run.slot), SHOWN_BUILDS) if run else 0
-        report = self.announcer.report
+        with self.store.reading(self.environment) as project_state:
+            incidents = sorted(open_incidents(project_state), key=lambda incident: -incident.tier.rank)
+            history = min(project_state.slots_before(run.slot), SHOWN_BUILDS) if run else 0
+        report = self.notifier.report
         reports = [report(each) for each in incidents if recorded.failed & each.failing.keys()]
         others = [report(each) for each in incidents if not recorded.failed & each.failing.keys()]
         failing = {check for each in incidents for check in each.failing}
@@ -89,7 +89,7 @@ class Intake:
             *(each for each in self._unseen if each.partition(": ")[2] not in spots),
         ]
         is_new = recorded.news is not None
-        return Triaged(
+        return TriageResult(
             self.project.name,
             self.environment.target,
             run,
@@ -109,7 +109,7 @@ def take_in(
     *,
     dry_run: bool = False,
     exit_code: int | None = None,
-    with_record: Callable[[Ledger, Project, Run | None], None] | None = None,
+    with_record: Callable[[ProjectState, Project, Run | None], None] | None = None,
 ) -> Iterator[Intake]:
     """`with_record` is called in the transaction that records the run."""
     with ExitStack() as stack:
@@ -134,13 +134,13 @@ def _record_and_page(
     stack: ExitStack,
     dry_run: bool,
     exit_code: int | None,
-    with_record: Callable[[Ledger, Project, Run | None], None] | None,
+    with_record: Callable[[ProjectState, Project, Run | None], None] | None,
 ) -> Intake:
     project, run = artifacts.project, artifacts.run
     by_flags = workspace.target_name(run and run.target)
     workspace.follow(run)
-    announcer = Announcer(workspace.settings, workspace.env)
-    target = identify_target(workspace, announcer.settings, project, run)
+    notifier = Notifier(workspace.settings, workspace.env)
+    target = identify_target(workspace, notifier.settings, project, run)
     store = stack.enter_context(
         Store.scratch(workspace.state, project.name, (target.name, by_flags))
         if dry_run
@@ -148,34 +148,34 @@ def _record_and_page(
     )
     environment = open_environment(store, project, target.name, target.schemas, by_flags)
     unrecorded = UnrecordedRuns.read(workspace, environment)
-    with store.writing(environment) as ledger:
-        were_open, before = open_incidents(ledger), ledger.last_build_run()
-        recorded = record(ledger, artifacts, announcer, exit_code, is_quiet=target.is_quiet)
-        recorded.notices += _hold_overwritten(ledger, workspace, artifacts, before)
-        page_stops(ledger, project, announcer)
-        settled = unrecorded.settle(ledger, recorded.cleared)
+    with store.writing(environment) as project_state:
+        were_open, before = open_incidents(project_state), project_state.last_build_run()
+        recorded = record(project_state, artifacts, notifier, exit_code, is_quiet=target.is_quiet)
+        recorded.notices += _hold_overwritten(project_state, workspace, artifacts, before)
+        page_stops(project_state, project, notifier)
+        settled = unrecorded.settle(project_state, recorded.cleared)
         if with_record:
-            with_record(ledger, project, recorded.run)
-    may_page = not dry_run and not Courier(store, announcer).drain(only=PAGER)
+            with_record(project_state, project, recorded.run)
+    may_page = not dry_run and not OutboxSender(store, notifier).drain(only=PAGER)
     if dry_run:
         recorded.notices.append("This was a dry run: nothing was stored or sent.")
     else:
         for path in settled:
             path.unlink(missing_ok=True)
-    return Intake(store, project, environment, announcer, workspace, recorded, were_open, may_page)
+    return Intake(store, project, environment, notifier, workspace, recorded, were_open, may_page)
 
 
 def _hold_overwritten(
-    ledger: Ledger, workspace: Workspace, artifacts: Artifacts, before: Run | None
+    project_state: ProjectState, workspace: Workspace, artifacts: Artifacts, before: Run | None
 ) -> list[str]:
     """Marks what dbt has run since the last recorded build, in an invocation whose results are gone."""
     if before is None:
         return []
     files = run_files_after(workspace.target_path, before.written_at or before.at, artifacts.run)
     ran = nodes_run(workspace.target_path, files, artifacts.project, artifacts.run)
-    states = ledger.nodes() if ran else {}
+    states = project_state.nodes() if ran else {}
     lost = [replace(states[node], unrecorded_at=at) for node, at in ran.items() if node in states]
-    ledger.save(lost)
+    project_state.save(lost)
     return [
         f"dbt ran {counted(len(lost), 'node')} in an invocation whose results were overwritten before they were "
         "recorded, so the gate holds them. Build again, and run triage straight after each dbt command."

@@ -5,13 +5,13 @@ from datetime import timedelta
 from ...lineage.dbt.project import Project
 from ...lineage.dbt.results import Invocation, Outcome, Result
 from ...tools.store.database import Store
-from ...tools.store.project_state import DbtEnvironment, Ledger, Run
+from ...tools.store.project_state import DbtEnvironment, ProjectState, Run
 from ...tools.warehouse.base import Warehouse
 from ...tools.workspace import Workspace
 from ..classify.failure import Failure
 from ..incidents.incident import open_incidents
 from ..incidents.lifecycle import gauge
-from ..incidents.notifying import Announcer
+from ..incidents.notifying import Notifier
 
 
 def measure_run(
@@ -24,12 +24,12 @@ def measure_run(
     news: Invocation | None,
 ) -> list[str]:
     """Returns what could not be seen. With no `news`, it does only what an earlier process left undone."""
-    with store.reading(environment) as ledger:
+    with store.reading(environment) as project_state:
         # What a later run has rebuilt would be counted as it is now, not as this run left it.
-        if not news and ledger.last_build_run() != run:
+        if not news and project_state.last_build_run() != run:
             return []
-        unsized = [failure for failure in ungauged(ledger, run) if failure.check in project.nodes]
-        news = news or _uncounted(ledger, project, run)
+        unsized = [failure for failure in ungauged(project_state, run) if failure.check in project.nodes]
+        news = news or _uncounted(project_state, project, run)
     if not (unsized or news):
         return []
     # Imported here so that the pages do not wait for it.
@@ -45,29 +45,35 @@ def measure_run(
     }
     unseen = measure(project, environment, news, run, warehouse, store, settings.warehouse) if news else []
     if sized:
-        with store.writing(environment) as ledger:
-            gauge(ledger, sized, run.at, Announcer(settings, workspace.env))
+        with store.writing(environment) as project_state:
+            gauge(project_state, sized, run.at, Notifier(settings, workspace.env))
     return unseen
 
 
-def ungauged(ledger: Ledger, run: Run) -> list[Failure]:
+def ungauged(project_state: ProjectState, run: Run) -> list[Failure]:
     """The run's failures whose size only the warehouse can tell."""
-    watches = (watch for incident in open_incidents(ledger) for watch in incident.failing.values())
-    return [watch.failure for watch in watches if watch.at == run.at and watch.failure.lacks_size]
+    tracked_failures = (
+        tracked for incident in open_incidents(project_state) for tracked in incident.failing.values()
+    )
+    return [
+        tracked.failure for tracked in tracked_failures if tracked.at == run.at and tracked.failure.lacks_size
+    ]
 
 
-def _uncounted(ledger: Ledger, project: Project, run: Run) -> Invocation | None:
+def _uncounted(project_state: ProjectState, project: Project, run: Run) -> Invocation | None:
     """The newest run's outcomes as the store has them, unless its counts are there: they are saved all at once."""
-    if ledger.built_after(run.at - timedelta(microseconds=1)):
+    if project_state.built_after(run.at - timedelta(microseconds=1)):
         return None
     ran = [
-        state for state in ledger.nodes().values() if state.ran_at == run.at and state.node in project.nodes
+        state
+        for state in project_state.nodes().values()
+        if state.ran_at == run.at and state.node in project.nodes
     ]
     built = any(state.passed_at == run.at and project.nodes[state.node].is_data for state in ran)
     # A stale source that was reported since is no sign that this run was left unfinished.
     is_due = any(
-        incident.due and any(watch.at == run.at for watch in incident.failing.values())
-        for incident in open_incidents(ledger)
+        incident.due and any(tracked.at == run.at for tracked in incident.failing.values())
+        for incident in open_incidents(project_state)
     )
     # Tests alone may leave no count even when measured, and a load since then must not pass for theirs.
     if not (built or is_due):

@@ -8,19 +8,19 @@ from ...lineage.dbt.project import Node, Project
 from ...lineage.dbt.results import Invocation, Outcome
 from ...matrix.terms import Tier
 from ...tools.store.code_history import remember_code
-from ...tools.store.project_state import Ledger, NodeState, Run
+from ...tools.store.project_state import NodeState, ProjectState, Run
 from ..classify.failure import Failure
 from ..classify.failures import dead_run, failures_of, run_check
 from ..classify.placement import Placement
 from ..incidents.bad_rows import follow_bad_rows, took_in_bad_rows
 from ..incidents.incident import open_incidents
 from ..incidents.lifecycle import Observation, observe
-from ..incidents.notifying import Announcer
+from ..incidents.notifying import Notifier
 from .clock import correct_future_stamps
 
 
 @dataclass
-class Recorded:
+class RecordedRun:
     run: Run | None = None
     # For a new run, the results that no later run has overtaken.
     news: Invocation | None = None
@@ -32,18 +32,25 @@ class Recorded:
 
 
 def record(
-    ledger: Ledger, artifacts: Artifacts, announcer: Announcer, exit_code: int | None, *, is_quiet: bool
-) -> Recorded:
+    project_state: ProjectState,
+    artifacts: Artifacts,
+    notifier: Notifier,
+    exit_code: int | None,
+    *,
+    is_quiet: bool,
+) -> RecordedRun:
     project, invocation, freshness = artifacts.project, artifacts.run, artifacts.freshness
     build = invocation if invocation and invocation.executed else None
-    arriving = [each for each in (build, freshness) if each and not ledger.run(each.id)]
-    corrected = correct_future_stamps(ledger, sorted(arriving, key=lambda each: -each.at.timestamp())[:1])
-    recorder = _Recorder(ledger, project, announcer, is_quiet=is_quiet)
+    arriving = [each for each in (build, freshness) if each and not project_state.run(each.id)]
+    corrected = correct_future_stamps(
+        project_state, sorted(arriving, key=lambda each: -each.at.timestamp())[:1]
+    )
+    recorder = _Recorder(project_state, project, notifier, is_quiet=is_quiet)
     recorded = recorder.recorded
     recorded.notices += corrected
-    recorded.run = build and ledger.run(build.id)
+    recorded.run = build and project_state.run(build.id)
     is_new = build is not None and recorded.run is None
-    last = ledger.last_run()
+    last = project_state.last_run()
     fresh = (
         freshness if freshness in arriving and freshness and (not last or freshness.at > last.at) else None
     )
@@ -51,8 +58,8 @@ def record(
         recorder.take(each)
     # The same files again give the same answer.
     repeated = [build] if build and not is_new else []
-    if freshness and not fresh and not is_new and ledger.run(freshness.id):
-        before = ledger.last_build_run(before=build.at) if build else None
+    if freshness and not fresh and not is_new and project_state.run(freshness.id):
+        before = project_state.last_build_run(before=build.at) if build else None
         repeated += [freshness] if not before or freshness.at > before.at else []
     recorded.failed |= {node for each in repeated for node in _failed(each)}
     if fresh and not is_new:
@@ -75,18 +82,20 @@ def record(
 
 
 class _Recorder:
-    def __init__(self, ledger: Ledger, project: Project, announcer: Announcer, *, is_quiet: bool) -> None:
+    def __init__(
+        self, project_state: ProjectState, project: Project, notifier: Notifier, *, is_quiet: bool
+    ) -> None:
         self._is_quiet = is_quiet
-        self.recorded = Recorded()
-        self.placement = Placement(project, announcer.settings)
-        self._ledger = ledger
+        self.recorded = RecordedRun()
+        self.placement = Placement(project, notifier.settings)
+        self._project_state = project_state
         self._project = project
-        self._announcer = announcer
-        self._states = ledger.nodes()
+        self._notifier = notifier
+        self._states = project_state.nodes()
 
     def take(self, invocation: Invocation) -> None:
-        ledger, project, at = self._ledger, self._project, invocation.at
-        newest = ledger.last_run()
+        project_state, project, at = self._project_state, self._project, invocation.at
+        newest = project_state.last_run()
         # Runs can arrive out of order, and a late one's manifest is no longer the project.
         is_late = newest is not None and at < newest.at
         current = {
@@ -102,14 +111,14 @@ class _Recorder:
         gone = set() if is_late else self._states.keys() - project.nodes.keys()
         if not is_late:
             cleared |= {node.id for node in project.nodes.values() if _cannot_run(node)} - current.keys()
-        if is_build and not ((built := ledger.last_build_run()) and at < built.at):
+        if is_build and not ((built := project_state.last_build_run()) and at < built.at):
             cleared.add(run_check(project))
         self._update_nodes(is_late)
         if is_build:
-            remember_code(ledger, project, invocation)
+            remember_code(project_state, project, invocation)
         marked = {
             node: incident.id
-            for incident in open_incidents(ledger)
+            for incident in open_incidents(project_state)
             for node in took_in_bad_rows(incident, cleared, project, self._states)
         }
         self._observe(at, failures, cleared | gone)
@@ -135,7 +144,7 @@ class _Recorder:
             unsettled,
             invocation.written_at,
         )
-        ledger.save([run])
+        project_state.save([run])
         if is_build:
             self.recorded.run, self.recorded.news = run, news
 
@@ -154,7 +163,7 @@ class _Recorder:
     def _observe(self, at: datetime, failures: list[Failure], cleared: set[str]) -> None:
         passed = {node: state.passed_at for node, state in self._states.items() if state.passed_at}
         seen = Observation(at, failures, cleared, passed, self._is_quiet)
-        observe(self._ledger, self._project, seen, self._announcer)
+        observe(self._project_state, self._project, seen, self._notifier)
         self.recorded.cleared |= cleared
         self.recorded.failed |= {failure.check for failure in failures}
 
@@ -194,9 +203,9 @@ class _Recorder:
             )
             if node in passed and was.materialized == "incremental" and news.is_full_refresh:
                 changed.append(replace(states[node], refreshed_at=news.at))
-        self._ledger.mark_passed(passed, news.at)
-        self._ledger.mark_failed(failed, news.at)
-        self._ledger.forget_nodes(gone)
+        self._project_state.mark_passed(passed, news.at)
+        self._project_state.mark_failed(failed, news.at)
+        self._project_state.forget_nodes(gone)
         self._save(changed)
         built = {
             node for node in passed & states.keys() if states[node].node in nodes and nodes[node].is_data
@@ -214,7 +223,7 @@ class _Recorder:
 
     def _save(self, changed: list[NodeState]) -> None:
         self._states |= {state.node: state for state in changed}
-        self._ledger.save(changed)
+        self._project_state.save(changed)
 
     def _guards(self, node: Node) -> list[str]:
         warns = node.config.get("severity") == "warn"
@@ -223,7 +232,7 @@ class _Recorder:
 
     def _slot(self, invocation: Invocation) -> datetime:
         """`dbt retry` reports the command that it repeats, so it is also known by what it ran."""
-        before = self._ledger.last_build_run(before=invocation.at)
+        before = self._project_state.last_build_run(before=invocation.at)
         if not before or invocation.command == "freshness":
             return invocation.at
         # Hooks run again whether or not they failed.

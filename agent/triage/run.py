@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 from ...tools.warehouse.connect import open_warehouse
 from ...tools.workspace import Workspace
-from ..incidents.delivery import Courier
+from ..incidents.delivery import OutboxSender
 from .intake import take_in
-from .summary import Triaged
+from .summary import TriageResult
 
 if TYPE_CHECKING:
     from ...tools.clients.claude import Claude
@@ -18,7 +18,7 @@ def triage(
     dry_run: bool = False,
     exit_code: int | None = None,
     claude: "Claude | None" = None,
-) -> Triaged:
+) -> TriageResult:
     """A caller that brings its own `claude` can read the usage afterwards."""
     with take_in(workspace, dry_run=dry_run, exit_code=exit_code) as intake:
         with open_warehouse(workspace, intake.environment.target) as warehouse:
@@ -35,4 +35,4 @@ def triage(
                 inquire(
                     workspace, intake.store, warehouse.renewed(), intake.project, intake.environment, claude
                 )
-        return intake.summary([] if dry_run else Courier(intake.store, intake.announcer).drain())
+        return intake.summary([] if dry_run else OutboxSender(intake.store, intake.notifier).drain())

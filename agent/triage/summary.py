@@ -9,7 +9,7 @@ from ..incidents.notes.text import render_text
 
 
 @dataclass
-class Triaged:
+class TriageResult:
     project: str
     target: str
     run: Run | None

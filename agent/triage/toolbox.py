@@ -16,20 +16,20 @@ from ...tools.clients.claude import Tool, ToolRefused
 from ...tools.disclosure import MIN_ROWS, is_aggregate
 from ...tools.warehouse.base import WarehouseError
 from ...wording import number
-from ..diagnose.baseline.lenses import Lens
+from ..diagnose.baseline.lenses import ColumnSql
 from ..diagnose.baseline.past import SHOWN_BUILDS
 from ..diagnose.baseline.profiling import is_entry, learn_columns
 from ..diagnose.detectors.duplicates import deduplicated, repeats
 from ..diagnose.detectors.edits import model_suspect
-from ..diagnose.detectors.keys import Link
+from ..diagnose.detectors.keys import JoinKeys
 from ..diagnose.investigator import Investigator
-from ..diagnose.scene import Case
-from ..diagnose.shift import Shift
-from ..diagnose.suspects import Precision, Suspect, Undo
-from ..diagnose.trial import Court
-from ..incidents.findings import Kind
+from ..diagnose.scene import FailureCase
+from ..diagnose.shift import TableDiff
+from ..diagnose.suspects import Hypothesis, Intervention, Precision
+from ..diagnose.trial import Counterfactual
+from ..incidents.findings import CauseKind
 from .claude_cause import Tie
-from .compose import Book
+from .compose import EvidenceLog
 
 
 class _Answer(NamedTuple):
@@ -38,37 +38,37 @@ class _Answer(NamedTuple):
     tie: Tie | None = None
 
 
-class Relation(BaseModel):
+class RelationArguments(BaseModel):
     relation: str = Field(
         description="A model, seed, snapshot or source upstream of the failure, by its name."
     )
 
 
-class OneColumn(Relation):
+class ColumnArguments(RelationArguments):
     column: str
 
 
-class Key(Relation):
+class KeyArguments(RelationArguments):
     columns: list[str]
 
 
-class Reference(OneColumn):
+class ReferenceArguments(ColumnArguments):
     other_relation: str
     other_column: str
 
 
-class WhatIf(Relation):
+class ReplayArguments(RelationArguments):
     change: Literal["deduplicate", "drop_nulls", "drop_new_rows", "rebuild"]
     columns: list[str] = Field(description="The key to deduplicate on, or the column with nulls; else empty.")
 
 
-class Slice(Relation):
+class SliceArguments(RelationArguments):
     rows: Literal["new_rows", "null_rows"]
     columns: list[str] = Field(description="The column with nulls; else empty.")
 
 
 class Toolbox:
-    def __init__(self, case: Case, investigator: Investigator, book: Book) -> None:
+    def __init__(self, case: FailureCase, investigator: Investigator, book: EvidenceLog) -> None:
         self._case = case
         self._scene = case.scene
         self._investigator = investigator
@@ -81,44 +81,50 @@ class Toolbox:
             self._tool(
                 "failing_slice",
                 "Whether the failing keys or dates fall among some rows of a source.",
-                Slice,
+                SliceArguments,
                 self._slice,
             ),
-            self._tool("describe", "A relation's parents and columns.", Relation, self._describe),
+            self._tool("describe", "A relation's parents and columns.", RelationArguments, self._describe),
             self._tool(
                 "row_counts",
                 "A relation's row count now and in its last good builds.",
-                Relation,
+                RelationArguments,
                 self._row_counts,
             ),
             self._tool(
-                "profile_column", "A column's nulls, distinct values and sum.", OneColumn, self._profile
+                "profile_column", "A column's nulls, distinct values and sum.", ColumnArguments, self._profile
             ),
-            self._tool("repeated_keys", "How many values of a key occur more than once.", Key, self._repeats),
+            self._tool(
+                "repeated_keys", "How many values of a key occur more than once.", KeyArguments, self._repeats
+            ),
             self._tool(
                 "unmatched_keys",
                 "How many rows find no match in another relation.",
-                Reference,
+                ReferenceArguments,
                 self._unmatched,
             ),
             self._tool(
                 "code_change",
                 "What changed in a model's code since the check last passed.",
-                Relation,
+                RelationArguments,
                 self._code,
             ),
             self._tool(
                 "what_if",
                 "Runs the failed check again, read-only, with one change made to a relation.",
-                WhatIf,
+                ReplayArguments,
                 self._what_if,
             ),
         ]
 
     def _tool(
-        self, name: str, description: str, arguments: type[Relation], probe: Callable[[Node, Any], _Answer]
+        self,
+        name: str,
+        description: str,
+        arguments: type[RelationArguments],
+        probe: Callable[[Node, Any], _Answer],
     ) -> Tool:
-        def run(given: Relation) -> str:
+        def run(given: RelationArguments) -> str:
             try:
                 node = self._node(given.relation)
                 says, asked, tie = probe(node, given)
@@ -134,7 +140,7 @@ class Toolbox:
 
         return Tool(name, description, arguments, run)
 
-    def _describe(self, node: Node, _: Relation) -> _Answer:
+    def _describe(self, node: Node, _: RelationArguments) -> _Answer:
         project = self._scene.project
         parents = ", ".join(map(project.label, project.parents(node.id))) or "nothing"
         columns = list(node.columns or self._scene.lineage.step(node.id).outputs)
@@ -150,14 +156,14 @@ class Toolbox:
             f"{node.label} reads {parents}; its columns are {', '.join(columns[:100]) or 'not known'}"
         )
 
-    def _row_counts(self, node: Node, _: Relation) -> _Answer:
+    def _row_counts(self, node: Node, _: RelationArguments) -> _Answer:
         shift = self._shift(node)
         before = ", ".join(f"{each.rows:,}" for each in shift.past.good[-SHOWN_BUILDS:]) or "none recorded"
         counting = query("select count(*) from _t", t=shift.table)
         rows = self._scene.probes.rows(counting)[0][0] if shift.rows is None else shift.rows
         return _Answer(f"{node.label} has {rows:,} rows; its last good builds had {before}", counting)
 
-    def _profile(self, node: Node, given: OneColumn) -> _Answer:
+    def _profile(self, node: Node, given: ColumnArguments) -> _Answer:
         shift = self._shift(node)
         lens = self._lens(shift, given.column)
         # An id's sum says nothing, and over a single row it is the id.
@@ -181,7 +187,7 @@ class Toolbox:
             says += f"; at the last good build it had {before}"
         return _Answer(says, asked)
 
-    def _repeats(self, node: Node, given: Key) -> _Answer:
+    def _repeats(self, node: Node, given: KeyArguments) -> _Answer:
         shift = self._shift(node)
         key = self._key(shift, given.columns)
         if not (found := repeats(shift, key)):
@@ -190,9 +196,9 @@ class Toolbox:
             f"{node.label} has {found[0]:,} repeated values of {' and '.join(key)}, making {found[1]:,} extra rows"
         )
 
-    def _unmatched(self, node: Node, given: Reference) -> _Answer:
+    def _unmatched(self, node: Node, given: ReferenceArguments) -> _Answer:
         child, parent = self._shift(node), self._shift(self._node(given.other_relation))
-        link = Link(
+        link = JoinKeys(
             child,
             parent,
             [(self._lens(child, given.column).name, self._lens(parent, given.other_column).name)],
@@ -203,7 +209,7 @@ class Toolbox:
             link.counting(),
         )
 
-    def _code(self, node: Node, _: Relation) -> _Answer:
+    def _code(self, node: Node, _: RelationArguments) -> _Answer:
         history = self._scene.history
         was, now = history.code([node.id], self._case.question.good_until), history.code([node.id])
         if node.id not in was:
@@ -211,28 +217,30 @@ class Toolbox:
         suspect = model_suspect(self._scene, node, was[node.id], now[node.id])
         if not suspect:
             return _Answer(f"The SQL of {node.label} has not changed")
-        trial = Court(self._case).try_suspect(suspect)
+        trial = Counterfactual(self._case).try_suspect(suspect)
         says = ". ".join(filter(None, (suspect.says, trial.says)))
         return _Answer(says, trial.query, Tie(node.id, "revert") if trial.cleared or trial.share else None)
 
-    def _what_if(self, node: Node, given: WhatIf) -> _Answer:
+    def _what_if(self, node: Node, given: ReplayArguments) -> _Answer:
         undo = self._undo(node, given)
-        trial = Court(self._case).try_suspect(Suspect(node.id, Kind.UNKNOWN, "", 0, undos=(undo,)))
+        trial = Counterfactual(self._case).try_suspect(
+            Hypothesis(node.id, CauseKind.UNKNOWN, "", 0, undos=(undo,))
+        )
         if not trial.says:
             raise ToolRefused("Could not look: the check cannot be run again with that change.")
         helped = trial.cleared or trial.share or trial.located
         return _Answer(trial.says, trial.query, self._tie(node, given) if helped else None)
 
-    def _slice(self, node: Node, given: Slice) -> _Answer:
+    def _slice(self, node: Node, given: SliceArguments) -> _Answer:
         change = "drop_new_rows" if given.rows == "new_rows" else "drop_nulls"
-        what_if = WhatIf(relation=given.relation, change=change, columns=given.columns)
+        what_if = ReplayArguments(relation=given.relation, change=change, columns=given.columns)
         rows = self._undo(node, what_if).rows
-        if not (found := rows and Court(self._case).overlap(node.id, rows)):
+        if not (found := rows and Counterfactual(self._case).overlap(node.id, rows)):
             raise ToolRefused(f"Could not look: the check reports no key or date that {node.label} has.")
         says = f"Of the {given.rows.replace('_', ' ')}: {found.says}"
         return _Answer(says, found.query, self._tie(node, what_if) if found.matches else None)
 
-    def _tie(self, node: Node, given: WhatIf) -> Tie | None:
+    def _tie(self, node: Node, given: ReplayArguments) -> Tie | None:
         """None where the change would have helped whatever the cause."""
         if given.change == "rebuild":
             return Tie(node.id, given.change)
@@ -249,11 +257,11 @@ class Toolbox:
         key = () if given.change == "drop_new_rows" else self._key(shift, given.columns)
         return Tie(node.id, given.change, tuple(key[:1] if given.change == "drop_nulls" else key))
 
-    def _undo(self, node: Node, given: WhatIf) -> Undo:
+    def _undo(self, node: Node, given: ReplayArguments) -> Intervention:
         if given.change == "rebuild":
             if not (recipe := self._scene.replay.recipe(node.id)):
                 raise ToolRefused(f"{node.label} has no SQL to rebuild it from.")
-            return Undo(f"{node.label} built afresh", node.id, recipe, Precision.EXACT)
+            return Intervention(f"{node.label} built afresh", node.id, recipe, Precision.EXACT)
         shift = self._shift(node)
         if given.change == "drop_new_rows":
             if not shift.is_new:
@@ -273,7 +281,7 @@ class Toolbox:
             raise ToolRefused(f"{node.label} is not a model, seed, snapshot or source.")
         return node
 
-    def _shift(self, node: Node) -> Shift:
+    def _shift(self, node: Node) -> TableDiff:
         if not node.relation:
             raise ToolRefused(
                 f"{node.label} is ephemeral and has no table. Ask about its parents or its readers."
@@ -282,12 +290,12 @@ class Toolbox:
             learn_columns([node], self._scene.probes.warehouse)
         return self._investigator.shift(node, self._case.question)
 
-    def _key(self, shift: Shift, names: list[str]) -> list[str]:
+    def _key(self, shift: TableDiff, names: list[str]) -> list[str]:
         if not names:
             raise ToolRefused("Name at least one column.")
         return [self._lens(shift, name).name for name in names]
 
-    def _lens(self, shift: Shift, name: str) -> Lens:
+    def _lens(self, shift: TableDiff, name: str) -> ColumnSql:
         found = shift.lenses.get(name) or next(
             (lens for each, lens in shift.lenses.items() if each.lower() == name.lower()), None
         )

@@ -19,13 +19,13 @@ from ...own_folder import OWN_FOLDER, make_folder
 from ...tools.run_target import identify_target
 from ...tools.store.database import Store
 from ...tools.store.environments import environment_of_run, open_environment
-from ...tools.store.project_state import DbtEnvironment, Ledger
+from ...tools.store.project_state import DbtEnvironment, ProjectState
 from ...tools.workspace import Workspace
 from ...wording import counted
-from ..incidents.delivery import Courier
+from ..incidents.delivery import OutboxSender
 from ..incidents.incident import open_incidents
 from ..incidents.lookup import existing_store
-from ..incidents.notifying import PAGER, Announcer
+from ..incidents.notifying import PAGER, Notifier
 from ..incidents.paging import open_pages, page_stops, resolve_pages
 from .reading import check_match, prepared
 from .record import record
@@ -67,17 +67,19 @@ def page_without_store(workspace: Workspace, artifacts: Artifacts, exit_code: in
     """Records the run in memory, so that its pages get their usual keys. Returns what became of its Stops."""
     project, run = artifacts.project, artifacts.run if artifacts.run and artifacts.run.executed else None
     workspace.follow(artifacts.run)
-    announcer = Announcer(workspace.readable_settings(), workspace.env)
-    target = identify_target(workspace, announcer.settings, project, artifacts.run)
+    notifier = Notifier(workspace.readable_settings(), workspace.env)
+    target = identify_target(workspace, notifier.settings, project, artifacts.run)
     with Store(":memory:") as store:
         environment = open_environment(store, project, target.name, target.schemas)
-        with store.writing(environment) as ledger:
-            record(ledger, artifacts, announcer, exit_code, is_quiet=target.is_quiet)
-            page_stops(ledger, project, announcer)
-            watches = [watch for incident in open_incidents(ledger) for watch in incident.failing.values()]
+        with store.writing(environment) as project_state:
+            record(project_state, artifacts, notifier, exit_code, is_quiet=target.is_quiet)
+            page_stops(project_state, project, notifier)
+            tracked_failures = [
+                tracked for incident in open_incidents(project_state) for tracked in incident.failing.values()
+            ]
         pages: dict[str, list[str]] = {}
-        for watch in (each for each in watches if each.page):
-            pages.setdefault(str(watch.page), []).append(watch.failure.check)
+        for tracked in (each for each in tracked_failures if each.page):
+            pages.setdefault(str(tracked.page), []).append(tracked.failure.check)
         ran = (
             [node for node, each in run.results.items() if each.outcome is not Outcome.SKIPPED] if run else []
         )
@@ -93,8 +95,10 @@ def page_without_store(workspace: Workspace, artifacts: Artifacts, exit_code: in
                 pages=pages,
             ),
         )
-        undelivered = Courier(store, announcer).drain(only=PAGER)
-    if not (stops := [watch.failure.label for watch in watches if watch.failure.tier is Tier.STOP]):
+        undelivered = OutboxSender(store, notifier).drain(only=PAGER)
+    if not (
+        stops := [tracked.failure.label for tracked in tracked_failures if tracked.failure.tier is Tier.STOP]
+    ):
         return "The run is not recorded."
     if not pages:
         told = f"Nobody was paged: {f'{target.name} is a quiet target' if target.is_quiet else 'no pager is configured'}."
@@ -124,15 +128,15 @@ class UnrecordedRuns:
                     runs[path] = run
         return cls(runs)
 
-    def settle(self, ledger: Ledger, cleared: set[str]) -> list[Path]:
+    def settle(self, project_state: ProjectState, cleared: set[str]) -> list[Path]:
         """Holds what they ran, and resolves pages whose checks have passed. Returns the files that are done with."""
         if not self.runs:
             return []
-        states, ringing, done = ledger.nodes(), open_pages(open_incidents(ledger)), list[Path]()
+        states, ringing, done = project_state.nodes(), open_pages(open_incidents(project_state)), list[Path]()
         for path, run in self.runs.items():
-            if not (run.invocation and ledger.run(run.invocation)):
+            if not (run.invocation and project_state.run(run.invocation)):
                 lost = (states[node] for node in run.ran if node in states)
-                ledger.save(
+                project_state.save(
                     replace(each, unrecorded_at=run.at) for each in lost if not _since(each.ran_at, run)
                 )
             # A key that an incident has taken over is resolved with that incident.
@@ -145,7 +149,7 @@ class UnrecordedRuns:
                     for each in checks
                 )
             ]
-            resolve_pages(ledger, over)
+            resolve_pages(project_state, over)
             done += [path] * (len(over) == len(own))
         return done
 

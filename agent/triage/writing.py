@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from ...prompts import load_prompt
 from ...tools.clients.claude import Claude, Tool
 from ..incidents.causes import same_cause
-from ..incidents.findings import Cause, Claim, Confidence, Evidence, Finding, Kind, Note
+from ..incidents.findings import Cause, CauseKind, Claim, Confidence, Evidence, Finding, Note
 from .claude_cause import Tie
 from .grounding import mentions, ungrounded
 
@@ -30,11 +30,11 @@ _REMOVAL = (
 _HEDGE = r"may|might|could|possibl[ey]|perhaps|unknown|unclear"
 
 
-class Draft(BaseModel, frozen=True, defer_build=True):
+class DraftNote(BaseModel, frozen=True, defer_build=True):
     """The cause, and the words of its note."""
 
     origin: str | None = Field(description="The node where things first go wrong, as the finding names it.")
-    kind: Kind
+    kind: CauseKind
     column: str | None = Field(description="The origin's own name for the column at fault, if one is.")
     headline: Claim = Field(description=f"One sentence of at most {_HEADLINE_LENGTH} characters.")
     explanation: tuple[Claim, ...] = Field(
@@ -43,7 +43,7 @@ class Draft(BaseModel, frozen=True, defer_build=True):
     next_step: str = Field(description=f"At most {_SENTENCE_LENGTH} characters.")
 
 
-class Writer:
+class NoteWriter:
     """`evidence` returns all that is known so far, which `tools` add to, as they do to `ties`.
 
     `nodes` maps labels to ids.
@@ -69,9 +69,9 @@ class Writer:
         # A test that was changed is its own origin.
         self._ids = {failure.label: failure.check for failure in finding.failures} | dict(nodes)
         self._labels = {node: label for label, node in self._ids.items()}
-        self._conversation = claude.conversation(load_prompt("triage"), Draft, tools)
+        self._conversation = claude.conversation(load_prompt("triage"), DraftNote, tools)
 
-    def write(self, problems: Sequence[str] = ()) -> Draft:
+    def write(self, problems: Sequence[str] = ()) -> DraftNote:
         """A first draft or, given the last one's problems, a corrected one. Raises NoAnswer."""
         if not problems:
             return self._conversation.ask(self._brief())
@@ -80,7 +80,7 @@ class Writer:
             f"The note failed its check. Send it again with these mended:\n{listed}"
         )
 
-    def verify(self, draft: Draft) -> list[str]:
+    def verify(self, draft: DraftNote) -> list[str]:
         """What keeps the draft from being sent, in words that Claude can act on."""
         evidence, cause = self._evidence(), self._cause(draft)
         problems = list(self._cause_problems(draft, cause))
@@ -107,7 +107,7 @@ class Writer:
             problems += [f"{part}: {reason}" for reason in reasons]
         return problems
 
-    def apply(self, draft: Draft) -> Finding:
+    def apply(self, draft: DraftNote) -> Finding:
         """The finding in the words of a draft that `verify` has passed."""
         cause = self._cause(draft)
         note = Note(
@@ -154,19 +154,19 @@ class Writer:
         """A headline must name the origin, so a very long name is not held against it."""
         return max(len(self._label(cause.origin) or "") - _HEADLINE_LENGTH // 3, 0)
 
-    def _cause(self, draft: Draft) -> Cause:
+    def _cause(self, draft: DraftNote) -> Cause:
         ranked = self._finding.cause
         origin = self._ids.get(draft.origin, draft.origin) if draft.origin else None
         named = Cause(kind=draft.kind, origin=origin, column=draft.column or None)
         is_same = named == ranked.model_copy(update={"confidence": named.confidence})
         return ranked if is_same else named.model_copy(update={"confidence": Confidence.LIKELY})
 
-    def _support(self, draft: Draft, cause: Cause) -> list[Evidence]:
+    def _support(self, draft: DraftNote, cause: Cause) -> list[Evidence]:
         """The headline's evidence about the origin."""
         cited = (item for item in self._evidence() if item.id in draft.headline.evidence)
         return [item for item in cited if cause.origin and item.node == cause.origin]
 
-    def _cause_problems(self, draft: Draft, cause: Cause) -> Iterator[str]:
+    def _cause_problems(self, draft: DraftNote, cause: Cause) -> Iterator[str]:
         ranked, label = self._finding.cause, self._label(cause.origin)
         if cause != ranked:
             support = self._support(draft, cause)
@@ -175,7 +175,7 @@ class Writer:
             elif any(same_cause(cause, each) for each in self._accepted):
                 # Under that cause the failure would pass for the one that somebody let through.
                 yield "cause: That cause was accepted earlier, and naming it would release data. Keep ranked_cause."
-            elif not support or cause.kind is Kind.UNKNOWN:
+            elif not support or cause.kind is CauseKind.UNKNOWN:
                 yield (
                     "cause: To depart from ranked_cause, give a kind and an origin, "
                     "and cite evidence about that origin in the headline."
@@ -190,7 +190,7 @@ class Writer:
         if label and not mentions(draft.headline.text, label):
             yield f"headline: It must name the origin, {label}."
 
-    def _around_new_cause(self, draft: Draft, cause: Cause) -> dict[str, object]:
+    def _around_new_cause(self, draft: DraftNote, cause: Cause) -> dict[str, object]:
         """The query, path and chart were chosen for the ranked cause, and would now point the wrong way."""
         finding, label = self._finding, self._label(cause.origin)
         support = self._support(draft, cause)

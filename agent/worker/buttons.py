@@ -16,7 +16,7 @@ from ...tools.clients.slack_socket import listening
 from ...tools.store.database import Store
 from ...tools.workspace import Workspace
 from ..incidents.decisions import decide
-from ..incidents.delivery import Courier
+from ..incidents.delivery import OutboxSender
 from ..incidents.incident import Verdict
 from ..incidents.lookup import find_incident
 from ..incidents.notes.slack import (
@@ -28,7 +28,7 @@ from ..incidents.notes.slack import (
     reject_form,
     render_evidence,
 )
-from ..incidents.notifying import Announcer
+from ..incidents.notifying import Notifier
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ def serve_buttons(store: Store, workspace: Workspace) -> Iterator[None]:
     slack = Slack(env)
     # Bolt acknowledges from five threads. Work done on those would make later clicks miss their three seconds.
     with ThreadPoolExecutor(_THREADS, "buttons") as pool:
-        buttons = _Buttons(store, Announcer(workspace.settings, env), slack, pool)
+        buttons = _Buttons(store, Notifier(workspace.settings, env), slack, pool)
         pressed = {ACCEPT: buttons.pressed, REJECT: buttons.pressed, EVIDENCE: buttons.pressed}
         with listening(
             slack.client, env.slack_app_token.get_secret_value(), pressed, {REJECT: buttons.submitted}
@@ -65,20 +65,20 @@ class _Click:
     channel: str
     incident: str
     # The letter whose message was pressed. A form has none.
-    letter: int | None
+    queued: int | None
 
     @classmethod
-    def read(cls, body: dict[str, Any], channel: str, incident: str, letter: int | None = None) -> "_Click":
+    def read(cls, body: dict[str, Any], channel: str, incident: str, queued: int | None = None) -> "_Click":
         user = body["user"]
         # A name can be changed, so the record keeps the id too.
         name = f"{user['username']} ({user['id']})" if user.get("username") else user["id"]
-        return cls(body["trigger_id"], user["id"], name, channel, incident, letter)
+        return cls(body["trigger_id"], user["id"], name, channel, incident, queued)
 
 
 class _Buttons:
-    def __init__(self, store: Store, announcer: Announcer, slack: Slack, pool: Executor) -> None:
+    def __init__(self, store: Store, notifier: Notifier, slack: Slack, pool: Executor) -> None:
         self._store = store
-        self._announcer = announcer
+        self._notifier = notifier
         self._slack = slack
         self._pool = pool
         self._seen: deque[str] = deque(maxlen=_REMEMBERED_CLICKS)
@@ -127,8 +127,8 @@ class _Buttons:
 
     def _decide(self, click: _Click, verdict: Verdict, reason: str | None = None) -> None:
         self._require_decider(click, find_incident(self._store, click.incident).deciders)
-        decide(self._store, self._announcer, click.incident, verdict, click.name, reason, letter=click.letter)
-        if Courier(self._store, self._announcer).drain():
+        decide(self._store, self._notifier, click.incident, verdict, click.name, reason, queued=click.queued)
+        if OutboxSender(self._store, self._notifier).drain():
             self._tell(click, f"Incident {click.incident} is {verdict}. The note may take a while to say so.")
 
     def _ask_why(self, click: _Click) -> None:
@@ -142,11 +142,11 @@ class _Buttons:
         )
 
     def _show_evidence(self, click: _Click) -> None:
-        report = self._announcer.report(find_incident(self._store, click.incident))
+        report = self._notifier.report(find_incident(self._store, click.incident))
         self._slack.whisper(click.channel, click.user, render_evidence(report))
 
     def _require_decider(self, click: _Click, of_project: list[str] | None = None) -> None:
-        lists = [each for each in (of_project, self._announcer.settings.slack.deciders) if each is not None]
+        lists = [each for each in (of_project, self._notifier.settings.slack.deciders) if each is not None]
         if not lists:
             self._require_member(click)
         if any(click.user not in deciders for deciders in lists):

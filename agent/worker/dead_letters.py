@@ -10,25 +10,27 @@ from ...tools.store.jobs import Job, Jobs
 from ...tools.workspace import Workspace
 from ..incidents.impact import unexplained
 from ..incidents.incident import open_incidents
-from ..incidents.notifying import Announcer
+from ..incidents.notifying import Notifier
 from .events import FailureEvent, send_waiting
 
 _GAVE_UP = "the investigation failed (see mac-agent dead-letters)"
 
 
-def announce_unexplained(store: Store, job: Job, announcer: Announcer) -> None:
+def announce_unexplained(store: Store, job: Job, notifier: Notifier) -> None:
     """The incidents stay due, so a replay or the next publish investigates them."""
-    with store.writing(job.environment) as ledger:
+    with store.writing(job.environment) as project_state:
         # The snapshot may be what is broken, and the words need only the nodes' labels.
-        nodes = {id: Node(id, id.partition(".")[0], state.label) for id, state in ledger.nodes().items()}
+        nodes = {
+            id: Node(id, id.partition(".")[0], state.label) for id, state in project_state.nodes().items()
+        }
         project = Project(job.environment.project, "", nodes)
-        for incident in open_incidents(ledger):
+        for incident in open_incidents(project_state):
             if incident.due and not (incident.posted and incident.finding.note.fallback == _GAVE_UP):
                 note = unexplained(incident.finding.failures, project).note
                 note = note.model_copy(update={"fallback": _GAVE_UP})
                 incident.finding = incident.finding.model_copy(update={"note": note})
-                incident.save(ledger)
-                announcer.concluded(ledger, incident)
+                incident.save(project_state)
+                notifier.concluded(project_state, incident)
 
 
 def list_dead(workspace: Workspace) -> list[dict[str, str | None]]:

@@ -11,20 +11,20 @@ from pydantic import ValidationError
 
 from ...errors import MacError, ServiceError
 from ...tools.clients.claude import Claude
-from ...tools.clients.queue import Entry, Queue
+from ...tools.clients.queue import Queue, StreamEntry
 from ...tools.redact import without_secrets
 from ...tools.store.database import Store
 from ...tools.store.jobs import Job, Jobs
 from ...tools.warehouse.connect import open_warehouse
 from ...tools.workspace import Workspace
 from ..incidents.incident import open_incidents
-from ..incidents.notifying import Announcer
+from ..incidents.notifying import Notifier
 from ..triage.diagnosing import inquire
 from ..triage.measuring import measure_run
 from .dead_letters import announce_unexplained
 from .events import FailureEvent
-from .job_payload import Snapshot
-from .monitoring import Observer
+from .job_payload import JobPayload
+from .monitoring import WorkerMonitor
 from .repeat import repeating
 
 log = logging.getLogger(__name__)
@@ -39,15 +39,15 @@ _PAGING_SECONDS = 120
 
 
 @dataclass(frozen=True)
-class Handler:
+class EventHandler:
     workspace: Workspace
     store: Store
     queue: Queue
-    observer: Observer
+    observer: WorkerMonitor
     # Unique to the process: its name in the consumer group, and on its leases.
     name: str
 
-    def handle(self, entry: Entry) -> Outcome:
+    def handle(self, entry: StreamEntry) -> Outcome:
         """An event is acknowledged even if its job is not done: the store sends another when it is time."""
         try:
             event = FailureEvent.parse(entry.body)
@@ -68,11 +68,11 @@ class Handler:
         self.queue.acknowledge(entry)
         return outcome
 
-    def _attempt(self, entry: Entry, job: Job, packed: bytes) -> Outcome:
+    def _attempt(self, entry: StreamEntry, job: Job, packed: bytes) -> Outcome:
         jobs, most = Jobs(self.store), self.workspace.settings.queue.max_attempts
         workspace = self.workspace
         try:
-            snapshot = Snapshot.unpack(packed)
+            snapshot = JobPayload.unpack(packed)
             workspace = snapshot.workspace(workspace)
             outcome = self._investigate(job, snapshot, workspace)
         except Exception as error:
@@ -85,7 +85,7 @@ class Handler:
                 return "failed"
             # Incidents that this version cannot read are not announced, but their letter is still owed.
             with suppress(ValidationError):
-                announce_unexplained(self.store, job, Announcer(workspace.settings, workspace.env))
+                announce_unexplained(self.store, job, Notifier(workspace.settings, workspace.env))
             outcome = self._bury(entry, f"The investigation failed {most} times. {reason}")
         if outcome == "postponed":
             jobs.postpone(job, _POSTPONE_SECONDS)
@@ -93,13 +93,18 @@ class Handler:
             jobs.finish(job)
         return outcome
 
-    def _investigate(self, job: Job, snapshot: Snapshot, workspace: Workspace) -> Outcome:
+    def _investigate(self, job: Job, snapshot: JobPayload, workspace: Workspace) -> Outcome:
         most = self.workspace.settings.queue.max_attempts
         # The measuring may be what killed the publisher, so the last of several attempts goes without.
         if not snapshot.measured and job.attempts < max(most, 2):
             self._measure(job, snapshot, workspace)
-        with self.store.reading(job.environment) as ledger:
-            due = [watch.at for each in open_incidents(ledger) if each.due for watch in each.failing.values()]
+        with self.store.reading(job.environment) as project_state:
+            due = [
+                tracked.at
+                for each in open_incidents(project_state)
+                if each.due
+                for tracked in each.failing.values()
+            ]
         if not due:
             return "skipped"
         if job.attempts > most:
@@ -128,9 +133,9 @@ class Handler:
         log.info("Investigated.", extra=_about(job) | {"tokens": claude.usage.tokens})
         return "investigated"
 
-    def _measure(self, job: Job, snapshot: Snapshot, workspace: Workspace) -> None:
-        with self.store.reading(job.environment) as ledger:
-            run = ledger.last_build_run()
+    def _measure(self, job: Job, snapshot: JobPayload, workspace: Workspace) -> None:
+        with self.store.reading(job.environment) as project_state:
+            run = project_state.last_build_run()
         if run and run.at <= job.as_of:
             log.warning("A publisher fell silent, so its run is measured here.", extra=_about(job))
             with open_warehouse(workspace, job.environment.target) as warehouse:
@@ -139,7 +144,7 @@ class Handler:
                 )
 
     @contextmanager
-    def _heartbeat(self, entry: Entry, job: Job) -> Iterator[None]:
+    def _heartbeat(self, entry: StreamEntry, job: Job) -> Iterator[None]:
         lease = self.workspace.settings.queue.lease_seconds
 
         def renew() -> None:
@@ -152,7 +157,7 @@ class Handler:
         with repeating(renew, min(lease / 4, 15)):
             yield
 
-    def _bury(self, entry: Entry, reason: str) -> Outcome:
+    def _bury(self, entry: StreamEntry, reason: str) -> Outcome:
         log.error("An event was dead-lettered. %s", reason, extra={"entry": entry.id})
         self.queue.bury(entry, reason)
         return "dead"

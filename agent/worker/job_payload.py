@@ -20,7 +20,7 @@ _META = ("mac", "owner", "subscribers", "channel", "alerts_config")
 _STATEMENTS = ("pre-hook", "post-hook", "sql_header")
 
 
-class Snapshot(BaseModel, frozen=True):
+class JobPayload(BaseModel, frozen=True):
     project: Project
     settings: Settings
     profile: str | None

@@ -9,7 +9,7 @@ from pathlib import Path
 from traceback import walk_tb
 
 from ...errors import MacError
-from ...settings import Environment
+from ...settings import EnvSettings
 from ...tools.redact import redact, without_secrets
 
 _PACKAGE = __name__.partition(".")[0]
@@ -19,7 +19,7 @@ _NOT_EXTRA = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 log = logging.getLogger(__name__)
 
 
-def setup_logging(env: Environment) -> None:
+def setup_logging(env: EnvSettings) -> None:
     """Takes over the process's logging. A record's `extra` becomes fields of its line."""
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonLines(env))
@@ -34,7 +34,7 @@ def setup_logging(env: Environment) -> None:
 
 
 class _JsonLines(logging.Formatter):
-    def __init__(self, env: Environment) -> None:
+    def __init__(self, env: EnvSettings) -> None:
         super().__init__()
         self._env = env
 

@@ -49,6 +49,6 @@ class Backlog(Collector):
             "mac_outbox_age_seconds", "The longest wait of an undelivered message.", waited.total_seconds()
         )
         incidents = GaugeMetricFamily("mac_open_incidents", "Open incidents.", labels=["project", "target"])
-        for ledger, count in still_open.items():
-            incidents.add_metric(ledger, count)
+        for project_state, count in still_open.items():
+            incidents.add_metric(project_state, count)
         return [letters, age, incidents]

@@ -27,7 +27,7 @@ STALL_SECONDS = 120
 _BUCKETS = (0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)
 
 
-class Observer:
+class WorkerMonitor:
     """Serves while it is entered. Any thread may call its methods."""
 
     def __init__(self, store: Store, lag: Callable[[], dict[str, int]], address: str | None) -> None:

@@ -10,20 +10,20 @@ from ...errors import MacError, ServiceError
 from ...lineage.dbt.project import Project
 from ...tools.store.database import Store
 from ...tools.store.jobs import Jobs, defer_job, save_job, withdraw_job
-from ...tools.store.project_state import Ledger, Run
+from ...tools.store.project_state import ProjectState, Run
 from ...tools.warehouse.connect import open_warehouse
 from ...tools.workspace import Workspace
-from ..incidents.delivery import Courier
+from ..incidents.delivery import OutboxSender
 from ..incidents.incident import any_due, open_incidents
 from ..incidents.notifying import PAGER
 from ..triage.intake import Intake, take_in
 from ..triage.measuring import ungauged
-from ..triage.summary import Triaged
-from .job_payload import Snapshot
+from ..triage.summary import TriageResult
+from .job_payload import JobPayload
 from .repeat import repeating
 
 
-def publish(workspace: Workspace, *, dry_run: bool = False, exit_code: int | None = None) -> Triaged:
+def publish(workspace: Workspace, *, dry_run: bool = False, exit_code: int | None = None) -> TriageResult:
     reservation = _Reservation(workspace)
     reserve = None if dry_run else reservation.make
     with take_in(workspace, dry_run=dry_run, exit_code=exit_code, with_record=reserve) as intake:
@@ -38,7 +38,7 @@ def publish(workspace: Workspace, *, dry_run: bool = False, exit_code: int | Non
             )
         unsent = _send(intake.store, workspace)
         # Slack is left to the workers, which deliver even while Redis is down.
-        return intake.summary([*unsent, *Courier(intake.store, intake.announcer).drain(only=PAGER)])
+        return intake.summary([*unsent, *OutboxSender(intake.store, intake.notifier).drain(only=PAGER)])
 
 
 @dataclass
@@ -48,12 +48,12 @@ class _Reservation:
     workspace: Workspace
     is_made: bool = False
 
-    def make(self, ledger: Ledger, project: Project, run: Run | None) -> None:
+    def make(self, project_state: ProjectState, project: Project, run: Run | None) -> None:
         # A known failure becomes due if measuring finds that it has grown, or has another cause.
-        may_be_due = any(each.due or each.cause_unchecked for each in open_incidents(ledger))
-        self.is_made = may_be_due or bool(run and ungauged(ledger, run))
+        may_be_due = any(each.due or each.cause_unchecked for each in open_incidents(project_state))
+        self.is_made = may_be_due or bool(run and ungauged(project_state, run))
         if self.is_made:
-            self._save(ledger, project, measured=False)
+            self._save(project_state, project, measured=False)
 
     @contextmanager
     def kept(self, intake: Intake) -> Iterator[None]:
@@ -64,29 +64,35 @@ class _Reservation:
         writing = partial(intake.store.writing, intake.environment)
 
         def renew() -> None:
-            with writing() as ledger:
-                defer_job(ledger, self._seconds)
+            with writing() as project_state:
+                defer_job(project_state, self._seconds)
 
         with repeating(renew, self._seconds / 4):
             yield
-        with writing() as ledger:
-            if any_due(ledger):
-                self._save(ledger, intake.project, measured=True)
+        with writing() as project_state:
+            if any_due(project_state):
+                self._save(project_state, intake.project, measured=True)
             else:
-                withdraw_job(ledger)
+                withdraw_job(project_state)
 
     @property
     def _seconds(self) -> float:
         return self.workspace.settings.queue.lease_seconds
 
-    def _save(self, ledger: Ledger, project: Project, *, measured: bool) -> None:
-        horizon = max(incident.seen_at for incident in open_incidents(ledger))
+    def _save(self, project_state: ProjectState, project: Project, *, measured: bool) -> None:
+        horizon = max(incident.seen_at for incident in open_incidents(project_state))
         # A dbt that died while parsing left no manifest, and any earlier one is better than none.
-        run = (ledger.run(project.invocation_id) or ledger.last_run()) if project.invocation_id else None
+        run = (
+            (project_state.run(project.invocation_id) or project_state.last_run())
+            if project.invocation_id
+            else None
+        )
         as_of = run.at if run else datetime.fromtimestamp(0, UTC)
-        save_job(ledger, Snapshot.of(project, self.workspace, measured=measured).pack(), as_of, horizon)
+        save_job(
+            project_state, JobPayload.of(project, self.workspace, measured=measured).pack(), as_of, horizon
+        )
         if not measured:
-            defer_job(ledger, self._seconds)
+            defer_job(project_state, self._seconds)
 
 
 def _send(store: Store, workspace: Workspace) -> list[str]:

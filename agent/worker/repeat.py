@@ -17,7 +17,7 @@ _REMIND_SECONDS = 60
 @contextmanager
 def repeating(work: Callable[[], object], seconds: float) -> Iterator[None]:
     """Calls `work` on a thread of its own, with a wait of `seconds` before each call."""
-    stop, turn = threading.Event(), Surviving(work)
+    stop, turn = threading.Event(), ErrorLoggingTask(work)
 
     def repeat() -> None:
         while not stop.wait(seconds):
@@ -32,7 +32,7 @@ def repeating(work: Callable[[], object], seconds: float) -> Iterator[None]:
         thread.join(_LAST_TURN_SECONDS)
 
 
-class Surviving:
+class ErrorLoggingTask:
     """Calls `work` and says whether it worked. A failure that lasts is logged once a minute."""
 
     def __init__(self, work: Callable[[], object]) -> None:

@@ -10,17 +10,17 @@ from functools import partial
 from uuid import uuid4
 
 from ...errors import ServiceError
-from ...tools.clients.queue import Entry, Queue
+from ...tools.clients.queue import Queue, StreamEntry
 from ...tools.store.database import Store
 from ...tools.workspace import Workspace
-from ..incidents.delivery import Courier
-from ..incidents.notifying import PAGER, SLACK, Announcer
+from ..incidents.delivery import OutboxSender
+from ..incidents.notifying import PAGER, SLACK, Notifier
 from .buttons import serve_buttons
 from .events import send_waiting
-from .handler import Handler
+from .handler import EventHandler
 from .logs import setup_logging
-from .monitoring import Observer
-from .repeat import Surviving, repeating
+from .monitoring import WorkerMonitor
+from .repeat import ErrorLoggingTask, repeating
 
 log = logging.getLogger(__name__)
 
@@ -45,25 +45,25 @@ def serve(workspace: Workspace, address: str | None) -> None:
     with (
         Queue(workspace.env, workspace.settings.queue) as queue,
         Store(workspace.state) as store,
-        Observer(store, queue.lag, address) as observer,
+        WorkerMonitor(store, queue.lag, address) as observer,
         serve_buttons(store, workspace),
     ):
         Worker(workspace, store, queue, observer).run(stop)
 
 
 class Worker:
-    def __init__(self, workspace: Workspace, store: Store, queue: Queue, observer: Observer) -> None:
+    def __init__(self, workspace: Workspace, store: Store, queue: Queue, observer: WorkerMonitor) -> None:
         self._store, self._queue, self._observer = store, queue, observer
         self._name = f"{socket.gethostname()}-{os.getpid()}-{uuid4().hex[:6]}"
-        self._handler = Handler(workspace, store, queue, observer, self._name)
-        self._courier = Courier(
-            store, Announcer(workspace.settings, workspace.env), on_attempt=observer.delivery
+        self._handler = EventHandler(workspace, store, queue, observer, self._name)
+        self._sender = OutboxSender(
+            store, Notifier(workspace.settings, workspace.env), on_attempt=observer.delivery
         )
-        self._interrupted: Entry | None = None
+        self._interrupted: StreamEntry | None = None
 
     def run(self, stop: threading.Event) -> None:
         log.info("The worker has started.", extra={"worker": self._name, "store": self._store.name})
-        turn = Surviving(self.turn)
+        turn = ErrorLoggingTask(self.turn)
         # Threads of their own: neither an investigation, nor Redis, nor Slack may hold up a page.
         with (
             repeating(partial(self.deliver, PAGER), _DELIVER_SECONDS),
@@ -94,7 +94,7 @@ class Worker:
         return outcome
 
     def deliver(self, service: str) -> None:
-        for reason in self._courier.drain(patient=True, only=service):
+        for reason in self._sender.drain(patient=True, only=service):
             log.warning("A message is still undelivered. %s", reason)
 
     def sweep(self) -> None:

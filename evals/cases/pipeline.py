@@ -1,7 +1,7 @@
 """Faults in the sales pipeline: a CRM, a billing system and a spreadsheet, tied to a ledger."""
 
-from ...agent.incidents.findings import Kind
-from ..faults import Case, CopyRows, DropRows, EditFile, Fault, RunSql, SetColumn
+from ...agent.incidents.findings import CauseKind
+from ..faults import CopyRows, DropRows, EditFile, EvalCase, Fault, RunSql, SetColumn
 
 _TODAY = "_loaded_at::date = getvariable('day')"
 _OPEN = "stage_name not like 'Closed%' and not is_deleted"
@@ -21,14 +21,17 @@ _TIDIED_SQL = EditFile(
 )
 
 _BATCH_SENT_TWICE = Fault(
-    "billing.transactions", Kind.DUPLICATE_ROWS, CopyRows("billing.transactions", where=_TODAY), "id"
+    "billing.transactions", CauseKind.DUPLICATE_ROWS, CopyRows("billing.transactions", where=_TODAY), "id"
 )
 _BLANK_INDUSTRIES = Fault(
-    "crm.accounts", Kind.NULL_SPIKE, SetColumn("crm.accounts", "industry", "null", share=0.12), "industry"
+    "crm.accounts",
+    CauseKind.NULL_SPIKE,
+    SetColumn("crm.accounts", "industry", "null", share=0.12),
+    "industry",
 )
 _INNER_JOIN = Fault(
     "gold_opp_pipeline",
-    Kind.ROWS_FILTERED,
+    CauseKind.ROWS_FILTERED,
     EditFile(
         _PIPELINE,
         old="left join {{ ref('silver_dim_classification') }}",
@@ -36,43 +39,43 @@ _INNER_JOIN = Fault(
     ),
 )
 
-CASES: tuple[Case, ...] = (
-    Case(
+CASES: tuple[EvalCase, ...] = (
+    EvalCase(
         "short_billing_batch",
         (
             Fault(
                 "billing.transactions",
-                Kind.MISSING_ROWS,
+                CauseKind.MISSING_ROWS,
                 DropRows("billing.transactions", where=f"{_TODAY} and kind <> 'BOOKING'", share=0.7),
             ),
         ),
         tags=("far_upstream", "incremental"),
         quick=True,
     ),
-    Case(
+    EvalCase(
         "empty_legacy_export_on_a_sunday",
-        (Fault("legacy.pipeline_report", Kind.MISSING_ROWS, DropRows("legacy.pipeline_report")),),
+        (Fault("legacy.pipeline_report", CauseKind.MISSING_ROWS, DropRows("legacy.pipeline_report")),),
         tags=("weekend", "reference_side"),
         weekend=True,
     ),
-    Case(
+    EvalCase(
         "ledger_stops_loading",
-        (Fault("finance.ledger", Kind.STALE_SOURCE, DropRows("finance.ledger", where=_TODAY)),),
+        (Fault("finance.ledger", CauseKind.STALE_SOURCE, DropRows("finance.ledger", where=_TODAY)),),
         tags=("reference_side",),
     ),
-    Case(
+    EvalCase(
         "billing_batch_sent_twice_beside_an_edit",
         (_BATCH_SENT_TWICE,),
         decoys=(_NEW_COLUMN,),
         tags=("far_upstream", "incremental", "decoy"),
         quick=True,
     ),
-    Case(
+    EvalCase(
         "second_rate_for_a_currency",
         (
             Fault(
                 "finance.fx_rates",
-                Kind.DUPLICATE_ROWS,
+                CauseKind.DUPLICATE_ROWS,
                 CopyRows("finance.fx_rates", where="currency_code = 'GBP'", replacing="1.29 as usd_rate"),
                 "currency_code",
             ),
@@ -80,24 +83,24 @@ CASES: tuple[Case, ...] = (
         decoys=(_ACCOUNT_IMPORT,),
         tags=("far_upstream", "ephemeral", "decoy"),
     ),
-    Case(
+    EvalCase(
         "a_few_deals_classified_twice",
         (
             Fault(
                 "sheets.deal_classification",
-                Kind.DUPLICATE_ROWS,
+                CauseKind.DUPLICATE_ROWS,
                 CopyRows("sheets.deal_classification", share=0.01, replacing="'Partner' as channel"),
                 "opportunity",
             ),
         ),
         tags=("few_rows", "many_failures"),
     ),
-    Case(
+    EvalCase(
         "sandbox_deals_reach_the_crm",
         (
             Fault(
                 "crm.opportunities",
-                Kind.EXTRA_ROWS,
+                CauseKind.EXTRA_ROWS,
                 CopyRows(
                     "crm.opportunities",
                     where=_OPEN,
@@ -109,12 +112,12 @@ CASES: tuple[Case, ...] = (
         ),
         tags=("far_upstream", "ephemeral"),
     ),
-    Case(
+    EvalCase(
         "owners_blanked_on_a_few_deals",
         (
             Fault(
                 "crm.opportunities",
-                Kind.NULL_SPIKE,
+                CauseKind.NULL_SPIKE,
                 SetColumn("crm.opportunities", "owner_id", "null", share=0.01),
                 "owner_id",
             ),
@@ -122,12 +125,12 @@ CASES: tuple[Case, ...] = (
         decoys=(_NEW_REPS,),
         tags=("far_upstream", "few_rows", "same_row_count", "decoy"),
     ),
-    Case(
+    EvalCase(
         "stage_renamed",
         (
             Fault(
                 "crm.opportunities",
-                Kind.NEW_VALUE,
+                CauseKind.NEW_VALUE,
                 SetColumn(
                     "crm.opportunities", "stage_name", "'Contracting'", where="stage_name = 'Negotiation'"
                 ),
@@ -137,24 +140,24 @@ CASES: tuple[Case, ...] = (
         tags=("far_upstream", "same_row_count", "ephemeral"),
         quick=True,
     ),
-    Case(
+    EvalCase(
         "country_code_renamed",
         (
             Fault(
                 "crm.accounts",
-                Kind.NEW_VALUE,
+                CauseKind.NEW_VALUE,
                 SetColumn("crm.accounts", "billing_country", "'UK'", where="billing_country = 'GB'"),
                 "billing_country",
             ),
         ),
         tags=("same_row_count",),
     ),
-    Case(
+    EvalCase(
         "billing_sends_dollars_for_cents",
         (
             Fault(
                 "billing.transactions",
-                Kind.VALUE_SHIFT,
+                CauseKind.VALUE_SHIFT,
                 SetColumn("billing.transactions", "recurring_cents", "recurring_cents // 100", where=_TODAY),
                 "recurring_cents",
             ),
@@ -162,12 +165,12 @@ CASES: tuple[Case, ...] = (
         decoys=(_ACCOUNT_IMPORT,),
         tags=("far_upstream", "same_row_count", "incremental", "decoy"),
     ),
-    Case(
+    EvalCase(
         "billing_flips_signs_on_a_sunday",
         (
             Fault(
                 "billing.transactions",
-                Kind.VALUE_SHIFT,
+                CauseKind.VALUE_SHIFT,
                 SetColumn("billing.transactions", "recurring_cents", "-recurring_cents", where=_TODAY),
                 "recurring_cents",
             ),
@@ -175,12 +178,12 @@ CASES: tuple[Case, ...] = (
         tags=("far_upstream", "same_row_count", "incremental", "weekend"),
         weekend=True,
     ),
-    Case(
+    EvalCase(
         "a_few_amounts_in_cents",
         (
             Fault(
                 "crm.opportunities",
-                Kind.VALUE_SHIFT,
+                CauseKind.VALUE_SHIFT,
                 SetColumn("crm.opportunities", "amount", "amount * 100", share=0.01),
                 "amount",
             ),
@@ -188,36 +191,36 @@ CASES: tuple[Case, ...] = (
         decoys=(_TIDIED_SQL,),
         tags=("far_upstream", "same_row_count", "few_rows", "ephemeral", "decoy"),
     ),
-    Case(
+    EvalCase(
         "one_rate_inverted",
         (
             Fault(
                 "finance.fx_rates",
-                Kind.VALUE_SHIFT,
+                CauseKind.VALUE_SHIFT,
                 SetColumn("finance.fx_rates", "usd_rate", "1 / usd_rate", where="currency_code = 'GBP'"),
                 "usd_rate",
             ),
         ),
         tags=("far_upstream", "same_row_count", "ephemeral"),
     ),
-    Case(
+    EvalCase(
         "close_dates_a_year_behind",
         (
             Fault(
                 "crm.opportunities",
-                Kind.VALUE_SHIFT,
+                CauseKind.VALUE_SHIFT,
                 SetColumn("crm.opportunities", "close_date", "close_date - 365", where=_TODAY),
                 "close_date",
             ),
         ),
         tags=("far_upstream", "same_row_count", "wrong_clock"),
     ),
-    Case(
+    EvalCase(
         "deals_point_at_unknown_accounts",
         (
             Fault(
                 "crm.opportunities",
-                Kind.ORPHAN_KEYS,
+                CauseKind.ORPHAN_KEYS,
                 SetColumn(
                     "crm.opportunities", "account_id", "replace(account_id, 'ACC-0', 'ACC-9')", share=0.01
                 ),
@@ -226,24 +229,24 @@ CASES: tuple[Case, ...] = (
         ),
         tags=("far_upstream", "same_row_count", "few_rows"),
     ),
-    Case(
+    EvalCase(
         "ledger_restates_january",
         (
             Fault(
                 "finance.ledger",
-                Kind.RESTATED_HISTORY,
+                CauseKind.RESTATED_HISTORY,
                 SetColumn("finance.ledger", "credit", "credit * 0.93", where="month(posting_date) = 1"),
                 "credit",
             ),
         ),
         tags=("same_row_count", "reference_side"),
     ),
-    Case(
+    EvalCase(
         "billing_renames_a_column",
         (
             Fault(
                 "billing.transactions",
-                Kind.SCHEMA_CHANGE,
+                CauseKind.SCHEMA_CHANGE,
                 RunSql("alter table billing.transactions rename column recurring_cents to arr_cents"),
                 "recurring_cents",
             ),
@@ -251,24 +254,24 @@ CASES: tuple[Case, ...] = (
         tags=("build_failure", "same_row_count"),
         quick=True,
     ),
-    Case(
+    EvalCase(
         "actuals_grouped_too_finely",
         (
             Fault(
                 "gold_opp_pipeline",
-                Kind.JOIN_FANOUT,
+                CauseKind.JOIN_FANOUT,
                 EditFile(_PIPELINE, old="group by opportunity_id", new="group by opportunity_id, product"),
             ),
         ),
         decoys=(_TIDIED_SQL,),
         tags=("many_failures", "decoy"),
     ),
-    Case(
+    EvalCase(
         "incremental_drops_downsells",
         (
             Fault(
                 "silver_fct_transaction",
-                Kind.ROWS_FILTERED,
+                CauseKind.ROWS_FILTERED,
                 EditFile(
                     _TRANSACTIONS, old="where status = 'posted'", new="where status = 'posted' and arr > 0"
                 ),
@@ -276,12 +279,12 @@ CASES: tuple[Case, ...] = (
         ),
         tags=("incremental", "few_rows"),
     ),
-    Case(
+    EvalCase(
         "ephemeral_divides_by_the_rate",
         (
             Fault(
                 "silver_opportunity_usd",
-                Kind.LOGIC_CHANGE,
+                CauseKind.LOGIC_CHANGE,
                 EditFile(
                     "models/silver/silver_opportunity_usd.sql",
                     old="local_arr * currencies.usd_rate",
@@ -293,39 +296,39 @@ CASES: tuple[Case, ...] = (
         decoys=(_TIDIED_SQL, _ACCOUNT_IMPORT),
         tags=("far_upstream", "ephemeral", "same_row_count", "decoy"),
     ),
-    Case(
+    EvalCase(
         "typo_breaks_a_model",
         (
             Fault(
                 "silver_dim_account",
-                Kind.LOGIC_CHANGE,
+                CauseKind.LOGIC_CHANGE,
                 EditFile("models/silver/silver_dim_account.sql", old="trim(name)", new="trim(full_name)"),
             ),
         ),
         tags=("build_failure",),
     ),
-    Case(
+    EvalCase(
         "test_bounds_tightened",
         (
             Fault(
                 "deal_values_are_plausible",
-                Kind.TEST_CHANGED,
+                CauseKind.TEST_CHANGED,
                 EditFile("tests/deal_values_are_plausible.sql", old="500000", new="100000"),
             ),
         ),
         decoys=(_NEW_REPS,),
         tags=("same_row_count", "decoy"),
     ),
-    Case(
+    EvalCase(
         "inner_join_and_blank_industries", (_INNER_JOIN, _BLANK_INDUSTRIES), tags=("two_faults",), quick=True
     ),
-    Case(
+    EvalCase(
         "batch_sent_twice_and_a_new_deal_type",
         (
             _BATCH_SENT_TWICE,
             Fault(
                 "sheets.deal_classification",
-                Kind.NEW_VALUE,
+                CauseKind.NEW_VALUE,
                 SetColumn("sheets.deal_classification", "deal_type", "'Pilot'", where=_TODAY, share=0.5),
                 "deal_type",
             ),
@@ -333,7 +336,7 @@ CASES: tuple[Case, ...] = (
         tags=("two_faults", "weekend"),
         weekend=True,
     ),
-    Case("quiet_sunday", tags=("weekend",), weekend=True),
-    Case("harmless_imports", decoys=(_ACCOUNT_IMPORT, _NEW_REPS), tags=("decoy",), quick=True),
-    Case("harmless_edits", decoys=(_NEW_COLUMN, _TIDIED_SQL), tags=("decoy",)),
+    EvalCase("quiet_sunday", tags=("weekend",), weekend=True),
+    EvalCase("harmless_imports", decoys=(_ACCOUNT_IMPORT, _NEW_REPS), tags=("decoy",), quick=True),
+    EvalCase("harmless_edits", decoys=(_NEW_COLUMN, _TIDIED_SQL), tags=("decoy",)),
 )

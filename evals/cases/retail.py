@@ -1,7 +1,7 @@
 """Days planted in the retail example, an online shop."""
 
-from ...agent.incidents.findings import Kind
-from ..faults import Case, CopyRows, DropRows, EditFile, Fault, RunSql, SetColumn
+from ...agent.incidents.findings import CauseKind
+from ..faults import CopyRows, DropRows, EditFile, EvalCase, Fault, RunSql, SetColumn
 
 _TODAY = "_loaded_at::date = getvariable('day')"
 _PRICED = "models/intermediate/int_order_lines_priced.sql"
@@ -17,50 +17,54 @@ _GROUPED_BY_NAME = EditFile("models/intermediate/int_order_totals.sql", "group b
 
 _STOCK_NOT_RELOADED = Fault(
     "wms.stock_levels",
-    Kind.STALE_SOURCE,
+    CauseKind.STALE_SOURCE,
     RunSql("create or replace table wms.stock_levels as from wms.stock_levels_previous"),
 )
 
-CASES: tuple[Case, ...] = (
-    Case(
+CASES: tuple[EvalCase, ...] = (
+    EvalCase(
         "order_lines_cut_short",
         (
             Fault(
-                "shop.order_lines", Kind.MISSING_ROWS, DropRows("shop.order_lines", where=_TODAY, share=0.4)
+                "shop.order_lines",
+                CauseKind.MISSING_ROWS,
+                DropRows("shop.order_lines", where=_TODAY, share=0.4),
             ),
         ),
         tags=("far_upstream", "many_tests", "ephemeral"),
     ),
-    Case(
+    EvalCase(
         "charges_cut_short_on_a_sunday",
         (
             Fault(
-                "payments.charges", Kind.MISSING_ROWS, DropRows("payments.charges", where=_TODAY, share=0.5)
+                "payments.charges",
+                CauseKind.MISSING_ROWS,
+                DropRows("payments.charges", where=_TODAY, share=0.5),
             ),
         ),
         tags=("weekend", "incremental", "far_upstream"),
         weekend=True,
     ),
-    Case(
+    EvalCase(
         "stock_not_reloaded", (_STOCK_NOT_RELOADED,), decoys=(_NEW_RANGE,), tags=("same_row_count", "decoy")
     ),
-    Case(
+    EvalCase(
         "product_listed_twice",
-        (Fault("shop.products", Kind.DUPLICATE_ROWS, CopyRows("shop.products", share=0.01), "id"),),
+        (Fault("shop.products", CauseKind.DUPLICATE_ROWS, CopyRows("shop.products", share=0.01), "id"),),
         tags=("few_rows", "many_tests", "far_upstream", "ephemeral"),
     ),
-    Case(
+    EvalCase(
         "order_lines_sent_twice",
-        (Fault("shop.order_lines", Kind.DUPLICATE_ROWS, CopyRows("shop.order_lines", where=_TODAY)),),
+        (Fault("shop.order_lines", CauseKind.DUPLICATE_ROWS, CopyRows("shop.order_lines", where=_TODAY)),),
         decoys=(_GROUPED_BY_NAME,),
         tags=("far_upstream", "decoy", "ephemeral"),
     ),
-    Case(
+    EvalCase(
         "bots_sign_up",
         (
             Fault(
                 "shop.customers",
-                Kind.EXTRA_ROWS,
+                CauseKind.EXTRA_ROWS,
                 RunSql(
                     "insert into shop.customers select customers.* replace (id + 100 * nth as id, "
                     "'shopper' || (id + 100 * nth) || '@example.com' as email) "
@@ -69,12 +73,12 @@ CASES: tuple[Case, ...] = (
             ),
         ),
     ),
-    Case(
+    EvalCase(
         "orders_lose_their_customer",
         (
             Fault(
                 "shop.orders",
-                Kind.NULL_SPIKE,
+                CauseKind.NULL_SPIKE,
                 SetColumn("shop.orders", "customer_id", "null", where=_TODAY, share=0.3),
                 "customer_id",
             ),
@@ -82,36 +86,36 @@ CASES: tuple[Case, ...] = (
         decoys=(_COUPON_EXPOSED,),
         tags=("same_row_count", "decoy"),
     ),
-    Case(
+    EvalCase(
         "a_few_prices_are_blank",
         (
             Fault(
                 "shop.order_lines",
-                Kind.NULL_SPIKE,
+                CauseKind.NULL_SPIKE,
                 SetColumn("shop.order_lines", "unit_price_cents", "null", where=_TODAY, share=0.02),
                 "unit_price_cents",
             ),
         ),
         tags=("few_rows", "same_row_count", "far_upstream", "ephemeral"),
     ),
-    Case(
+    EvalCase(
         "charge_status_renamed",
         (
             Fault(
                 "payments.charges",
-                Kind.NEW_VALUE,
+                CauseKind.NEW_VALUE,
                 SetColumn("payments.charges", "status", "'paid'", where=f"{_TODAY} and status = 'succeeded'"),
                 "status",
             ),
         ),
         tags=("same_row_count", "incremental", "ephemeral", "far_upstream"),
     ),
-    Case(
+    EvalCase(
         "country_code_renamed_on_a_sunday",
         (
             Fault(
                 "shop.customers",
-                Kind.NEW_VALUE,
+                CauseKind.NEW_VALUE,
                 SetColumn("shop.customers", "country_code", "'UK'", where="country_code = 'GB'"),
                 "country_code",
             ),
@@ -119,12 +123,12 @@ CASES: tuple[Case, ...] = (
         tags=("same_row_count", "weekend"),
         weekend=True,
     ),
-    Case(
+    EvalCase(
         "charges_arrive_in_dollars",
         (
             Fault(
                 "payments.charges",
-                Kind.VALUE_SHIFT,
+                CauseKind.VALUE_SHIFT,
                 SetColumn("payments.charges", "amount", "amount // 100", where=_TODAY),
                 "amount",
             ),
@@ -132,48 +136,48 @@ CASES: tuple[Case, ...] = (
         decoys=(_NEW_WAREHOUSE,),
         tags=("same_row_count", "incremental", "far_upstream", "decoy"),
     ),
-    Case(
+    EvalCase(
         "refunds_change_sign",
         (
             Fault(
                 "payments.refunds",
-                Kind.VALUE_SHIFT,
+                CauseKind.VALUE_SHIFT,
                 SetColumn("payments.refunds", "amount", "-amount", where=_TODAY),
                 "amount",
             ),
         ),
         tags=("same_row_count", "far_upstream", "ephemeral", "few_rows"),
     ),
-    Case(
+    EvalCase(
         "processor_clock_is_behind",
         (
             Fault(
                 "payments.charges",
-                Kind.VALUE_SHIFT,
+                CauseKind.VALUE_SHIFT,
                 SetColumn("payments.charges", "created", "created - interval 5 hour", where=_TODAY),
                 "created",
             ),
         ),
         tags=("same_row_count", "incremental", "far_upstream"),
     ),
-    Case(
+    EvalCase(
         "lines_name_unknown_products",
         (
             Fault(
                 "shop.order_lines",
-                Kind.ORPHAN_KEYS,
+                CauseKind.ORPHAN_KEYS,
                 SetColumn("shop.order_lines", "product_id", "product_id + 9000", where=_TODAY, share=0.1),
                 "product_id",
             ),
         ),
         tags=("same_row_count", "few_rows"),
     ),
-    Case(
+    EvalCase(
         "old_discounts_rewritten",
         (
             Fault(
                 "shop.order_lines",
-                Kind.RESTATED_HISTORY,
+                CauseKind.RESTATED_HISTORY,
                 SetColumn(
                     "shop.order_lines",
                     "discount_cents",
@@ -185,48 +189,48 @@ CASES: tuple[Case, ...] = (
         ),
         tags=("same_row_count", "far_upstream", "ephemeral"),
     ),
-    Case(
+    EvalCase(
         "carrier_column_renamed",
         (
             Fault(
                 "wms.shipments",
-                Kind.SCHEMA_CHANGE,
+                CauseKind.SCHEMA_CHANGE,
                 RunSql("alter table wms.shipments rename carrier to carrier_code"),
                 "carrier",
             ),
         ),
         tags=("build_error",),
     ),
-    Case(
+    EvalCase(
         "refund_join_loses_half_its_key",
         (
             Fault(
                 "int_order_lines_priced",
-                Kind.JOIN_FANOUT,
+                CauseKind.JOIN_FANOUT,
                 EditFile(_PRICED, "\n        and order_lines.line_number = refunds.line_number", ""),
             ),
         ),
         decoys=(_COUPON_EXPOSED,),
         tags=("ephemeral", "many_tests", "decoy"),
     ),
-    Case(
+    EvalCase(
         "unshipped_orders_dropped",
         (
             Fault(
                 "fct_orders",
-                Kind.ROWS_FILTERED,
+                CauseKind.ROWS_FILTERED,
                 EditFile(_ORDERS, "left join shipments", "inner join shipments"),
             ),
         ),
         decoys=(_DECLINED_RETRIES,),
         tags=("decoy",),
     ),
-    Case(
+    EvalCase(
         "fees_netted_off_payments",
         (
             Fault(
                 "int_order_payments",
-                Kind.LOGIC_CHANGE,
+                CauseKind.LOGIC_CHANGE,
                 EditFile(
                     "models/intermediate/int_order_payments.sql",
                     "sum(amount_cents) as paid_cents",
@@ -237,63 +241,63 @@ CASES: tuple[Case, ...] = (
         ),
         tags=("ephemeral", "same_row_count"),
     ),
-    Case(
+    EvalCase(
         "incremental_filter_rereads_a_batch",
         (
             Fault(
                 "fct_payments",
-                Kind.LOGIC_CHANGE,
+                CauseKind.LOGIC_CHANGE,
                 EditFile("models/marts/fct_payments.sql", "where _loaded_at > (", "where _loaded_at >= ("),
             ),
         ),
         tags=("incremental", "many_tests"),
     ),
-    Case(
+    EvalCase(
         "weight_limit_tightened",
         (
             Fault(
                 "assert_parcels_are_within_carrier_limits",
-                Kind.TEST_CHANGED,
+                CauseKind.TEST_CHANGED,
                 EditFile("tests/assert_parcels_are_within_carrier_limits.sql", "0.05 and 30", "0.05 and 5"),
             ),
         ),
         decoys=(_NEW_RANGE,),
         tags=("decoy", "same_row_count"),
     ),
-    Case(
+    EvalCase(
         "stale_stock_and_blank_emails",
         (
             _STOCK_NOT_RELOADED,
             Fault(
                 "shop.customers",
-                Kind.NULL_SPIKE,
+                CauseKind.NULL_SPIKE,
                 SetColumn("shop.customers", "email", "null", where=_TODAY, share=0.6),
                 "email",
             ),
         ),
         tags=("two_faults", "same_row_count"),
     ),
-    Case(
+    EvalCase(
         "weights_in_kilos_and_discounts_ignored",
         (
             Fault(
                 "wms.shipments",
-                Kind.VALUE_SHIFT,
+                CauseKind.VALUE_SHIFT,
                 SetColumn("wms.shipments", "weight_grams", "ceil(weight_grams / 1000)", where=_TODAY),
                 "weight_grams",
             ),
             Fault(
                 "int_order_lines_priced",
-                Kind.LOGIC_CHANGE,
+                CauseKind.LOGIC_CHANGE,
                 EditFile(_PRICED, " - order_lines.discount_cents", ""),
                 "net_cents",
             ),
         ),
         tags=("two_faults", "same_row_count", "ephemeral"),
     ),
-    Case("quiet_sunday", tags=("weekend",), weekend=True),
-    Case("new_range_and_warehouse", decoys=(_NEW_RANGE, _NEW_WAREHOUSE), tags=("decoy",)),
-    Case(
+    EvalCase("quiet_sunday", tags=("weekend",), weekend=True),
+    EvalCase("new_range_and_warehouse", decoys=(_NEW_RANGE, _NEW_WAREHOUSE), tags=("decoy",)),
+    EvalCase(
         "harmless_edits_and_retries",
         decoys=(_COUPON_EXPOSED, _GROUPED_BY_NAME, _DECLINED_RETRIES),
         tags=("decoy",),

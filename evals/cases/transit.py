@@ -1,7 +1,7 @@
 """Days planted in the transit example, a bike-share scheme whose raw tables are all text."""
 
-from ...agent.incidents.findings import Kind
-from ..faults import Case, CopyRows, DropRows, EditFile, Fault, RunSql, SetColumn
+from ...agent.incidents.findings import CauseKind
+from ..faults import CopyRows, DropRows, EditFile, EvalCase, Fault, RunSql, SetColumn
 
 
 def _today(column: str) -> str:
@@ -33,64 +33,66 @@ _STATION_NAME_EXPOSED = EditFile(
 )
 _CONDITION_TURNED_ROUND = EditFile(_FARES, "r.rider_key = j.rider_key", "j.rider_key = r.rider_key")
 
-CASES: tuple[Case, ...] = (
-    Case(
+CASES: tuple[EvalCase, ...] = (
+    EvalCase(
         "ebike_file_cut_short",
         (
             Fault(
                 "vendor.ebike_sessions",
-                Kind.MISSING_ROWS,
+                CauseKind.MISSING_ROWS,
                 DropRows("vendor.ebike_sessions", where=_DELIVERED, share=0.5),
             ),
         ),
         decoys=(_READINGS_RESENT,),
         tags=("far_upstream", "ephemeral", "decoy"),
     ),
-    Case(
+    EvalCase(
         "hires_cut_short_on_a_sunday",
-        (Fault("app.hires", Kind.MISSING_ROWS, DropRows("app.hires", where=_SYNCED, share=0.35)),),
+        (Fault("app.hires", CauseKind.MISSING_ROWS, DropRows("app.hires", where=_SYNCED, share=0.35)),),
         tags=("weekend", "far_upstream", "ephemeral"),
         weekend=True,
     ),
-    Case(
+    EvalCase(
         "a_few_readings_lost",
         (
             Fault(
-                "docks.telemetry", Kind.MISSING_ROWS, DropRows("docks.telemetry", where=_REPORTED, share=0.02)
+                "docks.telemetry",
+                CauseKind.MISSING_ROWS,
+                DropRows("docks.telemetry", where=_REPORTED, share=0.02),
             ),
         ),
         tags=("few_rows", "incremental"),
     ),
-    Case(
+    EvalCase(
         "station_export_not_reloaded",
         (
             Fault(
                 "docks.station_export",
-                Kind.STALE_SOURCE,
+                CauseKind.STALE_SOURCE,
                 # The stations are the same every day, so this is yesterday's table exactly.
                 SetColumn("docks.station_export", "exported", "(getvariable('day') - 1) || 'T23:15:00'"),
             ),
         ),
         tags=("same_row_count",),
     ),
-    Case(
+    EvalCase(
         "station_exported_twice",
         (
             Fault(
                 "docks.station_export",
-                Kind.DUPLICATE_ROWS,
+                CauseKind.DUPLICATE_ROWS,
                 CopyRows("docks.station_export", share=0.01),
                 "uuid",
             ),
         ),
         tags=("many_tests", "few_rows", "incremental"),
     ),
-    Case(
+    EvalCase(
         "ebike_file_delivered_twice",
         (
             Fault(
                 "vendor.ebike_sessions",
-                Kind.DUPLICATE_ROWS,
+                CauseKind.DUPLICATE_ROWS,
                 CopyRows("vendor.ebike_sessions", where=_DELIVERED),
                 "ref",
             ),
@@ -98,12 +100,12 @@ CASES: tuple[Case, ...] = (
         decoys=(_STATION_NAME_EXPOSED,),
         tags=("many_tests", "far_upstream", "ephemeral", "decoy"),
     ),
-    Case(
+    EvalCase(
         "depot_clears_its_backlog_on_a_sunday",
         (
             Fault(
                 "depot.job_cards",
-                Kind.EXTRA_ROWS,
+                CauseKind.EXTRA_ROWS,
                 CopyRows(
                     "depot.job_cards",
                     share=0.04,
@@ -115,24 +117,24 @@ CASES: tuple[Case, ...] = (
         tags=("weekend",),
         weekend=True,
     ),
-    Case(
+    EvalCase(
         "a_few_hires_have_no_end_dock",
         (
             Fault(
                 "app.hires",
-                Kind.NULL_SPIKE,
+                CauseKind.NULL_SPIKE,
                 SetColumn("app.hires", "to_dock", "null", where=_SYNCED, share=0.015),
                 "to_dock",
             ),
         ),
         tags=("few_rows", "same_row_count", "far_upstream", "ephemeral"),
     ),
-    Case(
+    EvalCase(
         "dock_state_renamed",
         (
             Fault(
                 "docks.telemetry",
-                Kind.NEW_VALUE,
+                CauseKind.NEW_VALUE,
                 SetColumn("docks.telemetry", "state", "'ONLINE'", where=f"{_REPORTED} and state = 'OK'"),
                 "state",
             ),
@@ -140,12 +142,12 @@ CASES: tuple[Case, ...] = (
         decoys=(_MEMBERSHIP_DRIVE,),
         tags=("same_row_count", "incremental", "far_upstream", "decoy"),
     ),
-    Case(
+    EvalCase(
         "plan_renamed",
         (
             Fault(
                 "app.members",
-                Kind.NEW_VALUE,
+                CauseKind.NEW_VALUE,
                 SetColumn("app.members", "plan", "'yearly'", where="plan = 'annual'"),
                 "plan",
             ),
@@ -153,12 +155,12 @@ CASES: tuple[Case, ...] = (
         decoys=(_CONDITION_TURNED_ROUND,),
         tags=("same_row_count", "far_upstream", "decoy"),
     ),
-    Case(
+    EvalCase(
         "ebike_distance_in_metres",
         (
             Fault(
                 "vendor.ebike_sessions",
-                Kind.VALUE_SHIFT,
+                CauseKind.VALUE_SHIFT,
                 SetColumn(
                     "vendor.ebike_sessions",
                     "distance",
@@ -170,12 +172,12 @@ CASES: tuple[Case, ...] = (
         ),
         tags=("same_row_count", "far_upstream", "ephemeral"),
     ),
-    Case(
+    EvalCase(
         "return_clock_is_an_hour_behind",
         (
             Fault(
                 "app.hires",
-                Kind.VALUE_SHIFT,
+                CauseKind.VALUE_SHIFT,
                 SetColumn(
                     "app.hires",
                     "ended",
@@ -187,24 +189,24 @@ CASES: tuple[Case, ...] = (
         ),
         tags=("same_row_count", "far_upstream", "ephemeral", "many_tests"),
     ),
-    Case(
+    EvalCase(
         "stations_get_new_keys",
         (
             Fault(
                 "docks.station_export",
-                Kind.ORPHAN_KEYS,
+                CauseKind.ORPHAN_KEYS,
                 SetColumn("docks.station_export", "uuid", "md5(uuid)::uuid::text", share=0.12),
                 "uuid",
             ),
         ),
         tags=("same_row_count", "many_tests"),
     ),
-    Case(
+    EvalCase(
         "a_few_sessions_name_unknown_riders",
         (
             Fault(
                 "vendor.ebike_sessions",
-                Kind.ORPHAN_KEYS,
+                CauseKind.ORPHAN_KEYS,
                 SetColumn(
                     "vendor.ebike_sessions",
                     "user_ref",
@@ -217,12 +219,12 @@ CASES: tuple[Case, ...] = (
         ),
         tags=("few_rows", "same_row_count", "far_upstream", "ephemeral"),
     ),
-    Case(
+    EvalCase(
         "bank_restates_old_settlements",
         (
             Fault(
                 "billing.bank_settlements",
-                Kind.RESTATED_HISTORY,
+                CauseKind.RESTATED_HISTORY,
                 SetColumn(
                     "billing.bank_settlements",
                     "amount",
@@ -235,27 +237,30 @@ CASES: tuple[Case, ...] = (
         decoys=(_CONDITION_TURNED_ROUND,),
         tags=("same_row_count", "decoy"),
     ),
-    Case(
+    EvalCase(
         "telemetry_drops_a_column",
         (
             Fault(
-                "docks.telemetry", Kind.SCHEMA_CHANGE, RunSql("alter table docks.telemetry drop free"), "free"
+                "docks.telemetry",
+                CauseKind.SCHEMA_CHANGE,
+                RunSql("alter table docks.telemetry drop free"),
+                "free",
             ),
         ),
         tags=("build_error",),
     ),
-    Case(
+    EvalCase(
         "tariff_join_forgets_the_vehicle",
-        (Fault("fares", Kind.JOIN_FANOUT, EditFile(_FARES, "\n   AND t.vehicle = j.vehicle", "")),),
+        (Fault("fares", CauseKind.JOIN_FANOUT, EditFile(_FARES, "\n   AND t.vehicle = j.vehicle", "")),),
         decoys=(_MEMBERSHIP_DRIVE,),
         tags=("decoy",),
     ),
-    Case(
+    EvalCase(
         "short_rides_filtered_out",
         (
             Fault(
                 "all_rides",
-                Kind.ROWS_FILTERED,
+                CauseKind.ROWS_FILTERED,
                 EditFile(
                     "models/riding/all_rides.sql", "\n UNION ALL", " WHERE c.ride_seconds >= 190\n UNION ALL"
                 ),
@@ -264,12 +269,12 @@ CASES: tuple[Case, ...] = (
         decoys=(_STATION_NAME_EXPOSED,),
         tags=("ephemeral", "few_rows", "far_upstream", "decoy"),
     ),
-    Case(
+    EvalCase(
         "fill_ratio_becomes_a_percentage",
         (
             Fault(
                 "station_hours",
-                Kind.LOGIC_CHANGE,
+                CauseKind.LOGIC_CHANGE,
                 EditFile(
                     "models/network/station_hours.sql",
                     "r.bikes_docked / s.capacity",
@@ -281,35 +286,35 @@ CASES: tuple[Case, ...] = (
         decoys=(_READINGS_RESENT,),
         tags=("incremental", "same_row_count", "decoy"),
     ),
-    Case(
+    EvalCase(
         "model_names_a_missing_column",
         (
             Fault(
                 "takings",
-                Kind.LOGIC_CHANGE,
+                CauseKind.LOGIC_CHANGE,
                 EditFile("models/money/takings.sql", "SUM(fare) AS", "SUM(net_fare) AS"),
             ),
         ),
         tags=("build_error",),
     ),
-    Case(
+    EvalCase(
         "contract_threshold_raised",
         (
             Fault(
                 "availability_meets_the_contract",
-                Kind.TEST_CHANGED,
+                CauseKind.TEST_CHANGED,
                 EditFile("models/schema.yml", "low: 0.7,", "low: 0.92,"),
             ),
         ),
         tags=("same_row_count",),
     ),
-    Case(
+    EvalCase(
         "minutes_rounded_down_and_a_problem_renamed",
         (
-            Fault("fares", Kind.LOGIC_CHANGE, EditFile(_FARES, "CEIL(", "FLOOR("), "fare"),
+            Fault("fares", CauseKind.LOGIC_CHANGE, EditFile(_FARES, "CEIL(", "FLOOR("), "fare"),
             Fault(
                 "depot.job_cards",
-                Kind.NEW_VALUE,
+                CauseKind.NEW_VALUE,
                 SetColumn(
                     "depot.job_cards", "problem", "'puncture'", where=f"{_SYNCED} and problem = 'tyre'"
                 ),
@@ -318,25 +323,27 @@ CASES: tuple[Case, ...] = (
         ),
         tags=("two_faults", "same_row_count"),
     ),
-    Case(
+    EvalCase(
         "prices_in_cents_and_zones_blank",
         (
             Fault(
                 "billing.price_list",
-                Kind.VALUE_SHIFT,
+                CauseKind.VALUE_SHIFT,
                 SetColumn("billing.price_list", "per_minute", "(per_minute::double * 100)::int::text"),
                 "per_minute",
             ),
             Fault(
                 "docks.station_export",
-                Kind.NULL_SPIKE,
+                CauseKind.NULL_SPIKE,
                 SetColumn("docks.station_export", "zone", "null", share=0.25),
                 "zone",
             ),
         ),
         tags=("two_faults", "same_row_count", "far_upstream", "incremental"),
     ),
-    Case("quiet_sunday", tags=("weekend",), weekend=True),
-    Case("resent_readings_and_new_members", decoys=(_READINGS_RESENT, _MEMBERSHIP_DRIVE), tags=("decoy",)),
-    Case("harmless_edits", decoys=(_STATION_NAME_EXPOSED, _CONDITION_TURNED_ROUND), tags=("decoy",)),
+    EvalCase("quiet_sunday", tags=("weekend",), weekend=True),
+    EvalCase(
+        "resent_readings_and_new_members", decoys=(_READINGS_RESENT, _MEMBERSHIP_DRIVE), tags=("decoy",)
+    ),
+    EvalCase("harmless_edits", decoys=(_STATION_NAME_EXPOSED, _CONDITION_TURNED_ROUND), tags=("decoy",)),
 )

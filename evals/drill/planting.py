@@ -6,16 +6,16 @@ import duckdb
 
 from ...lineage.dbt.project import Node, Project
 from ..faults import EditFile
-from .plan import Candidate, Wrap
+from .plan import CandidateFault, WrapModel
 from .scratch import PACKAGES, Scratch
 
 
-def plant(candidate: Candidate, project: Project, scratch: Scratch) -> bool:
+def plant(candidate: CandidateFault, project: Project, scratch: Scratch) -> bool:
     """False where DuckDB refuses it, as a constraint does: such a fault could not have happened."""
     node, change = candidate.site.node, candidate.change
     try:
         with scratch.connect() as connection:
-            if isinstance(change, Wrap):
+            if isinstance(change, WrapModel):
                 file = _file(node, project)
                 old = file.read_text(encoding="utf-8")
                 former = node.relation or f"(\n{node.sql}\n)"
@@ -32,7 +32,7 @@ def plant(candidate: Candidate, project: Project, scratch: Scratch) -> bool:
     return True
 
 
-def _wrapped(table: str, wrap: Wrap) -> str:
+def _wrapped(table: str, wrap: WrapModel) -> str:
     return f"select {wrap.select}\nfrom {table} as model\n{wrap.then}\n"
 
 

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from ...agent.triage.summary import Triaged
+from ...agent.triage.summary import TriageResult
 from ...matrix.terms import Tier
-from ..results import Outcome, Truth
+from ..results import CaseOutcome, Truth
 from ..scorers.diagnosis import FaultScore, Rate, Totals, describe, score_diagnosis
-from .plan import Candidate
+from .plan import CandidateFault
 
 Catcher = Literal["test", "build"]
 
 
-def judge(candidate: Candidate, triaged: Triaged) -> "Trial":
+def judge(candidate: CandidateFault, triaged: TriageResult) -> "DrillCase":
     named = [report.finding.cause.origin for report in triaged.reports[:1]]
     # A seed and the sources over its table are one place to a person, so the truth takes triage's name for it.
     origin = next((node for node in candidate.site.nodes if node.id in named), candidate.site.node)
@@ -25,14 +25,16 @@ def judge(candidate: Candidate, triaged: Triaged) -> "Trial":
         column=candidate.column,
         checks=tuple(failure.check for report in triaged.reports for failure in report.finding.failures),
     )
-    outcome = Outcome(example=triaged.project, case=candidate.says, truths=(truth,), reports=triaged.reports)
-    return Trial(candidate, outcome, score_diagnosis([outcome]).cases[0].faults[0])
+    outcome = CaseOutcome(
+        example=triaged.project, case=candidate.says, truths=(truth,), reports=triaged.reports
+    )
+    return DrillCase(candidate, outcome, score_diagnosis([outcome]).cases[0].faults[0])
 
 
 @dataclass(frozen=True)
-class Trial:
-    candidate: Candidate
-    outcome: Outcome
+class DrillCase:
+    candidate: CandidateFault
+    outcome: CaseOutcome
     score: FaultScore
     kept: Path | None = None
 
@@ -88,10 +90,10 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Drilled:
+class DrillResult:
     project: str
     seed: int
-    trials: tuple[Trial, ...]
+    trials: tuple[DrillCase, ...]
     # What fails with no fault planted.
     left_out: tuple[str, ...]
 
@@ -137,7 +139,7 @@ class Drilled:
             yield "Left out, with all that depends on them, since they fail with no fault planted:"
             yield from (f"  {node}" for node in self.left_out)
 
-    def _caught_by(self, catcher: Catcher | None) -> list[Trial]:
+    def _caught_by(self, catcher: Catcher | None) -> list[DrillCase]:
         return [trial for trial in self.trials if trial.caught_by == catcher]
 
     def _scores(self, catcher: Catcher) -> Totals:

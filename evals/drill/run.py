@@ -7,21 +7,21 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ...agent.triage.run import triage
-from ...agent.triage.summary import Triaged
+from ...agent.triage.summary import TriageResult
 from ...errors import MacError
 from ...lineage.dbt.artifacts import read_artifacts
 from ...lineage.dbt.project import Project
-from ...settings import Environment
+from ...settings import EnvSettings
 from ...tools.clients.dbt import Dbt
 from ...tools.workspace import Workspace
 from ..sandbox import inside
 from .builds import build_downstream, build_good
-from .plan import Candidate, plan
+from .plan import CandidateFault, plan
 from .planting import plant
-from .report import Drilled, Trial, judge
+from .report import DrillCase, DrillResult, judge
 from .scratch import DBT_PROFILES, copy_project
-from .sight import Sight
-from .sites import Site, find_sites
+from .sight import FaultVisibility
+from .sites import FaultSite, find_sites
 
 
 def drill(
@@ -32,7 +32,7 @@ def drill(
     seed: int,
     keep: Path | None,
     progress: Callable[[str], None],
-) -> Drilled:
+) -> DrillResult:
     keep = keep and _claim(keep, workspace.project_dir)
     with TemporaryDirectory(prefix="mac-agent-drill-") as temporary:
         # dbt remembers a seed's whole path, so every build happens in the same folder.
@@ -50,8 +50,8 @@ def drill(
                     sites = _near(models, project, find_sites(project, built, connection))
             tests = [node for node in project.nodes.values() if node.test and node.id in built]
             work.rename(good)
-            trials: list[Trial] = []
-            for candidate in plan(sites, Sight(project, tests), seed):
+            trials: list[DrillCase] = []
+            for candidate in plan(sites, FaultVisibility(project, tests), seed):
                 _restore(good, work)
                 with inside(work):
                     if not plant(candidate, project, scratch):
@@ -69,16 +69,16 @@ def drill(
         raise MacError(
             "No fault could be planted: no table or model has rows. Load the data, and drill again."
         )
-    return Drilled(project.name, seed, tuple(trials), tuple(node.id for node in left_out))
+    return DrillResult(project.name, seed, tuple(trials), tuple(node.id for node in left_out))
 
 
-def _triage(folder: Path, *, dry_run: bool) -> Triaged:
+def _triage(folder: Path, *, dry_run: bool) -> TriageResult:
     # With no key, token or address, it has nobody to call.
-    workspace = Workspace.locate(project_dir=folder, profiles_dir=folder, env=Environment.model_construct())
+    workspace = Workspace.locate(project_dir=folder, profiles_dir=folder, env=EnvSettings.model_construct())
     return triage(workspace, dry_run=dry_run)
 
 
-def _near(models: Iterable[str], project: Project, sites: list[Site]) -> list[Site]:
+def _near(models: Iterable[str], project: Project, sites: list[FaultSite]) -> list[FaultSite]:
     feeding = project.upstream(project.find(name).id for name in models)
     return [site for site in sites if not feeding or any(node.id in feeding for node in site.nodes)]
 
@@ -106,5 +106,5 @@ def _claim(folder: Path, project_dir: Path) -> Path:
     return folder
 
 
-def _keep(work: Path, keep: Path, number: int, candidate: Candidate) -> Path:
+def _keep(work: Path, keep: Path, number: int, candidate: CandidateFault) -> Path:
     return Path(shutil.move(work, keep / f"{number:02}-{candidate.kind}"))

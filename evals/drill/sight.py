@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from ...lineage.columns.lineage import Column, ColumnLineage
 from ...lineage.dbt.project import Node, Project
-from .sites import Field, Site
+from .sites import FaultSite, SiteColumn
 
 # Any test but dbt's own four, which may be about anything.
 OTHER = "other"
@@ -14,7 +14,7 @@ PARENT = "parent"
 _BUILT_IN = ("unique", "not_null", "accepted_values", "relationships")
 
 
-class Sight:
+class FaultVisibility:
     def __init__(self, project: Project, tests: Iterable[Node]) -> None:
         self._lineage = ColumnLineage(project)
         self._columns: defaultdict[Column, set[str]] = defaultdict(set)
@@ -32,17 +32,17 @@ class Sight:
             for source in (side, *self._lineage.upstream(*side).columns)
         }
 
-    def tests(self, site: Site, field: Field | None = None) -> set[str]:
+    def tests(self, site: FaultSite, field: SiteColumn | None = None) -> set[str]:
         """The sorts of test that the site, or one of its columns, feeds."""
         if field:
             return {sort for node in site.nodes for sort in self._columns[Column(node.id, field.name)]}
         return {sort for node in site.nodes for sort in self._nodes[node.id]}
 
-    def is_key(self, site: Site, field: Field) -> bool:
+    def is_key(self, site: FaultSite, field: SiteColumn) -> bool:
         joined = any(Column(node.id, field.name) in self._joined for node in site.nodes)
         return joined or bool(self.tests(site, field) & {"unique", "relationships", PARENT})
 
-    def is_read(self, site: Site, field: Field) -> bool:
+    def is_read(self, site: FaultSite, field: SiteColumn) -> bool:
         read = any(Column(node.id, field.name) in self._read for node in site.nodes)
         return read or bool(self.tests(site, field))
 

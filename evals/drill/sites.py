@@ -11,7 +11,7 @@ from ...lineage.sql.queries import Queries
 
 
 @dataclass(frozen=True)
-class Field:
+class SiteColumn:
     name: str
     type: exp.DataType
     filled: int
@@ -33,18 +33,18 @@ class Field:
 
 
 @dataclass(frozen=True)
-class Site:
+class FaultSite:
     # More than one where sources and a seed share a table: any of them is the right origin.
     nodes: tuple[Node, ...]
     rows: int
-    fields: tuple[Field, ...]
+    fields: tuple[SiteColumn, ...]
 
     @property
     def node(self) -> Node:
         return self.nodes[0]
 
 
-def find_sites(project: Project, built: set[str], connection: duckdb.DuckDBPyConnection) -> list[Site]:
+def find_sites(project: Project, built: set[str], connection: duckdb.DuckDBPyConnection) -> list[FaultSite]:
     """Also gives each node its columns, for the lineage. What has no rows or cannot be read is left out."""
     sites = [site for nodes in _groups(project, built, connection) if (site := _survey(nodes, connection))]
     for site in sites:
@@ -80,12 +80,12 @@ def _groups(project: Project, built: set[str], connection: duckdb.DuckDBPyConnec
             yield [node]
 
 
-def _survey(nodes: list[Node], connection: duckdb.DuckDBPyConnection) -> Site | None:
+def _survey(nodes: list[Node], connection: duckdb.DuckDBPyConnection) -> FaultSite | None:
     table = nodes[0].relation or f"(\n{nodes[0].sql}\n)"
     try:
         described = connection.execute(f"describe select * from {table}").fetchall()
         blank = [
-            Field(name, exp.DataType.build(kind, dialect="duckdb", udt=True), 0, 0, False)
+            SiteColumn(name, exp.DataType.build(kind, dialect="duckdb", udt=True), 0, 0, False)
             for name, kind, *_ in described
         ]
         counts = ", ".join(
@@ -96,5 +96,5 @@ def _survey(nodes: list[Node], connection: duckdb.DuckDBPyConnection) -> Site | 
         [(rows, *found)] = connection.execute(f"select count(*), {counts} from {table}").fetchall()
     except duckdb.Error:
         return None
-    fields = (Field(each.name, each.type, *found[3 * at : 3 * at + 3]) for at, each in enumerate(blank))
-    return Site(tuple(nodes), rows, tuple(fields))
+    fields = (SiteColumn(each.name, each.type, *found[3 * at : 3 * at + 3]) for at, each in enumerate(blank))
+    return FaultSite(tuple(nodes), rows, tuple(fields))

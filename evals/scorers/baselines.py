@@ -5,13 +5,13 @@ from itertools import pairwise
 from math import sqrt
 from statistics import median, pstdev
 
-from ..facts import Facts
+from ..facts import DayFacts
 
 # From the failures not yet explained, the day and the good days before it, to the node that is blamed.
-_Guess = Callable[[list[str], Facts, Sequence[Facts]], str]
+_Guess = Callable[[list[str], DayFacts, Sequence[DayFacts]], str]
 
 
-def guess_origins(today: Facts, history: Sequence[Facts], answers: int) -> dict[str, tuple[str, ...]]:
+def guess_origins(today: DayFacts, history: Sequence[DayFacts], answers: int) -> dict[str, tuple[str, ...]]:
     """Like triage, each gets as many answers as there are faults. A later one is for the failures left over."""
 
     def blamed(guess: _Guess) -> tuple[str, ...]:
@@ -26,7 +26,7 @@ def guess_origins(today: Facts, history: Sequence[Facts], answers: int) -> dict[
     return {name: blamed(guess) for name, guess in BASELINES.items()}
 
 
-def _tested_model(failed: list[str], today: Facts, history: Sequence[Facts]) -> str:
+def _tested_model(failed: list[str], today: DayFacts, history: Sequence[DayFacts]) -> str:
     """For the failure nearest the sources. A test of several models is taken to judge the last of them."""
     project = today.project
     node = project.nodes[failed[0]]
@@ -35,7 +35,7 @@ def _tested_model(failed: list[str], today: Facts, history: Sequence[Facts]) -> 
     return (node.test and node.test.attached) or project.in_order(project.parents(node.id) or [node.id])[-1]
 
 
-def _oddest_row_count(failed: list[str], today: Facts, history: Sequence[Facts]) -> str:
+def _oddest_row_count(failed: list[str], today: DayFacts, history: Sequence[DayFacts]) -> str:
     """Of ancestors that are as odd as each other, the furthest upstream."""
     ancestors = today.project.in_order(today.project.upstream(failed))
     oddness = {node: _oddness(node, today, history) for node in ancestors}
@@ -43,7 +43,7 @@ def _oddest_row_count(failed: list[str], today: Facts, history: Sequence[Facts])
     return oddest if oddness[oddest] else _tested_model(failed, today, history)
 
 
-def _changed_sql(failed: list[str], today: Facts, history: Sequence[Facts]) -> str:
+def _changed_sql(failed: list[str], today: DayFacts, history: Sequence[DayFacts]) -> str:
     nodes, before = today.project.nodes, history[-1].project.nodes
     edited = (
         node
@@ -53,7 +53,7 @@ def _changed_sql(failed: list[str], today: Facts, history: Sequence[Facts]) -> s
     return next(edited, None) or _oddest_row_count(failed, today, history)
 
 
-def _oddness(node: str, today: Facts, history: Sequence[Facts]) -> float:
+def _oddness(node: str, today: DayFacts, history: Sequence[DayFacts]) -> float:
     """How many spreads the day's growth lies from that of like days, weekdays or weekends."""
     if not all(node in day.rows for day in (*history, today)):
         return 0

@@ -6,14 +6,14 @@ from math import sqrt
 
 from pydantic import computed_field
 
-from ...agent.incidents.findings import Cause, Confidence, Kind
-from ..results import Frozen, Outcome, Truth
+from ...agent.incidents.findings import Cause, CauseKind, Confidence
+from ..results import CaseOutcome, FrozenModel, Truth
 from .baselines import BASELINES
 
 _Z = 1.96
 
 
-class Rate(Frozen):
+class Rate(FrozenModel):
     count: int
     of: int
 
@@ -39,7 +39,7 @@ class Rate(Frozen):
         return round(abs(middle - reach) / total, 4), round((middle + reach) / total, 4)
 
 
-class Score(Frozen):
+class Score(FrozenModel):
     ok: bool
     reason: str
 
@@ -48,7 +48,7 @@ class Score(Frozen):
         return cls(ok=not reasons, reason=" ".join(dict.fromkeys(reasons)) or otherwise)
 
 
-class FaultScore(Frozen):
+class FaultScore(FrozenModel):
     truth: Truth
     answer: Cause | None
     origin: Score
@@ -58,7 +58,7 @@ class FaultScore(Frozen):
     baselines: dict[str, bool]
 
 
-class CaseScore(Frozen):
+class CaseScore(FrozenModel):
     id: str
     example: str
     tags: tuple[str, ...]
@@ -70,7 +70,7 @@ class CaseScore(Frozen):
     false_alarms: tuple[str, ...]
 
 
-class Accuracy(Frozen):
+class Accuracy(FrozenModel):
     origin: Rate
     kind: Rate
     column: Rate
@@ -88,7 +88,7 @@ class Totals(Accuracy):
     false_alarms: Rate
 
 
-class Diagnosis(Frozen):
+class DiagnosisScores(FrozenModel):
     overall: Totals
     by_example: dict[str, Totals]
     by_tag: dict[str, Totals]
@@ -97,16 +97,16 @@ class Diagnosis(Frozen):
     cases: tuple[CaseScore, ...]
 
 
-def score_diagnosis(outcomes: Sequence[Outcome]) -> Diagnosis:
+def score_diagnosis(outcomes: Sequence[CaseOutcome]) -> DiagnosisScores:
     cases = [_score_case(outcome) for outcome in outcomes]
     faults = [fault for case in cases for fault in case.faults]
-    return Diagnosis(
+    return DiagnosisScores(
         overall=_totals(cases),
         by_example=_grouped(cases, lambda case: [case.example]),
         by_tag=_grouped(cases, lambda case: case.tags),
         by_kind={
             kind.value: _accuracy(alike)
-            for kind in Kind
+            for kind in CauseKind
             if (alike := [fault for fault in faults if fault.truth.kind is kind])
         },
         cases=tuple(cases),
@@ -120,7 +120,7 @@ def describe(cause: Cause | Truth) -> str:
     return f"{words}, {cause.confidence}" if isinstance(cause, Cause) else words
 
 
-def _score_case(outcome: Outcome) -> CaseScore:
+def _score_case(outcome: CaseOutcome) -> CaseScore:
     causes = [report.finding.cause for report in outcome.reports]
     confirmed = [cause for cause in causes if cause.confidence is Confidence.CONFIRMED and outcome.truths]
     origins = {truth.origin for truth in outcome.truths}
@@ -142,7 +142,7 @@ def _score_case(outcome: Outcome) -> CaseScore:
     )
 
 
-def _score_fault(outcome: Outcome, truth: Truth) -> FaultScore:
+def _score_fault(outcome: CaseOutcome, truth: Truth) -> FaultScore:
     report = outcome.report_for(truth)
     answer = report.finding.cause if report else None
     silence = f"triage broke: {outcome.error}" if outcome.error else "no incident answers it"

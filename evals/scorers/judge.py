@@ -8,7 +8,7 @@ from ...agent.incidents.notes.layout import BRIEF, lay_out
 from ...agent.incidents.notes.text import lines
 from ...prompts import load_prompt
 from ...tools.clients.claude import Claude, NoAnswer
-from ..results import Frozen
+from ..results import FrozenModel
 from .diagnosis import Score
 from .samples import Sample
 
@@ -26,7 +26,7 @@ class Grades(BaseModel):
     actionable: Grade
 
 
-class Judgement(Frozen):
+class JudgeScores(FrozenModel):
     case: str
     incident: str
     # Empty if the judge broke, which is no fault of the note.
@@ -34,7 +34,7 @@ class Judgement(Frozen):
     unscored: str | None = None
 
 
-def judge(sample: Sample, claude: Claude) -> Judgement:
+def judge(sample: Sample, claude: Claude) -> JudgeScores:
     # The footer names the author, and a judge may favour its own kind. SQL may quote values.
     shown = (line for line in lines(lay_out(sample.report, BRIEF)) if line.role not in ("footer", "sql"))
     brief = {
@@ -45,6 +45,6 @@ def judge(sample: Sample, claude: Claude) -> Judgement:
     try:
         grades = claude.conversation(load_prompt("judge"), Grades).ask(json.dumps(brief, ensure_ascii=False))
     except NoAnswer as reason:
-        return Judgement(case=sample.case, incident=sample.report.incident, scores={}, unscored=str(reason))
+        return JudgeScores(case=sample.case, incident=sample.report.incident, scores={}, unscored=str(reason))
     scores = {name: Score(ok=grade.passed, reason=grade.reason) for name, grade in grades}
-    return Judgement(case=sample.case, incident=sample.report.incident, scores=scores)
+    return JudgeScores(case=sample.case, incident=sample.report.incident, scores=scores)

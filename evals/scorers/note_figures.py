@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from itertools import permutations
 
-from ...agent.incidents.findings import Kind
+from ...agent.incidents.findings import CauseKind
 from ...agent.triage.figures import Number, figures
 from ...agent.triage.grounding import mentions
 from .diagnosis import Score
 from .samples import Sample
 
 # Faults whose size is an amount or a span of time, which the truth does not hold.
-_SIZED_BY_AMOUNT = (Kind.VALUE_SHIFT, Kind.RESTATED_HISTORY, Kind.STALE_SOURCE)
+_SIZED_BY_AMOUNT = (CauseKind.VALUE_SHIFT, CauseKind.RESTATED_HISTORY, CauseKind.STALE_SOURCE)
 # Faults that may have no size at all.
-_UNSIZED = (Kind.SCHEMA_CHANGE, Kind.LOGIC_CHANGE, Kind.TEST_CHANGED)
+_UNSIZED = (CauseKind.SCHEMA_CHANGE, CauseKind.LOGIC_CHANGE, CauseKind.TEST_CHANGED)
 # How far a size may be off when it rests on a usual figure.
 _ROUGHLY = 0.1
 _N = r"(?:(?:about|around|roughly|nearly|almost|over) )?\d[\d,]*(?:\.\d+)?[km]?"

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from ...agent.incidents.causes import next_step
-from ...agent.incidents.findings import Claim, Evidence, Kind
+from ...agent.incidents.findings import CauseKind, Claim, Evidence
 from ...agent.incidents.notes.layout import BRIEF, lay_out
 from ...agent.incidents.notes.text import lines, render_text
 from ...agent.triage.grounding import mentions, ungrounded
-from ..results import Frozen
+from ..results import FrozenModel
 from .diagnosis import Rate, Score
 from .note_figures import true_figures, true_size
 from .note_leaks import no_row_values
@@ -19,7 +19,7 @@ SCREEN_LINES = 30
 _READ = ("Ruled out", "Could not see", "Next step")
 
 
-class NoteScore(Frozen):
+class NoteScore(FrozenModel):
     case: str
     incident: str
     author: str
@@ -33,7 +33,7 @@ class NoteScore(Frozen):
         return {name: score for name, score in self.scores.items() if not score.ok}
 
 
-class NoteScores(Frozen):
+class NoteScores(FrozenModel):
     rates: dict[str, Rate]
     # Notes that fail no scorer.
     clean: Rate
@@ -79,7 +79,7 @@ def _cause_first(sample: Sample) -> Score:
     cause, truth = sample.finding.cause, sample.truth
     if sample.outcome and not truth:
         return Score(ok=False, reason="No fault was planted, so there is no cause to name.")
-    if cause.kind is Kind.UNKNOWN or not sample.origin:
+    if cause.kind is CauseKind.UNKNOWN or not sample.origin:
         return Score(ok=False, reason="It gives no cause.")
     if truth and cause.origin != truth.origin:
         blamed = label_of(cause.origin or "", sample.finding)

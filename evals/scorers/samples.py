@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from ...agent.incidents.findings import Claim, Finding, Report
-from ..results import Outcome, RowCount, Truth
+from ..results import CaseOutcome, RowCount, Truth
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class Sample:
     report: Report
     names: Collection[str] = ()
     # None for a real incident, in which nothing was planted.
-    outcome: Outcome | None = None
+    outcome: CaseOutcome | None = None
     # None on a fault-free day too.
     truth: Truth | None = None
     # The truth in words, for a reader or a judge.
@@ -40,7 +40,7 @@ class Sample:
         return counts.get(self.truth.label if self.truth else "", RowCount(None, None))
 
 
-def samples_of(outcomes: Sequence[Outcome]) -> list[Sample]:
+def samples_of(outcomes: Sequence[CaseOutcome]) -> list[Sample]:
     return [
         Sample(outcome.id, report, outcome.names, outcome, _truth_behind(report, outcome), planted(outcome))
         for outcome in outcomes
@@ -48,7 +48,7 @@ def samples_of(outcomes: Sequence[Outcome]) -> list[Sample]:
     ]
 
 
-def planted(outcome: Outcome) -> tuple[str, ...]:
+def planted(outcome: CaseOutcome) -> tuple[str, ...]:
     """A sentence or two for each fault."""
     told = []
     for truth in outcome.truths:
@@ -66,7 +66,7 @@ def label_of(node: str, finding: Finding) -> str:
     return checks.get(node) or node.split(".", 2)[-1]
 
 
-def _truth_behind(report: Report, outcome: Outcome) -> Truth | None:
+def _truth_behind(report: Report, outcome: CaseOutcome) -> Truth | None:
     cause, checks = report.finding.cause, {failure.check for failure in report.finding.failures}
     return max(
         outcome.truths,

@@ -17,7 +17,7 @@ from ..sql.queries import TableName
 from .steps import Step
 
 
-class Saved(NamedTuple):
+class CachedStep(NamedTuple):
     # A digest of the node's own SQL and settings. While it holds, `tables` is right without parsing.
     code: str
     tables: tuple[TableName, ...]
@@ -26,7 +26,7 @@ class Saved(NamedTuple):
     step: Step
 
 
-_decode = msgspec.json.Decoder(Saved).decode
+_decode = msgspec.json.Decoder(CachedStep).decode
 
 
 class StepCache:
@@ -35,7 +35,7 @@ class StepCache:
         self._draft = folder / f"{uuid4().hex}.tmp"
         self._made = False
 
-    def load(self, node: Node, code: str) -> Saved | None:
+    def load(self, node: Node, code: str) -> CachedStep | None:
         try:
             with open(self._path(node), "rb", buffering=0) as file:  # noqa: PTH123
                 saved = _decode(file.read())
@@ -43,7 +43,7 @@ class StepCache:
             return None
         return saved if saved.code == code else None
 
-    def save(self, node: Node, saved: Saved) -> None:
+    def save(self, node: Node, saved: CachedStep) -> None:
         with suppress(OSError):
             if not self._made:
                 make_folder(self._folder)

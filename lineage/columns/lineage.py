@@ -10,11 +10,11 @@ from pathlib import Path
 from ..dbt.project import Project
 from ..sql.queries import Queries
 from ..sql.spelling import Spelling
-from .resolver.context import Context
+from .resolver.context import ResolverContext
 from .stepper import Stepper
 from .steps import Column, Join, Output, Step
 
-__all__ = ["Column", "ColumnLineage", "Join", "Output", "Step", "Trace"]
+__all__ = ["Column", "ColumnLineage", "ColumnTrace", "Join", "Output", "Step"]
 
 _WORD = re.compile(r"\w+")
 # A column, or a node's id for the set of its rows.
@@ -22,7 +22,7 @@ _Place = Column | str
 
 
 @dataclass(frozen=True)
-class Trace:
+class ColumnTrace:
     # Nearest first.
     columns: tuple[Column, ...]
     reasons: tuple[str, ...] = ()
@@ -51,7 +51,7 @@ class ColumnLineage:
     def step(self, node_id: str) -> Step:
         return self._stepper.step(node_id)
 
-    def upstream(self, node: str, column: str, indirect: bool = False) -> Trace:
+    def upstream(self, node: str, column: str, indirect: bool = False) -> ColumnTrace:
         """Every column that this one is computed from; with `indirect`, those that decide its rows too."""
 
         def before(place: _Place) -> Iterator[_Place | _Gap]:
@@ -66,11 +66,11 @@ class ColumnLineage:
                 yield from (*sorted(step.filters), *sorted(step.reads), _Gap(step.filter_gap))
 
         trace = self._trace(node, column, before)
-        return Trace(trace.columns, trace.reasons, tuple((read, made) for made, read in trace.edges))
+        return ColumnTrace(trace.columns, trace.reasons, tuple((read, made) for made, read in trace.edges))
 
     def downstream(
         self, node: str, column: str, indirect: bool = False, within: Container[str] | None = None
-    ) -> Trace:
+    ) -> ColumnTrace:
         """Every column computed from this one; with `indirect`, those whose rows it decides too."""
 
         def after(place: _Place) -> Iterator[_Place | _Gap]:
@@ -128,7 +128,7 @@ class ColumnLineage:
         node = self.project.nodes[column.node]
         if node.kind in ("source", "seed"):
             return Output()
-        context = Context(node.label, self._spelling, self.project.label)
+        context = ResolverContext(node.label, self._spelling, self.project.label)
         value = context.guess(step.unlisted or step.spare, self._spelling.held(column.name))
         if not value:
             return Output(gap=f"{node.label} has no column {column.name}")
@@ -161,10 +161,14 @@ class ColumnLineage:
                 yield Column(reader, key)
             yield _Gap(step.gap if column in wildcard.sources else wildcard.gap)
 
-    def _trace(self, node: str, name: str, neighbours: Callable[[_Place], Iterable[_Place | _Gap]]) -> Trace:
+    def _trace(
+        self, node: str, name: str, neighbours: Callable[[_Place], Iterable[_Place | _Gap]]
+    ) -> ColumnTrace:
         start = self.column(node, name)
         if not start:
-            return Trace((), (self.step(node).gap or f"{self.project.label(node)} has no column {name}",))
+            return ColumnTrace(
+                (), (self.step(node).gap or f"{self.project.label(node)} has no column {name}",)
+            )
         seen: dict[_Place, None] = {start: None}
         reasons: dict[str, None] = {}
         edges: list[tuple[Column, Column]] = []
@@ -182,7 +186,7 @@ class ColumnLineage:
                     seen[found] = None
                     waiting.append(found)
         columns = tuple(each for each in seen if isinstance(each, Column) and each != start)
-        return Trace(columns, tuple(reasons), tuple(edges))
+        return ColumnTrace(columns, tuple(reasons), tuple(edges))
 
     @cached_property
     def _mentions(self) -> dict[str, list[str]]:

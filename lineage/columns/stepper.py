@@ -9,9 +9,9 @@ from ..dbt.project import Node
 from ..sql.masking import named_by_rows
 from ..sql.queries import Queries, TableName, Unreadable, table_name
 from ..sql.spelling import Spelling
-from .cache import Saved, StepCache, digest, resolver_version
-from .resolver.context import Context
-from .resolver.nodes import Shape, resolve
+from .cache import CachedStep, StepCache, digest, resolver_version
+from .resolver.context import ResolverContext
+from .resolver.nodes import NodeColumns, resolve
 from .steps import Output, Step, Wildcard
 
 
@@ -20,7 +20,7 @@ class _Pending:
     node: Node
     code: str = ""
     tables: tuple[TableName, ...] = ()
-    saved: Saved | None = None
+    saved: CachedStep | None = None
     query: exp.Query | None = None
     # The node that each of `tables` stands for.
     found: tuple[str | None, ...] = ()
@@ -93,19 +93,19 @@ class Stepper:
                 pending.query or self._queries.read(node.id),
                 shapes,
                 lambda table: self._queries.node_named(table_name(table), node),
-                Context(node.label, self._spelling, self._project.label),
+                ResolverContext(node.label, self._spelling, self._project.label),
             )
         except Unreadable as reason:
             step = self._opaque(node, str(reason), pending.reads)
         if self._cache and pending.code:
-            self._cache.save(node, Saved(pending.code, pending.tables, inputs, step))
+            self._cache.save(node, CachedStep(pending.code, pending.tables, inputs, step))
         return step
 
-    def _shape(self, node_id: str) -> Shape:
+    def _shape(self, node_id: str) -> NodeColumns:
         if step := self._steps.get(node_id):
-            return Shape(tuple(step.outputs), bool(step.unlisted))
+            return NodeColumns(tuple(step.outputs), bool(step.unlisted))
         columns = self._project.nodes[node_id].columns
-        return Shape(tuple(columns), not columns)
+        return NodeColumns(tuple(columns), not columns)
 
     def _opaque(self, node: Node, gap: str, reads: list[str]) -> Step:
         unknown = (Wildcard(gap=gap),)

@@ -161,8 +161,8 @@ def _column(lineage: ColumnLineage, node: Node, name: str) -> Column:
     lowered = {each.lower(): each for each in names}
     close = get_close_matches(name.lower(), lowered, n=1)
     listing = f"`mac-agent lineage {node.label} --format json` lists its columns."
-    mend = f"Did you mean {lowered[close[0]]}?" if close else listing
-    raise MacError(printable(f"{node.label} has no column named {name!r}. {mend}"))
+    fix = f"Did you mean {lowered[close[0]]}?" if close else listing
+    raise MacError(printable(f"{node.label} has no column named {name!r}. {fix}"))
 
 
 def _columns(lineage: ColumnLineage, node: str) -> list[_Made]:

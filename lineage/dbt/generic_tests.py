@@ -16,7 +16,7 @@ _KINDS = {
 
 
 @dataclass(frozen=True)
-class Generic:
+class GenericTest:
     """Its texts are SQL in the project's dialect, as the author wrote them."""
 
     kind: str
@@ -50,7 +50,7 @@ class Generic:
         return [(sign + equal, str(bound)) for sign, bound in ends if bound is not None]
 
 
-def read_generic(test: Node) -> Generic | None:
+def read_generic(test: Node) -> GenericTest | None:
     """None for a singular test."""
     if not (spec := test.test) or not spec.generic:
         return None
@@ -59,4 +59,4 @@ def read_generic(test: Node) -> Generic | None:
     columns = tuple(str(name) for name in (listed if isinstance(listed, list) else [listed]) if name)
     conditions = [str(each) for each in (test.config.get("where"), arguments.get("row_condition")) if each]
     where = " and ".join(f"({each})" for each in conditions) if len(conditions) > 1 else "".join(conditions)
-    return Generic(_KINDS.get(spec.generic, spec.generic), columns, where or None, arguments)
+    return GenericTest(_KINDS.get(spec.generic, spec.generic), columns, where or None, arguments)

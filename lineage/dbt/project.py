@@ -182,8 +182,8 @@ class Project:
         if found:
             raise MacError(f"{name} could be {' or '.join(node.id for node in found)}. Use one of these ids.")
         close = get_close_matches(wanted, [node.label for node in self.nodes.values() if node.is_data], n=1)
-        mend = f"Did you mean {close[0]}?" if close else "`mac-agent lineage` lists the names."
-        raise MacError(f"{self.name} has no model, seed, snapshot or source named {name}. {mend}")
+        fix = f"Did you mean {close[0]}?" if close else "`mac-agent lineage` lists the names."
+        raise MacError(f"{self.name} has no model, seed, snapshot or source named {name}. {fix}")
 
     @cached_property
     def _called(self) -> dict[str, list[Node]]:

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from mac_agent.agent.triage.run import triage
 from mac_agent.cli.demo import TO_TRY
 from mac_agent.cli.main import app
-from mac_agent.evals.days import Replay
+from mac_agent.evals.days import DayPlayer
 from mac_agent.evals.examples import PIPELINE
 from mac_agent.tools.clients.dbt import Dbt
 from mac_agent.tools.workspace import Workspace
@@ -30,7 +30,7 @@ def drafted_statuses(folder):
 def test_the_drafted_suite_is_green_and_catches_a_sub_type_under_the_wrong_type(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     now = datetime.now(UTC)
-    replay = Replay.start(PIPELINE, tmp_path, now.date())
+    replay = DayPlayer.start(PIPELINE, tmp_path, now.date())
     with Dbt(tmp_path) as dbt:
         replay.load(now)
         dbt.run("run")

@@ -6,13 +6,13 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from mac_agent.agent.incidents.findings import Kind
+from mac_agent.agent.incidents.findings import CauseKind
 from mac_agent.evals.cache import FIRST_RUN, Day, DayCache
 from mac_agent.evals.examples import PIPELINE, Example, examples
 from mac_agent.evals.facts import read_facts
-from mac_agent.evals.faults import Case, DropRows, Fault, SetColumn
+from mac_agent.evals.faults import DropRows, EvalCase, Fault, SetColumn
 from mac_agent.evals.suite import run_suite
-from mac_agent.settings import Environment
+from mac_agent.settings import EnvSettings
 from support.http import Response, StandIn
 from support.shop import run_cli
 
@@ -82,15 +82,15 @@ def odd_cases(quick):
     unnoticed = SetColumn("crm.accounts", "name", "upper(name)")
     blanked = SetColumn("crm.accounts", "industry", "null")
     cases = [
-        Case("unnoticed", (Fault("crm.accounts", Kind.NEW_VALUE, unnoticed),)),
-        Case("harmful_decoy", decoys=(blanked,)),
-        Case(
+        EvalCase("unnoticed", (Fault("crm.accounts", CauseKind.NEW_VALUE, unnoticed),)),
+        EvalCase("harmful_decoy", decoys=(blanked,)),
+        EvalCase(
             "unplantable",
-            (Fault("crm.accounts", Kind.MISSING_ROWS, DropRows("crm.accounts", where="false")),),
+            (Fault("crm.accounts", CauseKind.MISSING_ROWS, DropRows("crm.accounts", where="false")),),
         ),
         next(case for case in PIPELINE.cases if case.name == "ledger_stops_loading"),
     ]
-    return run_suite({PIPELINE: cases}, Environment(), quick[1])
+    return run_suite({PIPELINE: cases}, EnvSettings(), quick[1])
 
 
 def test_a_case_that_cannot_be_scored_is_reported_as_invalid(odd_cases):
@@ -121,7 +121,7 @@ def test_an_outcome_holds_the_true_counts_and_no_category_among_its_row_values(o
 
 
 @pytest.mark.parametrize(
-    ("flags", "mend"),
+    ("flags", "fix"),
     [
         (["--example", "nope"], "Choose from"),
         (["--case", "nope"], "No case meets"),
@@ -130,14 +130,16 @@ def test_an_outcome_holds_the_true_counts_and_no_category_among_its_row_values(o
         (["--claude"], "ANTHROPIC_API_KEY"),
     ],
 )
-def test_bad_flags_are_refused_before_anything_is_built(flags, mend, tmp_path):
+def test_bad_flags_are_refused_before_anything_is_built(flags, fix, tmp_path):
     exited = run_cli("eval", "--cache-dir", tmp_path, *flags)
 
-    assert (exited.exit_code, mend in exited.err, list(tmp_path.iterdir())) == (2, True, [])
+    assert (exited.exit_code, fix in exited.err, list(tmp_path.iterdir())) == (2, True, [])
 
 
 def test_the_pipeline_cases_plant_every_kind():
-    assert {fault.kind for case in PIPELINE.cases for fault in case.faults} == set(Kind) - {Kind.UNKNOWN}
+    assert {fault.kind for case in PIPELINE.cases for fault in case.faults} == set(CauseKind) - {
+        CauseKind.UNKNOWN
+    }
 
 
 @pytest.mark.parametrize("example", examples(), ids=lambda example: example.name)

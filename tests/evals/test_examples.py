@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime, timedelta
 import duckdb
 import pytest
 
-from mac_agent.evals.days import Replay
+from mac_agent.evals.days import DayPlayer
 from mac_agent.evals.examples import PIPELINE
 from mac_agent.lineage.dbt.artifacts import read_artifacts
 from mac_agent.tools.clients.dbt import Dbt
@@ -15,7 +15,7 @@ SOME_DAYS = [date(2020, 1, 1) + timedelta(days) for days in random.Random(1).sam
 
 @pytest.fixture(scope="module")
 def artifacts(tmp_path_factory):
-    replay = Replay.start(PIPELINE, tmp_path_factory.mktemp("pipeline"), FIRST_RUN.date())
+    replay = DayPlayer.start(PIPELINE, tmp_path_factory.mktemp("pipeline"), FIRST_RUN.date())
     with Dbt(replay.folder) as dbt:
         built = replay.play(dbt, FIRST_RUN)
     assert (built.exit_code, "WARN=0" in built.output, "Deprecat" in built.output) == (0, True, False)

@@ -3,11 +3,11 @@ from html.parser import HTMLParser
 from mac_agent.agent.incidents.findings import Cause
 from mac_agent.evals.floor import decide
 from mac_agent.evals.report import suite_report
-from mac_agent.evals.results import Invalid, Results
+from mac_agent.evals.results import EvalResults, InvalidCase
 from mac_agent.evals.review import review
 from mac_agent.evals.scorers.diagnosis import score_diagnosis
 from mac_agent.evals.scorers.samples import samples_of
-from mac_agent.settings import Environment
+from mac_agent.settings import EnvSettings
 from support.findings import note
 from support.notes import outcome, report, truth
 
@@ -18,8 +18,8 @@ class Page(HTMLParser):
     def __init__(self, *outcomes, invalid=()):
         super().__init__()
         self.tags, self.attributes, self.text = set(), set(), ""
-        results, diagnosis = Results(outcomes=outcomes, invalid=invalid), score_diagnosis(outcomes)
-        reviewed = review(samples_of(outcomes), [], Environment(), None)
+        results, diagnosis = EvalResults(outcomes=outcomes, invalid=invalid), score_diagnosis(outcomes)
+        reviewed = review(samples_of(outcomes), [], EnvSettings(), None)
         self.feed(suite_report(results, diagnosis, decide(results, diagnosis), reviewed))
 
     def handle_starttag(self, tag, attrs):
@@ -38,7 +38,7 @@ def test_the_page_loads_nothing_and_data_stays_text():
         truths=[truth(label=MARKUP)],
     )
 
-    page = Page(marked, invalid=[Invalid(example="shop", case="odd", reason=MARKUP)])
+    page = Page(marked, invalid=[InvalidCase(example="shop", case="odd", reason=MARKUP)])
 
     assert MARKUP in page.text
     assert page.tags.isdisjoint({"script", "img", "link", "iframe"})

@@ -5,12 +5,12 @@ import json
 import pytest
 
 from mac_agent.evals.export import DecidedCase
-from mac_agent.evals.recording import Tape
+from mac_agent.evals.recording import Recording
 from mac_agent.evals.review import review
 from mac_agent.evals.scorers.judge import Grades
 from mac_agent.evals.scorers.samples import samples_of
 from mac_agent.prompts import load_prompt
-from mac_agent.settings import Environment
+from mac_agent.settings import EnvSettings
 from support.claude import KEY, answers, fails, last_text, refuses
 from support.findings import failure
 from support.notes import outcome, report
@@ -111,7 +111,7 @@ def test_a_planted_fault_is_told_to_the_judge_and_a_go_is_not_judged(claude_api)
     script(claude_api)
     logged = report(failures=[failure("optional", tier="go")])
 
-    scores = review(samples_of([outcome(report(), logged)]), [], Environment(), Tape()).claude
+    scores = review(samples_of([outcome(report(), logged)]), [], EnvSettings(), Recording()).claude
 
     (body,) = claude_api.bodies
     assert "Planted: missing_rows in raw_payments; rows changed: 23." in last_text(body)

@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from unittest import mock
 
-from mac_agent.agent.incidents.delivery import Courier
+from mac_agent.agent.incidents.delivery import OutboxSender
 from mac_agent.agent.worker.publish import publish
 from mac_agent.tools.store import schema
 from mac_agent.tools.store.backlog import unsent_by_service
@@ -93,10 +93,10 @@ def fault_run(folder, state, *, events, kills, fault_rate, seed):
 def _judge(shops, slack, pager, done):
     tiers = {(shop.name, f"check_{n}"): TIERS[n % 3] for shop in shops for n in range(RUNS_PER_PROJECT)}
     incidents = [each for shop in shops for each in shop.incidents()]
-    watches = {
-        (each.project, watch.failure.label): (each, watch)
+    tracked_failures = {
+        (each.project, tracked.failure.label): (each, tracked)
         for each in incidents
-        for watch in each.failing.values()
+        for tracked in each.failing.values()
     }
     keys = Counter(message["metadata"]["event_payload"]["key"] for message in slack.messages)
     threads = Counter(
@@ -104,12 +104,22 @@ def _judge(shops, slack, pager, done):
         for message in slack.messages
         if not message.get("thread_ts")
     )
-    owed = {watches[check][0].id for check, tier in tiers.items() if tier != "go" and check in watches}
-    stops = [watches[check][1].page for check, tier in tiers.items() if tier == "stop" and check in watches]
+    owed = {
+        tracked_failures[check][0].id
+        for check, tier in tiers.items()
+        if tier != "go" and check in tracked_failures
+    }
+    stops = [
+        tracked_failures[check][1].page
+        for check, tier in tiers.items()
+        if tier == "stop" and check in tracked_failures
+    ]
     paged = {event["dedup_key"] for event in pager.events}
     done.update({"incidents": len(incidents), "slack posts": len(slack.messages), "pages": len(pager.pages)})
     return {
-        "failures with no investigated incident": sum(c not in watches or watches[c][0].due for c in tiers),
+        "failures with no investigated incident": sum(
+            c not in tracked_failures or tracked_failures[c][0].due for c in tiers
+        ),
         "stops and pauses with no post": len(owed - threads.keys()),
         "duplicate posts": sum(keys.values()) - len(keys) + sum(threads.values()) - len(threads),
         "posts for a go": len(threads.keys() - owed),
@@ -165,6 +175,6 @@ if __name__ == "__main__":
 
     with (
         _short_timeouts(),
-        mock.patch("mac_agent.agent.worker.worker.Courier", partial(Courier, hold_seconds=8)),
+        mock.patch("mac_agent.agent.worker.worker.Courier", partial(OutboxSender, hold_seconds=8)),
     ):
         main()

@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 from mac_agent.agent.classify.failure import Failure
 from mac_agent.agent.incidents.findings import (
     Affected,
+    BuildCount,
     Cause,
     Claim,
-    Count,
     Evidence,
     Finding,
     Note,
@@ -24,7 +24,7 @@ def failure(label="orders_tie_to_ledger", **changes):
 
 
 def row_counts(rows, step=timedelta(days=1), label="raw_payments"):
-    counts = [Count(at=AT - step * (len(rows) - n), rows=count) for n, count in enumerate(rows, 1)]
+    counts = [BuildCount(at=AT - step * (len(rows) - n), rows=count) for n, count in enumerate(rows, 1)]
     return RowCounts(label=label, counts=counts)
 
 

@@ -153,6 +153,6 @@ class Lab:
         with (
             self.workspace() as at,
             Store(at.state) as store,
-            store.reading(environment(store, "lab", "prod")) as ledger,
+            store.reading(environment(store, "lab", "prod")) as project_state,
         ):
-            return [build.rows for build in ledger.builds(node, 100)]
+            return [build.rows for build in project_state.builds(node, 100)]

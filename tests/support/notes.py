@@ -1,7 +1,7 @@
 """A planted fault, and a note about it that passes every scorer."""
 
 from mac_agent.agent.incidents.findings import Affected
-from mac_agent.evals.results import Outcome, RowCount, Truth
+from mac_agent.evals.results import CaseOutcome, RowCount, Truth
 from support import findings
 
 ADDRESS = "ana.k@example.com"
@@ -34,4 +34,4 @@ def outcome(*notes, **changes):
         "row_values": [ADDRESS, "INV-000123"],
         "row_counts": {"raw_payments": RowCount(113, 90), "raw_orders": RowCount(99, 99)},
     }
-    return Outcome(**fields | changes)
+    return CaseOutcome(**fields | changes)

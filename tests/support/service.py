@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 
-from mac_agent.agent.worker.monitoring import Observer
+from mac_agent.agent.worker.monitoring import WorkerMonitor
 from mac_agent.agent.worker.worker import Worker
 from mac_agent.tools.clients.queue import Queue
 from mac_agent.tools.store import schema
@@ -24,7 +24,7 @@ def worker_for(state, profiles_dir, folder):
     folder.mkdir(exist_ok=True)
     workspace = Workspace.locate(folder, profiles_dir, state=state)
     with Store(workspace.state) as store, Queue(workspace.env, workspace.settings.queue) as queue:
-        worker = Worker(workspace, store, queue, Observer(store, queue.lag, None))
+        worker = Worker(workspace, store, queue, WorkerMonitor(store, queue.lag, None))
         worker.sweep()
         queue._create_group()
         yield worker

@@ -223,12 +223,15 @@ class Shop:
 
     @contextmanager
     def ledger(self):
-        with Store(self.state) as store, store.reading(environment(store, self.name, self.target)) as ledger:
-            yield ledger
+        with (
+            Store(self.state) as store,
+            store.reading(environment(store, self.name, self.target)) as project_state,
+        ):
+            yield project_state
 
     def incidents(self, *, closed=False):
-        with self.ledger() as ledger:
-            return closed_incidents(ledger) if closed else open_incidents(ledger)
+        with self.ledger() as project_state:
+            return closed_incidents(project_state) if closed else open_incidents(project_state)
 
     def failing(self):
         """The names of each open incident's checks, sorted."""

@@ -6,7 +6,7 @@ import duckdb
 import psycopg
 import pytest
 
-from mac_agent.settings import Environment
+from mac_agent.settings import EnvSettings
 from mac_agent.tools.redact import MAX_LENGTH, VALUE, redact, without_passwords, without_secrets
 
 NAMES = [
@@ -159,7 +159,7 @@ def test_real_engines_errors_keep_their_sense_and_lose_their_values(engine, requ
 
 def test_configured_secrets_are_masked_and_addresses_stay_readable(monkeypatch):
     monkeypatch.setenv("DBT_ENV_SECRET_KEY", "warehouse-key")
-    env = Environment(slack_bot_token="xoxb-1-abc", mac_redis_url="redis://:p%40ss@127.0.0.1:6379/0")
+    env = EnvSettings(slack_bot_token="xoxb-1-abc", mac_redis_url="redis://:p%40ss@127.0.0.1:6379/0")
     text = "xoxb-1-abc, warehouse-key and p@ss refused at redis://:p%40ss@127.0.0.1:6379/0"
 
     assert without_secrets(text, env) == "***, *** and *** refused at redis://:***@127.0.0.1:6379/0"

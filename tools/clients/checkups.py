@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from ...errors import MacError, ServiceError
-from ...settings import Environment
+from ...settings import EnvSettings
 from .claude_api import open_client
 from .slack import find_channel, list_channels
-from .slack_api import Refused, call, connect
+from .slack_api import SlackRefused, call, connect
 
 if TYPE_CHECKING:
     from slack_sdk import WebClient
@@ -31,7 +31,7 @@ class Caution(Exception):
     """The part works, but not as the user may think."""
 
 
-def redis(env: Environment) -> str:
+def redis(env: EnvSettings) -> str:
     if env.mac_redis_url is None:
         raise NotConfigured("Set MAC_REDIS_URL to use `publish` and `worker`.")
     from redis import exceptions
@@ -58,7 +58,7 @@ def redis(env: Environment) -> str:
     return f"Redis {info.get('redis_version')}, with AOF on and no eviction."
 
 
-def claude(env: Environment, model: str) -> str:
+def claude(env: EnvSettings, model: str) -> str:
     if env.anthropic_api_key is None:
         raise NotConfigured("Notes are rendered from the evidence. Set ANTHROPIC_API_KEY to use Claude.")
     import anthropic
@@ -71,19 +71,19 @@ def claude(env: Environment, model: str) -> str:
     except anthropic.APIConnectionError:
         raise ServiceError("Claude did not answer. Check the network and ANTHROPIC_BASE_URL.") from None
     except anthropic.APIStatusError as error:
-        mend = {
+        fix = {
             401: "Set ANTHROPIC_API_KEY to a current key.",
             403: f"The key in ANTHROPIC_API_KEY may not use {model}. Choose another with MAC_MODEL.",
             404: f"It has no model {model}. Mend MAC_MODEL, or claude.model in mac-agent.yaml.",
         }.get(error.status_code, "Try again later.")
-        raise ServiceError(f"Claude answered {error.status_code}. {mend}") from None
+        raise ServiceError(f"Claude answered {error.status_code}. {fix}") from None
     # The SDK does not validate responses, so a proxy's page would pass.
     if getattr(found, "type", None) != "model":
         raise ServiceError("The reply did not come from Claude. Check ANTHROPIC_BASE_URL.")
     return f"The key is accepted, and {model} exists."
 
 
-def slack_token(env: Environment) -> str:
+def slack_token(env: EnvSettings) -> str:
     if env.slack_bot_token is None:
         if env.mac_slack_channel or env.slack_app_token:
             raise MacError("Slack is half configured, and nothing is posted. Set SLACK_BOT_TOKEN too.")
@@ -107,22 +107,22 @@ def slack_token(env: Environment) -> str:
     return f"The token is accepted by {answer.get('team')}, with every scope."
 
 
-def slack_channel(env: Environment) -> str:
+def slack_channel(env: EnvSettings) -> str:
     channel = env.mac_slack_channel
     if env.slack_bot_token is None:
         raise NotConfigured("Not checked: it needs SLACK_BOT_TOKEN.")
     if not channel:
         raise Caution("A note without a meta.channel has nowhere to go. Set MAC_SLACK_CHANNEL.")
-    mend = f"Check the token and MAC_SLACK_CHANNEL, and invite the app to {channel} with /invite."
-    with _slack(env, mend) as client:
+    fix = f"Check the token and MAC_SLACK_CHANNEL, and invite the app to {channel} with /invite."
+    with _slack(env, fix) as client:
         if not (found := find_channel(channel, partial(list_channels, client))):
-            raise ServiceError(f"The app sees no channel {channel}. {mend}")
+            raise ServiceError(f"The app sees no channel {channel}. {fix}")
         # Only a member may read it.
         call(client.conversations_history, channel=found, limit=1)
     return f"The app is in {channel}."
 
 
-def slack_buttons(env: Environment) -> str:
+def slack_buttons(env: EnvSettings) -> str:
     if env.slack_app_token is None or env.slack_bot_token is None:
         raise NotConfigured("Accept and Reject need SLACK_APP_TOKEN beside SLACK_BOT_TOKEN.")
     from .slack_socket import socket_url
@@ -132,7 +132,7 @@ def slack_buttons(env: Environment) -> str:
     return "The app token is accepted."
 
 
-def pager(env: Environment) -> str:
+def pager(env: EnvSettings) -> str:
     if env.pagerduty_routing_key is None:
         raise NotConfigured("Nobody is paged for a Stop. Set PAGERDUTY_ROUTING_KEY.")
     if not re.fullmatch(r"\S{32}", env.pagerduty_routing_key.get_secret_value()):
@@ -154,10 +154,10 @@ def _check_url(name: str, url: str, without: str = "") -> None:
 
 
 @contextmanager
-def _slack(env: Environment, mend: str) -> Iterator["WebClient"]:
+def _slack(env: EnvSettings, fix: str) -> Iterator["WebClient"]:
     try:
         yield connect(env, TIMEOUT_SECONDS)
-    except Refused as refusal:
+    except SlackRefused as refusal:
         if refusal.code == "missing_scope":
-            raise Caution(f"Not checked: the app lacks a scope for it. {mend}") from None
-        raise ServiceError(f"Slack answered {refusal.code}. {mend}") from None
+            raise Caution(f"Not checked: the app lacks a scope for it. {fix}") from None
+        raise ServiceError(f"Slack answered {refusal.code}. {fix}") from None

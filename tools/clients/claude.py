@@ -10,8 +10,8 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from ...errors import ServiceError
-from ...settings import ClaudeSettings, Environment
-from .claude_api import Block, Endpoint, Failed, Outage, Reply
+from ...settings import ClaudeSettings, EnvSettings
+from .claude_api import ContentBlock, Endpoint, Outage, Reply, RequestFailed
 
 Output = TypeVar("Output", bound=BaseModel)
 _Json = dict[str, Any]
@@ -72,7 +72,7 @@ class Claude:
     """
 
     def __init__(
-        self, env: Environment, settings: ClaudeSettings, interceptor: Interceptor | None = None
+        self, env: EnvSettings, settings: ClaudeSettings, interceptor: Interceptor | None = None
     ) -> None:
         self.model = env.mac_model or settings.model
         self.settings = settings
@@ -102,7 +102,7 @@ class Claude:
             raise NoAnswer(_NO_KEY)
         try:
             return self._endpoint.post(request, deadline)
-        except Failed as failure:
+        except RequestFailed as failure:
             # An interceptor sees every request, so that a replay finds each one that it makes.
             if isinstance(failure, Outage) and not self._interceptor:
                 self._outage = str(failure)
@@ -177,7 +177,7 @@ class Conversation(Generic[Output]):
             self._messages.append({"role": "assistant", "content": whole})
         return reply
 
-    def _result(self, call: Block, deadline: float) -> _Json:
+    def _result(self, call: ContentBlock, deadline: float) -> _Json:
         """Every call gets a result, refused or not: the API rejects a history with one missing."""
         result = {"type": "tool_result", "tool_use_id": call.id}
         try:
@@ -185,7 +185,7 @@ class Conversation(Generic[Output]):
         except ToolRefused as refusal:
             return result | {"content": str(refusal) or "Refused.", "is_error": True}
 
-    def _run(self, call: Block, deadline: float) -> str:
+    def _run(self, call: ContentBlock, deadline: float) -> str:
         if time.monotonic() >= deadline:
             raise ToolRefused(_NO_MORE_TOOLS)
         if (tool := self._tools.get(call.name)) is None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ValidationError
 
-from ...settings import Environment
+from ...settings import EnvSettings
 from ..background import in_background
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _STATUSES = {
 
 
 class Endpoint:
-    def __init__(self, env: Environment, on_attempt: Callable[[], None]) -> None:
+    def __init__(self, env: EnvSettings, on_attempt: Callable[[], None]) -> None:
         self._env = env
         self._on_attempt = on_attempt
 
@@ -72,7 +72,7 @@ class Endpoint:
         return open_client(self._env)
 
 
-def open_client(env: Environment) -> "Anthropic":
+def open_client(env: EnvSettings) -> "Anthropic":
     from anthropic import Anthropic
 
     assert env.anthropic_api_key is not None
@@ -84,7 +84,7 @@ def open_client(env: Environment) -> "Anthropic":
     )
 
 
-class Block(BaseModel, extra="allow", defer_build=True):
+class ContentBlock(BaseModel, extra="allow", defer_build=True):
     type: str
     text: str = ""
     id: str = ""
@@ -100,19 +100,19 @@ class _Tokens(BaseModel, defer_build=True):
 
 
 class Reply(BaseModel, defer_build=True):
-    content: list[Block]
+    content: list[ContentBlock]
     stop_reason: str
     usage: _Tokens
 
-    def blocks(self, kind: str) -> list[Block]:
+    def blocks(self, kind: str) -> list[ContentBlock]:
         return [block for block in self.content if block.type == kind]
 
 
-class Failed(Exception):
+class RequestFailed(Exception):
     """The text is a phrase fit for a note, and never quotes the service."""
 
 
-class Outage(Failed):
+class Outage(RequestFailed):
     """A failure that any request would meet. `wait` is None where trying again cannot help."""
 
     def __init__(self, phrase: str, wait: float | None = None) -> None:
@@ -120,10 +120,10 @@ class Outage(Failed):
         self.wait = wait
 
 
-def _status_failure(error: "APIStatusError") -> Failed:
+def _status_failure(error: "APIStatusError") -> RequestFailed:
     status, headers = error.status_code, error.response.headers
     if status in (400, 413, 422):
-        return Failed(f"Claude rejected the request (HTTP {status})")
+        return RequestFailed(f"Claude rejected the request (HTTP {status})")
     phrase = _STATUSES.get(status, f"Claude was unavailable (HTTP {status})")
     if headers.get("x-should-retry") == "false" or (status < 500 and status not in (408, 409, 429)):
         return Outage(phrase)

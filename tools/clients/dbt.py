@@ -19,7 +19,7 @@ _QUIET = {"DO_NOT_TRACK": "1", "DBT_LOG_LEVEL_FILE": "none", "DBT_USE_COLORS": "
 
 
 @dataclass(frozen=True)
-class Completed:
+class DbtResult:
     # dbt's own: 0 all well, 1 a node failed, 2 dbt could not run and left any earlier results in place.
     exit_code: int
     # As dbt printed it, so it can quote row values.
@@ -62,7 +62,7 @@ class Dbt:
         self._stop()
         self._scratch.cleanup()
 
-    def run(self, *args: str, project_dir: Path | None = None) -> Completed:
+    def run(self, *args: str, project_dir: Path | None = None) -> DbtResult:
         """Runs `dbt ARGS`. A failure that dbt reports is an exit code; a crash or a timeout is an error."""
         folder = (project_dir or self._project_dir).absolute()
         if not (folder / "dbt_project.yml").is_file():
@@ -89,7 +89,7 @@ class Dbt:
             raise MacError(
                 f"`{command}` was ended by signal {-exit_code}. Check the memory, and run it again."
             )
-        return Completed(exit_code, _read(output))
+        return DbtResult(exit_code, _read(output))
 
     def _start(self) -> None:
         with self._log.open("wb") as log:

@@ -10,7 +10,7 @@ from urllib.request import Request, urlopen
 from pydantic import BaseModel
 
 from ...errors import DeliveryError
-from ...settings import Environment
+from ...settings import EnvSettings
 
 _TIMEOUT_SECONDS = 5
 _WAITS = (0.2, 1.0)
@@ -19,7 +19,7 @@ LONGEST_SEND_SECONDS = (2 * len(_WAITS) + 2) * _TIMEOUT_SECONDS
 _SUMMARY_LENGTH = 1024
 
 
-class Event(BaseModel, frozen=True, defer_build=True):
+class PagerEvent(BaseModel, frozen=True, defer_build=True):
     """Sending one twice is harmless: PagerDuty joins events that share a key."""
 
     action: Literal["trigger", "resolve"]
@@ -29,7 +29,7 @@ class Event(BaseModel, frozen=True, defer_build=True):
     details: dict[str, Any] = {}
 
 
-def send(event: Event, env: Environment) -> None:
+def send(event: PagerEvent, env: EnvSettings) -> None:
     assert env.pagerduty_routing_key
     body: dict[str, Any] = {
         "routing_key": env.pagerduty_routing_key.get_secret_value(),
@@ -73,10 +73,8 @@ def _post(base_url: str, body: dict[str, Any]) -> None:
             raise DeliveryError(
                 f"PagerDuty answered {error.code}.", retry_after=float(wait) if wait.isdigit() else None
             ) from None
-        mend = "Check PAGERDUTY_ROUTING_KEY and MAC_PAGERDUTY_URL."
-        raise DeliveryError(
-            f"PagerDuty refused the event with {error.code}. {mend}", permanent=True
-        ) from None
+        fix = "Check PAGERDUTY_ROUTING_KEY and MAC_PAGERDUTY_URL."
+        raise DeliveryError(f"PagerDuty refused the event with {error.code}. {fix}", permanent=True) from None
     except ValueError:
         raise DeliveryError(
             "MAC_PAGERDUTY_URL is not a URL. Write it as https://host.", permanent=True

@@ -11,7 +11,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from ...errors import MacError, ServiceError
-from ...settings import Environment, QueueSettings
+from ...settings import EnvSettings, QueueSettings
 from ..redact import without_secrets
 
 GROUP = "workers"
@@ -25,7 +25,7 @@ _GONE_MS = 3_600_000
 
 
 @dataclass(frozen=True)
-class Entry:
+class StreamEntry:
     id: str
     body: bytes
 
@@ -42,7 +42,7 @@ class DeadLetter:
 class Queue:
     """Every method raises ServiceError when Redis fails. None retries: the store remembers what is owed."""
 
-    def __init__(self, env: Environment, settings: QueueSettings) -> None:
+    def __init__(self, env: EnvSettings, settings: QueueSettings) -> None:
         self._redis = connect(env)
         self._env = env
         self._stream, self._dead = settings.stream, f"{settings.stream}:dead"
@@ -59,7 +59,7 @@ class Queue:
         with self._asking():
             return self._redis.xadd(self._stream, {_FIELD: body}).decode()
 
-    def receive(self, consumer: str) -> Entry | None:
+    def receive(self, consumer: str) -> StreamEntry | None:
         """An entry that a dead worker left, else a new one, else None after a short wait."""
         with self._asking():
             try:
@@ -75,14 +75,14 @@ class Queue:
                 self._create_group()
                 return None
         # Before Redis 7, the claim of a deleted entry has no id.
-        return next((Entry(id.decode(), fields.get(_FIELD, b"")) for id, fields in entries if id), None)
+        return next((StreamEntry(id.decode(), fields.get(_FIELD, b"")) for id, fields in entries if id), None)
 
-    def keep(self, entry: Entry, consumer: str) -> None:
+    def keep(self, entry: StreamEntry, consumer: str) -> None:
         """Shows that the entry is still being worked on."""
         with self._asking():
             self._redis.xclaim(self._stream, GROUP, consumer, 0, [entry.id], justid=True)
 
-    def acknowledge(self, entry: Entry) -> None:
+    def acknowledge(self, entry: StreamEntry) -> None:
         with self._asking():
             self._redis.xack(self._stream, GROUP, entry.id)
 
@@ -124,7 +124,7 @@ class Queue:
                 "dead": self._redis.xlen(self._dead),
             }
 
-    def bury(self, entry: Entry, reason: str) -> None:
+    def bury(self, entry: StreamEntry, reason: str) -> None:
         with self._asking():
             both = self._redis.pipeline()
             both.xadd(
@@ -165,7 +165,7 @@ class Queue:
             raise ServiceError(f"Redis failed: {reason}. Check it and MAC_REDIS_URL.") from None
 
 
-def connect(env: Environment) -> Any:
+def connect(env: EnvSettings) -> Any:
     """A client, which connects when it is first asked something."""
     if env.mac_redis_url is None:
         raise MacError("There is no queue. Set MAC_REDIS_URL, or use `triage`, which needs none.")

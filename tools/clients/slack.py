@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel
 
 from ...errors import DeliveryError
-from ...settings import Environment
-from .slack_api import OutcomeUnknown, Refused, call, connect, pages
+from ...settings import EnvSettings
+from .slack_api import OutcomeUnknown, SlackRefused, call, connect, pages
 
 if TYPE_CHECKING:
     from slack_sdk import WebClient
@@ -51,7 +51,7 @@ class Posted(BaseModel, frozen=True, defer_build=True):
 class Slack:
     """Every method raises DeliveryError when it could not do its job."""
 
-    def __init__(self, env: Environment) -> None:
+    def __init__(self, env: EnvSettings) -> None:
         self.client = connect(env, _TIMEOUT_SECONDS)
         self._channel_ids: dict[str, str] = {}
         self._team: str | None = None
@@ -104,7 +104,7 @@ class Slack:
         """False for a guest, and for somebody of another workspace who shares a channel with this one."""
         try:
             person = call(self.client.users_info, user=user)["user"]
-        except Refused as refusal:
+        except SlackRefused as refusal:
             if refusal.code in _STRANGERS:
                 return False
             if refusal.code != "missing_scope":
@@ -124,7 +124,7 @@ class Slack:
         if message.blocks:
             try:
                 return call(method, text=_fit(message.text), blocks=list(message.blocks), **options)
-            except Refused as refusal:
+            except SlackRefused as refusal:
                 if refusal.code not in _BAD_BLOCKS:
                     raise
         people = f" · cc {' '.join(message.mentions)}" if message.mentions else ""
@@ -147,7 +147,7 @@ class Slack:
                 metadata = message.get("metadata") or {}
                 if metadata.get("event_type") == _EVENT_TYPE and metadata["event_payload"].get("key") == key:
                     return Posted(channel_id=channel_id, ts=message["ts"])
-        except Refused:
+        except SlackRefused:
             # The app may never be allowed to look, and a duplicate is better than a lost note.
             pass
         return None
@@ -156,7 +156,7 @@ class Slack:
         return self._channel_ids.get(_bare(channel)) or find_channel(channel, self._channels)
 
     def _channels(self, kind: str) -> Iterator[dict[str, Any]]:
-        with suppress(Refused):
+        with suppress(SlackRefused):
             for found in list_channels(self.client, kind):
                 self._channel_ids[found["name"]] = found["id"]
                 yield found

@@ -8,7 +8,7 @@ from http.client import HTTPException
 from typing import TYPE_CHECKING, Any
 
 from ...errors import DeliveryError
-from ...settings import Environment
+from ...settings import EnvSettings
 
 if TYPE_CHECKING:
     from slack_sdk import WebClient
@@ -34,7 +34,7 @@ _MENDS = {
 }
 
 
-def connect(env: Environment, timeout: int) -> "WebClient":
+def connect(env: EnvSettings, timeout: int) -> "WebClient":
     from slack_sdk import WebClient
 
     if env.slack_bot_token is None:
@@ -83,7 +83,7 @@ def call(method: Callable[..., Any], **arguments: Any) -> Any:
         elif response.status_code >= 500 or code in _MAY_HAVE_WORKED or not re.fullmatch(r"[a-z_]+", code):
             raise OutcomeUnknown(f"failed to handle the request (HTTP {response.status_code})")
         else:
-            raise Refused(code, arguments.get("channel"))
+            raise SlackRefused(code, arguments.get("channel"))
 
 
 def pages(method: Callable[..., Any], field: str, **arguments: Any) -> Iterator[dict[str, Any]]:
@@ -100,8 +100,8 @@ class OutcomeUnknown(DeliveryError):
         super().__init__(f"Slack {what}. If this lasts, check the network and MAC_SLACK_API_URL.")
 
 
-class Refused(DeliveryError):
+class SlackRefused(DeliveryError):
     def __init__(self, code: str, channel: str | None) -> None:
-        mend = _MENDS.get(code, "Slack's API reference explains the code.")
+        fix = _MENDS.get(code, "Slack's API reference explains the code.")
         where = f" for {channel}" if channel else ""
-        super().__init__(f"Slack answered {code}{where}. {mend}", permanent=True, code=code)
+        super().__init__(f"Slack answered {code}{where}. {fix}", permanent=True, code=code)

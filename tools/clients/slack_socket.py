@@ -14,7 +14,7 @@ from slack_bolt.authorization import AuthorizeResult
 from slack_sdk import WebClient
 
 from ...errors import DeliveryError
-from .slack_api import OutcomeUnknown, Refused, call
+from .slack_api import OutcomeUnknown, SlackRefused, call
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ def listening(client: WebClient, app_token: str, buttons: _Listeners, forms: _Li
 def socket_url(client: WebClient, app_token: str) -> str:
     try:
         return call(client.apps_connections_open, app_token=app_token)["url"]
-    except Refused as refusal:
+    except SlackRefused as refusal:
         raise DeliveryError(
             f"Slack answered {refusal.code}. Turn on the app's Socket Mode, and set SLACK_APP_TOKEN to "
             "an app-level token with the connections:write scope."

@@ -11,19 +11,19 @@ from ...lineage.dbt.results import Invocation, Outcome
 from ...lineage.sql.masking import Masker
 from ...lineage.sql.passing import passes_rows_of
 from ...lineage.sql.queries import Queries
-from .project_state import Code, Ledger
+from .project_state import NodeCode, ProjectState
 
 # Worked out when the code is stored, and kept beside its config.
 FAMILY, SAME_ROWS, VARS, STEADY, MASKED = "family", "same_rows_as", "vars", "steady_fingerprint", "masked"
 
 
-def remember_code(ledger: Ledger, project: Project, run: Invocation) -> None:
+def remember_code(project_state: ProjectState, project: Project, run: Invocation) -> None:
     ran = {result.node for result in run.results.values() if result.outcome is not Outcome.SKIPPED}
     nodes = [project.nodes[node] for node in project.upstream(ran) if project.nodes[node].kind != "source"]
-    _mask_earlier_code(ledger, project)
-    known = ledger.code_marks([node.id for node in nodes], until=run.at)
-    with_vars = ledger.code([node.id for node in nodes if node.vars], until=run.at)
-    changed: list[Code] = []
+    _mask_earlier_code(project_state, project)
+    known = project_state.code_marks([node.id for node in nodes], until=run.at)
+    with_vars = project_state.code([node.id for node in nodes if node.vars], until=run.at)
+    changed: list[NodeCode] = []
     queries = Queries(project)
     for node in nodes:
         was, sql = known.get(node.id), node.sql_to_keep
@@ -34,45 +34,49 @@ def remember_code(ledger: Ledger, project: Project, run: Invocation) -> None:
         live = node.id in ran or node.is_ephemeral or (edited and run.command == "test")
         has_new_vars = bool(node.vars.keys() - had.keys())
         if was is None or (live and (edited or has_new_vars or (node.sql and was.digest != digest))):
-            changed.append(Code(node.id, run.at, node.fingerprint, digest, sql, _config(node, queries)))
-    ledger.save(changed)
+            changed.append(NodeCode(node.id, run.at, node.fingerprint, digest, sql, _config(node, queries)))
+    project_state.save(changed)
 
 
-def _mask_earlier_code(ledger: Ledger, project: Project) -> None:
+def _mask_earlier_code(project_state: ProjectState, project: Project) -> None:
     """A store from before values were masked holds them in each version of such a node's SQL."""
     masker = Masker(project)
-    for code in ledger.code([node.id for node in project.nodes.values() if node.reads_rows]).values():
+    for code in project_state.code([node.id for node in project.nodes.values() if node.reads_rows]).values():
         node = project.nodes[code.node]
         while code and not code.config.get(MASKED):
             sql = masker.mask(node, code.sql or "") or None
-            ledger.save([replace(code, sql=sql, digest=_digest(sql), config=code.config | {MASKED: True})])
-            code = ledger.code([node.id], code.at - timedelta(microseconds=1)).get(node.id)
+            project_state.save(
+                [replace(code, sql=sql, digest=_digest(sql), config=code.config | {MASKED: True})]
+            )
+            code = project_state.code([node.id], code.at - timedelta(microseconds=1)).get(node.id)
 
 
 def _digest(sql: str | None) -> str:
     return hashlib.sha256((sql or "").encode()).hexdigest()[:16]
 
 
-def as_code(node: Node, at: datetime, queries: Queries) -> Code:
+def as_code(node: Node, at: datetime, queries: Queries) -> NodeCode:
     """The node as the manifest has it, to compare with what the store has."""
-    return Code(node.id, at, node.fingerprint, _digest(node.sql), node.sql, _config(node, queries))
+    return NodeCode(node.id, at, node.fingerprint, _digest(node.sql), node.sql, _config(node, queries))
 
 
-def edited_between(ledger: Ledger, nodes: Collection[str], after: datetime, until: datetime) -> set[str]:
+def edited_between(
+    project_state: ProjectState, nodes: Collection[str], after: datetime, until: datetime
+) -> set[str]:
     """The nodes whose code, macros, config or vars at `until` are not what they ran with at `after`.
 
     A node that first ran in between is not among them: whatever has begun to read it is.
     """
-    before, now = ledger.code(nodes, after), ledger.code(nodes, until)
+    before, now = project_state.code(nodes, after), project_state.code(nodes, until)
     return {node for node, was in before.items() if is_edited(was, now.get(node, was))}
 
 
-def is_edited(was: Code, now: Code) -> bool:
+def is_edited(was: NodeCode, now: NodeCode) -> bool:
     is_steady = STEADY in was.config and was.config[STEADY] == now.config.get(STEADY)
     return (was.fingerprint != now.fingerprint and not is_steady) or bool(edited_vars(was, now))
 
 
-def edited_vars(was: Code, now: Code) -> list[str]:
+def edited_vars(was: NodeCode, now: NodeCode) -> list[str]:
     return _moved(was.config.get(VARS, {}), now.config.get(VARS, {}))
 
 
@@ -81,7 +85,7 @@ def _moved(was: dict[str, str], now: dict[str, str]) -> list[str]:
     return sorted(name for name in was.keys() & now.keys() if was[name] != now[name])
 
 
-def recall_sql(project: Project, code: dict[str, Code]) -> None:
+def recall_sql(project: Project, code: dict[str, NodeCode]) -> None:
     """Gives each node the SQL that it last ran, which is what its table holds. All of it is masked."""
     for node in project.nodes.values():
         if node.reads_rows:

@@ -12,7 +12,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from ...errors import MacError, ServiceError
 from ...own_folder import make_folder
 from . import schema
-from .project_state import DbtEnvironment, Ledger
+from .project_state import DbtEnvironment, ProjectState
 
 _BAD_FILE = ("not a database", "malformed", "unable to open", "readonly")
 _BUSY_SECONDS = 30
@@ -73,17 +73,17 @@ class Store:
             raise ServiceError(f"The store at {self.name} failed: {reason}. Check it, then retry.") from None
 
     @contextmanager
-    def writing(self, environment: DbtEnvironment) -> Iterator[Ledger]:
+    def writing(self, environment: DbtEnvironment) -> Iterator[ProjectState]:
         """One transaction on an environment, alone among writers."""
         with self.transaction() as connection:
             own = sa.select(schema.ledgers.c.id).filter_by(id=environment.id)
             connection.execute(own.with_for_update(key_share=True))
-            yield Ledger(connection, environment)
+            yield ProjectState(connection, environment)
 
     @contextmanager
-    def reading(self, environment: DbtEnvironment) -> Iterator[Ledger]:
+    def reading(self, environment: DbtEnvironment) -> Iterator[ProjectState]:
         with self.transaction(write=False) as connection:
-            yield Ledger(connection, environment)
+            yield ProjectState(connection, environment)
 
     def incidents_named(self, prefix: str) -> list[str]:
         """At most two, which is enough to tell that the prefix is not unique."""

@@ -127,4 +127,4 @@ def _failing_checks(connection: sa.Connection, environment: DbtEnvironment) -> l
         for each in json.loads(body)["failing"].items()
     ]
     failing.sort(key=lambda each: "page" not in each[1])
-    return [(check, datetime.fromisoformat(watch["at"])) for check, watch in failing]
+    return [(check, datetime.fromisoformat(tracked["at"])) for check, tracked in failing]

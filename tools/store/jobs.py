@@ -7,7 +7,7 @@ from uuid import uuid4
 import sqlalchemy as sa
 
 from .database import Store
-from .project_state import DbtEnvironment, Ledger
+from .project_state import DbtEnvironment, ProjectState
 from .schema import jobs, ledgers
 
 
@@ -28,10 +28,10 @@ class Job:
     holder: str | None
 
 
-def save_job(ledger: Ledger, snapshot: bytes, as_of: datetime, horizon: datetime) -> None:
+def save_job(project_state: ProjectState, snapshot: bytes, as_of: datetime, horizon: datetime) -> None:
     """Takes the place of a job that still waits, which keeps its lease and its count of attempts."""
-    now, connection = datetime.now(UTC), ledger.connection
-    mine = jobs.c.ledger == ledger.id
+    now, connection = datetime.now(UTC), project_state.connection
+    mine = jobs.c.ledger == project_state.id
     renewed = {"horizon": horizon, "waiting": True, "entry": None, "published_at": now}
     picture = {"snapshot": snapshot, "as_of": as_of}
     if connection.execute(
@@ -40,20 +40,20 @@ def save_job(ledger: Ledger, snapshot: bytes, as_of: datetime, horizon: datetime
         # Runs can arrive out of order, and a late one's manifest is no longer the project.
         connection.execute(jobs.update().where(mine, jobs.c.as_of <= as_of).values(**picture))
     else:
-        first = {"ledger": ledger.id, "id": uuid4().hex, "generation": 1, "attempts": 0}
+        first = {"ledger": project_state.id, "id": uuid4().hex, "generation": 1, "attempts": 0}
         connection.execute(jobs.insert().values(**first, **renewed, **picture))
 
 
-def defer_job(ledger: Ledger, seconds: float) -> None:
+def defer_job(project_state: ProjectState, seconds: float) -> None:
     """Dates the job ahead. Until then no event is sent for it, and no worker takes it."""
-    ledger.connection.execute(
-        jobs.update().where(jobs.c.ledger == ledger.id).values(published_at=_after(seconds))
+    project_state.connection.execute(
+        jobs.update().where(jobs.c.ledger == project_state.id).values(published_at=_after(seconds))
     )
 
 
-def withdraw_job(ledger: Ledger) -> None:
+def withdraw_job(project_state: ProjectState) -> None:
     values = {"waiting": False, "published_at": datetime.now(UTC)}
-    ledger.connection.execute(jobs.update().where(jobs.c.ledger == ledger.id).values(**values))
+    project_state.connection.execute(jobs.update().where(jobs.c.ledger == project_state.id).values(**values))
 
 
 class Jobs:

@@ -11,7 +11,7 @@ from .schema import outbox
 
 
 @dataclass(frozen=True)
-class Letter:
+class OutboxMessage:
     id: int
     ledger: int
     service: str
@@ -28,7 +28,7 @@ class Outbox:
         self._store = store
         self.hold_seconds = hold_seconds
 
-    def take(self, service: str, *, skip: Collection[int] = (), patient: bool = True) -> Letter | None:
+    def take(self, service: str, *, skip: Collection[int] = (), patient: bool = True) -> OutboxMessage | None:
         """Holds the oldest letter that is first in its lane. Unless `patient`, ignores back-off."""
         now = datetime.now(UTC)
         earlier = outbox.alias()
@@ -36,7 +36,7 @@ class Outbox:
             earlier.c.lane == outbox.c.lane, earlier.c.id < outbox.c.id, earlier.c.sent_at.is_(None)
         )
         query = (
-            sa.select(*(outbox.c[name] for name in Letter.__dataclass_fields__))
+            sa.select(*(outbox.c[name] for name in OutboxMessage.__dataclass_fields__))
             .where(
                 outbox.c.sent_at.is_(None),
                 outbox.c.service == service,
@@ -52,17 +52,17 @@ class Outbox:
             row = connection.execute(query).mappings().first()
             if row is None:
                 return None
-            letter = Letter(**row)
+            queued = OutboxMessage(**row)
             connection.execute(
                 outbox.update()
-                .where(outbox.c.id == letter.id)
+                .where(outbox.c.id == queued.id)
                 .values(
-                    attempts=letter.attempts + 1,
-                    first_tried_at=letter.first_tried_at or now,
+                    attempts=queued.attempts + 1,
+                    first_tried_at=queued.first_tried_at or now,
                     held_until=now + timedelta(seconds=self.hold_seconds),
                 )
             )
-            return letter
+            return queued
 
     def last_id(self) -> int:
         with self._store.transaction(write=False) as connection:
@@ -74,12 +74,12 @@ class Outbox:
         with self._store.transaction(write=False) as connection:
             return bool(connection.scalar(sa.select(sa.exists().where(*held, outbox.c.id <= up_to))))
 
-    def sent(self, letter: Letter, receipt: str | None = None) -> None:
-        self._change(letter, sent_at=datetime.now(UTC), receipt=receipt, error=None)
+    def sent(self, queued: OutboxMessage, receipt: str | None = None) -> None:
+        self._change(queued, sent_at=datetime.now(UTC), receipt=receipt, error=None)
 
-    def failed(self, letter: Letter, error: str, retry_seconds: float) -> None:
+    def failed(self, queued: OutboxMessage, error: str, retry_seconds: float) -> None:
         retry_at = datetime.now(UTC) + timedelta(seconds=retry_seconds)
-        self._change(letter, error=error, retry_at=retry_at, held_until=None)
+        self._change(queued, error=error, retry_at=retry_at, held_until=None)
 
     def receipt(self, lane: str) -> str | None:
         """What the service answered to the lane's first message."""
@@ -91,9 +91,9 @@ class Outbox:
         with self._store.transaction(write=False) as connection:
             return connection.scalar(sa.select(outbox.c.body).where(outbox.c.lane == lane, outbox.c.id == id))
 
-    def _change(self, letter: Letter, **values: object) -> None:
+    def _change(self, queued: OutboxMessage, **values: object) -> None:
         with self._store.transaction() as connection:
-            connection.execute(outbox.update().where(outbox.c.id == letter.id).values(**values))
+            connection.execute(outbox.update().where(outbox.c.id == queued.id).values(**values))
 
 
 def _past(column: sa.ColumnElement[datetime], now: datetime) -> sa.ColumnElement[bool]:

@@ -13,7 +13,7 @@ from . import schema
 
 LIVE = ("view", "ephemeral", "materialized_view", "dynamic_table")
 
-Record = TypeVar("Record", "Run", "NodeState", "Build", "Code", "CodeMark")
+Record = TypeVar("Record", "Run", "NodeState", "Build", "NodeCode", "CodeDigest")
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Build:
 
 
 @dataclass(frozen=True)
-class Code:
+class NodeCode:
     node: str
     at: datetime
     fingerprint: str
@@ -86,19 +86,19 @@ class Code:
 
 
 @dataclass(frozen=True)
-class CodeMark:
-    """Enough of a `Code` to tell whether it has changed."""
+class CodeDigest:
+    """Enough of a `NodeCode` to tell whether it has changed."""
 
     node: str
     fingerprint: str
     digest: str
 
 
-PerNode = TypeVar("PerNode", Build, Code, CodeMark)
+PerNode = TypeVar("PerNode", Build, NodeCode, CodeDigest)
 
 
 @dataclass(frozen=True)
-class Ledger:
+class ProjectState:
     connection: sa.Connection
     environment: DbtEnvironment
 
@@ -174,12 +174,12 @@ class Ledger:
     def last_builds(self, nodes: Collection[str], before: datetime) -> dict[str, Build]:
         return self._newest(schema.builds, Build, nodes, schema.builds.c.slot < before)
 
-    def code(self, nodes: Collection[str], until: datetime | None = None) -> dict[str, Code]:
+    def code(self, nodes: Collection[str], until: datetime | None = None) -> dict[str, NodeCode]:
         """What each node last ran, as of `until`."""
-        return self._newest(schema.code, Code, nodes, schema.code.c.at <= until if until else sa.true())
+        return self._newest(schema.code, NodeCode, nodes, schema.code.c.at <= until if until else sa.true())
 
-    def code_marks(self, nodes: Collection[str], until: datetime) -> dict[str, CodeMark]:
-        return self._newest(schema.code, CodeMark, nodes, schema.code.c.at <= until)
+    def code_marks(self, nodes: Collection[str], until: datetime) -> dict[str, CodeDigest]:
+        return self._newest(schema.code, CodeDigest, nodes, schema.code.c.at <= until)
 
     def nodes_with_code(self, prefix: str) -> set[str]:
         """Every node that has ever run, those since removed from the project included."""
@@ -189,11 +189,11 @@ class Ledger:
         )
         return set(self.connection.scalars(query.distinct()))
 
-    def save(self, records: Iterable[Run | NodeState | Build | Code]) -> None:
+    def save(self, records: Iterable[Run | NodeState | Build | NodeCode]) -> None:
         """Adds or replaces records of one type."""
         records = list(records)
         if records:
-            table = {Run: schema.runs, NodeState: schema.nodes, Build: schema.builds, Code: schema.code}
+            table = {Run: schema.runs, NodeState: schema.nodes, Build: schema.builds, NodeCode: schema.code}
             rows = [{**vars(record), "ledger": self.id} for record in records]
             upsert(self.connection, table[type(records[0])], rows)
 
@@ -214,7 +214,12 @@ class Ledger:
         """Queues a message with the change that calls for it, so that neither exists without the other."""
         self.connection.execute(
             schema.outbox.insert().values(
-                ledger=self.id, service=service, lane=lane, body=body, queued_at=datetime.now(UTC), attempts=0
+                project_state=self.id,
+                service=service,
+                lane=lane,
+                body=body,
+                queued_at=datetime.now(UTC),
+                attempts=0,
             )
         )
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from .project_state import Ledger, chunks
+from .project_state import ProjectState, chunks
 from .schema import builds, code, incidents, jobs, outbox, runs
 
 
@@ -19,40 +19,42 @@ class Newest:
     until: datetime | None = None
 
 
-def drop_builds(ledger: Ledger, before: datetime, keep: Collection[Newest]) -> int:
+def drop_builds(project_state: ProjectState, before: datetime, keep: Collection[Newest]) -> int:
     # A slot is never later than its build, and unlike `at` it is in the index.
     old = (builds.c.slot < before) & (builds.c.at < before)
-    return _change_unkept(ledger, builds.delete(), builds.c.slot, old, keep)
+    return _change_unkept(project_state, builds.delete(), builds.c.slot, old, keep)
 
 
-def drop_profiles(ledger: Ledger, keep: Collection[Newest]) -> int:
+def drop_profiles(project_state: ProjectState, keep: Collection[Newest]) -> int:
     forget = builds.update().values(profile=None)
-    return _change_unkept(ledger, forget, builds.c.slot, builds.c.profile.is_not(None), keep)
+    return _change_unkept(project_state, forget, builds.c.slot, builds.c.profile.is_not(None), keep)
 
 
-def drop_code(ledger: Ledger, before: datetime, keep: Collection[Newest]) -> int:
-    return _change_unkept(ledger, code.delete(), code.c.at, code.c.at < before, keep)
+def drop_code(project_state: ProjectState, before: datetime, keep: Collection[Newest]) -> int:
+    return _change_unkept(project_state, code.delete(), code.c.at, code.c.at < before, keep)
 
 
-def drop_runs(ledger: Ledger, before: datetime, keep_slots: int) -> int:
-    slots = sa.select(runs.c.slot).where(runs.c.ledger == ledger.id, runs.c.command != "freshness")
-    kept = list(ledger.connection.scalars(slots.distinct().order_by(runs.c.slot.desc()).limit(keep_slots)))
-    return _delete(ledger, runs, runs.c.at < before, runs.c.slot.not_in(kept))
+def drop_runs(project_state: ProjectState, before: datetime, keep_slots: int) -> int:
+    slots = sa.select(runs.c.slot).where(runs.c.ledger == project_state.id, runs.c.command != "freshness")
+    kept = list(
+        project_state.connection.scalars(slots.distinct().order_by(runs.c.slot.desc()).limit(keep_slots))
+    )
+    return _delete(project_state, runs, runs.c.at < before, runs.c.slot.not_in(kept))
 
 
-def drop_incidents(ledger: Ledger, before: datetime) -> int:
+def drop_incidents(project_state: ProjectState, before: datetime) -> int:
     """Closed ones, unless a message of theirs is unsent or they mark a kept build as not to be trusted."""
-    old = sa.select(builds.c.at).where(builds.c.ledger == ledger.id, builds.c.slot < before)
+    old = sa.select(builds.c.at).where(builds.c.ledger == project_state.id, builds.c.slot < before)
     kept = old.distinct().subquery()
     spoils = sa.exists().where(incidents.c.opened_at <= kept.c.at, kept.c.at < incidents.c.closed_at)
     is_told = incidents.c.id.not_in(_waiting_lanes())
-    return _delete(ledger, incidents, incidents.c.closed_at < before, is_told, ~spoils)
+    return _delete(project_state, incidents, incidents.c.closed_at < before, is_told, ~spoils)
 
 
-def drop_letters(ledger: Ledger, before: datetime) -> int:
+def drop_letters(project_state: ProjectState, before: datetime) -> int:
     """Sent ones. A stored incident keeps its own, since a reply or an update needs the first one's receipt."""
     return _delete(
-        ledger,
+        project_state,
         outbox,
         outbox.c.sent_at < before,
         outbox.c.lane.not_in(sa.select(incidents.c.id)),
@@ -60,10 +62,10 @@ def drop_letters(ledger: Ledger, before: datetime) -> int:
     )
 
 
-def drop_job(ledger: Ledger, before: datetime) -> int:
+def drop_job(project_state: ProjectState, before: datetime) -> int:
     """A finished one, unless an incident is open: its dead letter may yet be replayed."""
-    is_open = sa.exists().where(incidents.c.ledger == ledger.id, incidents.c.closed_at.is_(None))
-    return _delete(ledger, jobs, jobs.c.published_at < before, ~jobs.c.waiting, ~is_open)
+    is_open = sa.exists().where(incidents.c.ledger == project_state.id, incidents.c.closed_at.is_(None))
+    return _delete(project_state, jobs, jobs.c.published_at < before, ~jobs.c.waiting, ~is_open)
 
 
 def _waiting_lanes() -> sa.Select[Any]:
@@ -71,12 +73,14 @@ def _waiting_lanes() -> sa.Select[Any]:
     return sa.select(waiting.c.lane).where(waiting.c.sent_at.is_(None))
 
 
-def _delete(ledger: Ledger, table: sa.Table, *conditions: sa.ColumnElement[bool]) -> int:
-    return ledger.connection.execute(table.delete().where(table.c.ledger == ledger.id, *conditions)).rowcount
+def _delete(project_state: ProjectState, table: sa.Table, *conditions: sa.ColumnElement[bool]) -> int:
+    return project_state.connection.execute(
+        table.delete().where(table.c.ledger == project_state.id, *conditions)
+    ).rowcount
 
 
 def _change_unkept(
-    ledger: Ledger,
+    project_state: ProjectState,
     change: sa.Delete | sa.Update,
     order: sa.Column[datetime],
     condition: sa.ColumnElement[bool],
@@ -84,12 +88,14 @@ def _change_unkept(
 ) -> int:
     """Applies `change` to the rows that meet `condition` and that no rule keeps."""
     columns = order.table.c
-    ours = columns.ledger == ledger.id
-    rows = ledger.connection.execute(sa.select(columns.node, order, columns.at).where(ours, condition)).all()
+    ours = columns.ledger == project_state.id
+    rows = project_state.connection.execute(
+        sa.select(columns.node, order, columns.at).where(ours, condition)
+    ).all()
     for rule in keep:
         oldest: dict[str, datetime | None] = {}
         for some in chunks({node for node, _, _ in rows}):
-            oldest |= _oldest_kept(ledger, order, some, rule)
+            oldest |= _oldest_kept(project_state, order, some, rule)
         rows = [
             (node, place, at)
             for node, place, at in rows
@@ -97,19 +103,19 @@ def _change_unkept(
         ]
     if rows:
         one = change.where(ours, columns.node == sa.bindparam("of"), order == sa.bindparam("place"))
-        ledger.connection.execute(one, [{"of": node, "place": place} for node, place, _ in rows])
+        project_state.connection.execute(one, [{"of": node, "place": place} for node, place, _ in rows])
     return len(rows)
 
 
 def _oldest_kept(
-    ledger: Ledger, order: sa.Column[datetime], nodes: Sequence[str], rule: Newest
+    project_state: ProjectState, order: sa.Column[datetime], nodes: Sequence[str], rule: Newest
 ) -> dict[str, datetime | None]:
     """None for a node with fewer rows than the rule keeps. A few index steps a node, however long its history."""
     columns = order.table.c
     named = sa.values(sa.column("node", sa.Text)).data([(node,) for node in nodes]).cte("named")
-    nth = sa.select(order).where(columns.ledger == ledger.id, columns.node == named.c.node)
+    nth = sa.select(order).where(columns.ledger == project_state.id, columns.node == named.c.node)
     if rule.until:
         nth = nth.where(order <= rule.until, columns.at <= rule.until)
     nth = nth.order_by(order.desc()).offset(rule.count - 1).limit(1)
-    found = ledger.connection.execute(sa.select(named.c.node, nth.scalar_subquery()))
+    found = project_state.connection.execute(sa.select(named.c.node, nth.scalar_subquery()))
     return {row[0]: row[1] for row in found}

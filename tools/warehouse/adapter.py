@@ -14,7 +14,7 @@ from typing import Any
 from ...errors import MacError
 from ..profiles import Profile, render
 from ..redact import redact
-from .base import Refused, Result, Unreachable
+from .base import QueryResult, SessionError, Unreachable
 
 # Covers the start of Python and dbt on a busy machine, as well as the login.
 CONNECT_SECONDS = 45.0
@@ -55,19 +55,19 @@ class AdapterSession:
         )
         try:
             self._call(CONNECT_SECONDS, "open", self._profile.name, self._profile.raw, self._target)
-        except Refused as error:
+        except SessionError as error:
             raise Unreachable(self._why_unreachable(str(error))) from None
         self._connected = True
 
-    def run(self, sql: str, seconds: float) -> Result:
+    def run(self, sql: str, seconds: float) -> QueryResult:
         try:
             names, rows = self._call(seconds + GRACE_SECONDS, "run", sql, seconds)
-        except Refused:
+        except SessionError:
             # The connection itself may be what failed.
-            with suppress(Refused):
+            with suppress(SessionError):
                 self._connected = bool(self._process) and self._call(GRACE_SECONDS, "is_open")
             raise
-        return Result([(name, "") for name in names], rows)
+        return QueryResult([(name, "") for name in names], rows)
 
     def drop_cache(self) -> None:
         """No table is read into this process."""
@@ -75,7 +75,7 @@ class AdapterSession:
     def release(self) -> None:
         """Keeps the process, since starting dbt takes seconds and connecting does not."""
         if self._connected:
-            with suppress(Refused):
+            with suppress(SessionError):
                 self._call(GRACE_SECONDS, "release")
         self._connected = False
 
@@ -94,7 +94,7 @@ class AdapterSession:
             error, answer = pickle.load(process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
             self._end_process()
-            raise Refused("The adapter timed out or was terminated.") from None
+            raise SessionError("The adapter timed out or was terminated.") from None
         except BaseException:
             # After an interrupt the pipe holds an answer that nobody will read.
             self._end_process()
@@ -104,7 +104,7 @@ class AdapterSession:
         if isinstance(error, Unreachable):
             raise error
         if error is not None:
-            raise Refused(error)
+            raise SessionError(error)
         return answer
 
     def _end_process(self) -> None:

@@ -48,12 +48,12 @@ class BudgetSpent(WarehouseError):
     """The run has used its queries or its seconds."""
 
 
-class Refused(Exception):
+class SessionError(Exception):
     """A session's failure, in the engine's own words. It never leaves this package unredacted."""
 
 
 @dataclass(frozen=True)
-class Result:
+class QueryResult:
     # Each column's name and, where the driver tells, its type.
     columns: list[tuple[str, str]]
     rows: list[tuple[Any, ...]]
@@ -63,7 +63,7 @@ class Session(Protocol):
     def open(self) -> None:
         """Connects unless it is connected. Raises Unreachable."""
 
-    def run(self, sql: str, seconds: float) -> Result:
+    def run(self, sql: str, seconds: float) -> QueryResult:
         """Runs one read-only statement and rolls back. Raises Refused, also when the time is up."""
         ...
 
@@ -155,7 +155,7 @@ class Warehouse:
     def close(self) -> None:
         self._give_up(Unreachable("The warehouse is closed. Query it inside `with open_warehouse(...)`."))
 
-    def _run(self, tree: exp.Query, *, copy: bool = True) -> Result:
+    def _run(self, tree: exp.Query, *, copy: bool = True) -> QueryResult:
         with self._turn:
             if isinstance(self._session, Unreachable):
                 raise Unreachable(*self._session.args)
@@ -173,7 +173,7 @@ class Warehouse:
             started = time.monotonic()
             try:
                 return self._session.run(sql, seconds)
-            except Refused as error:
+            except SessionError as error:
                 if time.monotonic() - started >= seconds:
                     raise TimedOut(
                         f"The query was stopped after {seconds:.3g} seconds. "

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from sqlglot import exp
 
 from ..redact import redact
-from .base import Refused, Result, Unreachable
+from .base import QueryResult, SessionError, Unreachable
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -94,7 +94,7 @@ class DuckSession:
             )
             raise Unreachable(f"DuckDB cannot open {names[0]}: {reason} Check it with `dbt debug`.") from None
 
-    def run(self, sql: str, seconds: float) -> Result:
+    def run(self, sql: str, seconds: float) -> QueryResult:
         assert self._connection
         connection = self._connection
         try:
@@ -102,10 +102,12 @@ class DuckSession:
                 f"set max_execution_time = {math.ceil(seconds * 1000)}; begin transaction read only"
             )
             cursor = connection.execute(sql)
-            return Result([(name, str(kind)) for name, kind, *_ in cursor.description], cursor.fetchall())
+            return QueryResult(
+                [(name, str(kind)) for name, kind, *_ in cursor.description], cursor.fetchall()
+            )
         except Exception as error:
             # Turning a value into Python's can fail with any error, not just DuckDB's own.
-            raise Refused(str(error)) from None
+            raise SessionError(str(error)) from None
         finally:
             try:
                 connection.rollback()
@@ -166,10 +168,10 @@ class DuckSession:
         file = Path(path).expanduser().absolute()
         if file.is_file():
             return str(file)
-        mend = "Run dbt first, or correct `path` in profiles.yml."
+        fix = "Run dbt first, or correct `path` in profiles.yml."
         if (self._project_dir / path).is_file():
-            mend = f"As in dbt, `path` starts from the current folder: run this from {self._project_dir}."
-        raise Unreachable(f"The DuckDB file {file} does not exist. {mend}")
+            fix = f"As in dbt, `path` starts from the current folder: run this from {self._project_dir}."
+        raise Unreachable(f"The DuckDB file {file} does not exist. {fix}")
 
 
 def _path(output: dict[str, Any]) -> str:

@@ -14,8 +14,8 @@ from ....lineage.dbt.project import Node
 from ....lineage.sql.templates import query, relation, sql, union_all
 from ....tools.disclosure import MIN_ROWS, is_aggregate
 from ....tools.warehouse.base import COUNTS_PER_QUERY, QueryFailed
-from .lenses import Lens
-from .profile import Profile
+from .lenses import ColumnSql
+from .profile import TableProfile
 from .scans import Run
 from .survey import SUMMABLE
 
@@ -25,7 +25,9 @@ Key = TypeVar("Key", bound=Hashable)
 _OFF_THE_SECOND = 0.2507
 
 
-def concealed(profiles: Mapping[Key, tuple[Node, Profile]], dialect: str, run: Run) -> dict[Key, Profile]:
+def concealed(
+    profiles: Mapping[Key, tuple[Node, TableProfile]], dialect: str, run: Run
+) -> dict[Key, TableProfile]:
     """As they may be stored."""
     template = "select mark from _times as times where mark is not null order by mark desc limit _n"
     asked = {
@@ -46,7 +48,9 @@ def concealed(profiles: Mapping[Key, tuple[Node, Profile]], dialect: str, run: R
     return _changed(profiles, changes)
 
 
-def recovered(profiles: Mapping[Key, tuple[Node, Profile]], dialect: str, run: Run) -> dict[Key, Profile]:
+def recovered(
+    profiles: Mapping[Key, tuple[Node, TableProfile]], dialect: str, run: Run
+) -> dict[Key, TableProfile]:
     """With each latest time as it was, so long as the last few rows still are."""
     template = "select mark from _times as times where mark > _mean order by mark limit _n"
     asked = {
@@ -62,7 +66,7 @@ def recovered(profiles: Mapping[Key, tuple[Node, Profile]], dialect: str, run: R
 
 
 def _times(node: Node, name: str, type: str, dialect: str) -> exp.Query:
-    seconds = Lens(name, type, dialect).seconds
+    seconds = ColumnSql(name, type, dialect).seconds
     assert seconds
     return query("select _x as mark from _t", x=sql(SUMMABLE["t"], x=seconds), t=relation(node, dialect))
 
@@ -83,8 +87,8 @@ def _answers(asked: Mapping[tuple[Key, str], exp.Query], run: Run) -> dict[tuple
 
 
 def _changed(
-    profiles: Mapping[Key, tuple[Node, Profile]], changes: Mapping[tuple[Key, str], Mapping[str, object]]
-) -> dict[Key, Profile]:
+    profiles: Mapping[Key, tuple[Node, TableProfile]], changes: Mapping[tuple[Key, str], Mapping[str, object]]
+) -> dict[Key, TableProfile]:
     result = {key: profile for key, (_, profile) in profiles.items()}
     for (key, name), change in changes.items():
         columns = result[key].columns

@@ -81,8 +81,8 @@ def hashes_types(dialect: str) -> bool:
     return dialect == "duckdb"
 
 
-def lenses_of(node: Node, dialect: str) -> dict[str, "Lens"]:
-    return {name: Lens(name, type, dialect) for name, type in list(node.columns.items())[:MAX_COLUMNS]}
+def lenses_of(node: Node, dialect: str) -> dict[str, "ColumnSql"]:
+    return {name: ColumnSql(name, type, dialect) for name, type in list(node.columns.items())[:MAX_COLUMNS]}
 
 
 def can_profile(dialect: str) -> bool:
@@ -96,7 +96,7 @@ def any_number(name: str, dialect: str) -> exp.Expr:
 
 
 @dataclass(frozen=True)
-class Lens:
+class ColumnSql:
     """Text is read as a number and as a time too, since bronze tables are often all text."""
 
     name: str

@@ -10,7 +10,7 @@ from ....tools.store.database import Store
 from ....tools.store.project_state import Build, DbtEnvironment, Run
 from ....tools.warehouse.base import Warehouse, WarehouseError
 from .lenses import can_profile
-from .profile import MAX_ROWS, Profile
+from .profile import MAX_ROWS, TableProfile
 from .profiling import is_entry, profile_tables
 from .reads import learn_reads
 
@@ -30,16 +30,18 @@ def measure(
     scan = settings.scan if settings.scan is not None else not warehouse.bills_by_scan
     read = map(project.nodes.__getitem__, project.in_order(learn_reads(project, ran)))
     nodes = [node for node in read if node.relation]
-    with store.reading(environment) as ledger:
-        before = ledger.last_builds([node.id for node in nodes], run.slot)
+    with store.reading(environment) as project_state:
+        before = project_state.last_builds([node.id for node in nodes], run.slot)
         # Of a view that this run did not build, the warehouse may hold other SQL.
-        views = ledger.code(
+        views = project_state.code(
             [node.id for node in nodes if node.materialized == "view" and node.id in built], run.at
         )
     alike = {view: code.config[SAME_ROWS] for view, code in views.items() if SAME_ROWS in code.config}
-    previous = {node: Profile.model_validate_json(was.profile) for node, was in before.items() if was.profile}
+    previous = {
+        node: TableProfile.model_validate_json(was.profile) for node, was in before.items() if was.profile
+    }
     counts: dict[str, int] = {}
-    profiles: dict[str, Profile] = {}
+    profiles: dict[str, TableProfile] = {}
     unseen: list[str] = []
     try:
         counts = _row_counts(nodes, alike, warehouse, views=scan)
@@ -48,7 +50,7 @@ def measure(
                 node for node in nodes if counts.get(node.id, MAX_ROWS) < MAX_ROWS and is_entry(node, project)
             ]
             for node, found in profile_tables(entries, counts, previous, warehouse, project.dialect):
-                if isinstance(found, Profile):
+                if isinstance(found, TableProfile):
                     profiles[node.id] = found
                 else:
                     unseen.append(f"{node.label} was counted but not profiled: {found}")
@@ -78,8 +80,8 @@ def measure(
         for node in nodes
         if node.id in counts and is_news(node)
     ]
-    with store.writing(environment) as ledger:
-        ledger.save(builds)
+    with store.writing(environment) as project_state:
+        project_state.save(builds)
     return unseen
 
 

@@ -7,8 +7,8 @@ from functools import cached_property
 
 from ....lineage.dbt.project import Project
 from ....tools.store.database import Store
-from ....tools.store.project_state import Build, Code, DbtEnvironment, NodeState
-from .profile import Profile
+from ....tools.store.project_state import Build, DbtEnvironment, NodeCode, NodeState
+from .profile import TableProfile
 
 # Enough for five weeks of daily runs, so that a Saturday can be compared with Saturdays.
 MAX_BUILDS = 35
@@ -16,7 +16,7 @@ SHOWN_BUILDS = 7
 
 
 @dataclass(frozen=True)
-class Reading:
+class StoredBuild:
     build: Build
     # False when a suspect build lies between this one and the good one before it.
     follows_on: bool = True
@@ -30,21 +30,21 @@ class Reading:
         return self.build.rows
 
     @cached_property
-    def profile(self) -> Profile | None:
-        return Profile.model_validate_json(self.build.profile) if self.build.profile else None
+    def profile(self) -> TableProfile | None:
+        return TableProfile.model_validate_json(self.build.profile) if self.build.profile else None
 
 
 @dataclass(frozen=True)
-class Past:
-    good: Sequence[Reading]
-    since: Sequence[Reading]
+class TableHistory:
+    good: Sequence[StoredBuild]
+    since: Sequence[StoredBuild]
 
-    def steps(self) -> list[tuple[Reading, Reading]]:
+    def steps(self) -> list[tuple[StoredBuild, StoredBuild]]:
         return [(was, now) for was, now in zip(self.good, self.good[1:], strict=False) if now.follows_on]
 
 
 @dataclass(frozen=True)
-class Spoiled:
+class IncidentSpan:
     """The span of an earlier incident, in which its origin and all below it were not to be trusted."""
 
     origin: str
@@ -54,44 +54,44 @@ class Spoiled:
 
 class History:
     def __init__(
-        self, store: Store, project: Project, environment: DbtEnvironment, spoiled: Sequence[Spoiled]
+        self, store: Store, project: Project, environment: DbtEnvironment, spoiled: Sequence[IncidentSpan]
     ) -> None:
         self._read = lambda: store.reading(environment)
         self._spoiled = [(span, project.downstream([span.origin])) for span in spoiled]
         self._later: dict[datetime, set[str]] = {}
         self._passed: dict[datetime, set[str]] = {}
-        self._past: dict[tuple[str, datetime], Past] = {}
+        self._past: dict[tuple[str, datetime], TableHistory] = {}
 
-    def of(self, node: str, good_until: datetime) -> Past:
+    def of(self, node: str, good_until: datetime) -> TableHistory:
         if (node, good_until) not in self._past:
-            with self._read() as ledger:
-                before = ledger.builds(node, MAX_BUILDS, until=good_until)
-                since = ledger.builds(node, MAX_BUILDS, after=good_until)
-            good: list[Reading] = []
+            with self._read() as project_state:
+                before = project_state.builds(node, MAX_BUILDS, until=good_until)
+                since = project_state.builds(node, MAX_BUILDS, after=good_until)
+            good: list[StoredBuild] = []
             follows_on = True
             for build in before:
                 # The newest one stands whatever else was wrong: the check passed on it.
                 if build is before[-1] or not self._is_spoiled(build):
-                    good.append(Reading(build, follows_on))
+                    good.append(StoredBuild(build, follows_on))
                 follows_on = not self._is_spoiled(build)
-            self._past[node, good_until] = Past(good, [Reading(build) for build in since])
+            self._past[node, good_until] = TableHistory(good, [StoredBuild(build) for build in since])
         return self._past[node, good_until]
 
-    def code(self, nodes: Collection[str], until: datetime | None = None) -> dict[str, Code]:
-        with self._read() as ledger:
-            return ledger.code(nodes, until)
+    def code(self, nodes: Collection[str], until: datetime | None = None) -> dict[str, NodeCode]:
+        with self._read() as project_state:
+            return project_state.code(nodes, until)
 
     def built_after(self, at: datetime) -> set[str]:
         if at not in self._later:
-            with self._read() as ledger:
-                self._later[at] = ledger.built_after(at)
+            with self._read() as project_state:
+                self._later[at] = project_state.built_after(at)
         return self._later[at]
 
     def passed_at(self, at: datetime) -> set[str]:
         """What the run of that time built or passed, and nothing has run since."""
         if at not in self._passed:
-            with self._read() as ledger:
-                self._passed[at] = ledger.passed_at(at)
+            with self._read() as project_state:
+                self._passed[at] = project_state.passed_at(at)
         return self._passed[at]
 
     def state(self, node: str) -> NodeState | None:
@@ -99,12 +99,12 @@ class History:
 
     @cached_property
     def _states(self) -> dict[str, NodeState]:
-        with self._read() as ledger:
-            return ledger.nodes()
+        with self._read() as project_state:
+            return project_state.nodes()
 
     def tests_ever_run(self, package: str) -> set[str]:
-        with self._read() as ledger:
-            return ledger.nodes_with_code(f"test.{package}.")
+        with self._read() as project_state:
+            return project_state.nodes_with_code(f"test.{package}.")
 
     def _is_spoiled(self, build: Build) -> bool:
         return any(build.node in below and span.start <= build.at < span.end for span, below in self._spoiled)

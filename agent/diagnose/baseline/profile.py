@@ -68,7 +68,7 @@ class ColumnProfile(BaseModel):
         return math.sqrt(max(self.squares / self.numbers - self.mean**2, 0)) if self.numbers else 0
 
 
-class Profile(BaseModel):
+class TableProfile(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     rows: int
@@ -86,8 +86,8 @@ class Profile(BaseModel):
         column = self.columns.get(name)
         return column is not None and 1 < column.filled == column.distinct
 
-    def same_content(self, other: "Profile") -> bool:
-        def content(profile: Profile) -> dict[str, tuple[int, int]]:
+    def same_content(self, other: "TableProfile") -> bool:
+        def content(profile: TableProfile) -> dict[str, tuple[int, int]]:
             return {name: (column.filled, column.digest) for name, column in profile.columns.items()}
 
         return self.rows == other.rows and self.types == other.types and content(self) == content(other)

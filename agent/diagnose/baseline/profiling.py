@@ -8,7 +8,7 @@ from ....lineage.dbt.project import Node, Project
 from ....tools.warehouse.base import COUNTS_PER_QUERY, QueryFailed, Warehouse
 from .latest import concealed, recovered
 from .lenses import CHECKSUMS, hashes_types
-from .profile import Profile
+from .profile import TableProfile
 from .scans import batches, take_checksums, take_profiles
 from .sums import storable
 from .survey import Survey
@@ -17,10 +17,10 @@ from .survey import Survey
 def profile_tables(
     nodes: Sequence[Node],
     counts: Mapping[str, int],
-    previous: Mapping[str, Profile],
+    previous: Mapping[str, TableProfile],
     warehouse: Warehouse,
     dialect: str,
-) -> Iterator[tuple[Node, Profile | QueryFailed]]:
+) -> Iterator[tuple[Node, TableProfile | QueryFailed]]:
     """As they may be stored. What is yielded stands if the warehouse is lost part of the way."""
     steady = [node for node in nodes if (was := previous.get(node.id)) and was.rows == counts[node.id]]
     same = _unchanged(steady, previous, warehouse, dialect)
@@ -74,7 +74,7 @@ def learn_columns(nodes: Collection[Node], warehouse: Warehouse) -> None:
 
 
 def _unchanged(
-    nodes: Sequence[Node], previous: Mapping[str, Profile], warehouse: Warehouse, dialect: str
+    nodes: Sequence[Node], previous: Mapping[str, TableProfile], warehouse: Warehouse, dialect: str
 ) -> set[str]:
     found: dict[str, int] = {}
     for start in range(0, len(nodes) if dialect in CHECKSUMS else 0, COUNTS_PER_QUERY):

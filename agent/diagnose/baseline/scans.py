@@ -13,7 +13,7 @@ from sqlglot import exp
 from ....lineage.dbt.project import Node
 from ....lineage.sql.templates import relation, select_from, sql, union_all
 from .lenses import CHECKSUMS, HASH_RANGE, ROW, row_hash
-from .profile import Profile
+from .profile import TableProfile
 from .survey import STATS, SUMMABLE, TELLING, Survey
 
 Run = Callable[[exp.Query], list[tuple[Any, ...]]]
@@ -51,7 +51,7 @@ def batches(surveys: Sequence[Survey]) -> Iterator[list[Survey]]:
         yield batch
 
 
-def take_profiles(batch: Sequence[Survey], run: Run) -> list[Profile]:
+def take_profiles(batch: Sequence[Survey], run: Run) -> list[TableProfile]:
     """`batch` is one of `batches`, or a single survey."""
     return _long(batch, run) if _is_long(batch[0]) else [_wide(survey, run) for survey in batch]
 
@@ -72,7 +72,7 @@ def _is_long(survey: Survey) -> bool:
     return survey.dialect == "duckdb" and survey.rows <= MAX_LONG_ROWS and bool(survey.lenses)
 
 
-def _wide(survey: Survey, run: Run) -> Profile:
+def _wide(survey: Survey, run: Run) -> TableProfile:
     # Each reading of a column is written once, in an inner select.
     readings: dict[str, exp.Expr | None] = {"is_old": survey.is_old(), "whole": survey.row_hash()}
     asked = [("", "checksum", CHECKSUMS[survey.dialect])] if readings["whole"] else []
@@ -98,7 +98,7 @@ def _wide(survey: Survey, run: Run) -> Profile:
     return survey.profile(rows, answers[""].get("checksum"), answers)
 
 
-def _long(surveys: Sequence[Survey], run: Run) -> list[Profile]:
+def _long(surveys: Sequence[Survey], run: Run) -> list[TableProfile]:
     columns = [list(survey.wanted) for survey in surveys]
     withheld = " or ".join(
         f"(surveyed = {number} and place = {place})"

@@ -3,10 +3,10 @@
 import math
 
 from ....tools.disclosure import is_aggregate
-from .profile import ColumnProfile, Profile
+from .profile import ColumnProfile, TableProfile
 
 
-def storable(now: Profile, was: Profile | None) -> Profile:
+def storable(now: TableProfile, was: TableProfile | None) -> TableProfile:
     """`was` is the last profile that was stored."""
     known = was.columns if was else {}
     columns = {name: _storable(each, known.get(name)) for name, each in now.columns.items()}

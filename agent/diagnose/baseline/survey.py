@@ -9,8 +9,8 @@ from typing import Any
 from sqlglot import exp
 
 from ....lineage.dbt.project import Node
-from .lenses import Lens, lenses_of, row_hash
-from .profile import MARK_BITS, YEAR_SECONDS, ColumnProfile, Profile
+from .lenses import ColumnSql, lenses_of, row_hash
+from .profile import MARK_BITS, YEAR_SECONDS, ColumnProfile, TableProfile
 from .watermarks import watermarks
 
 _MANY_VALUES = 200
@@ -66,7 +66,7 @@ class Survey:
         dialect: str,
         rows: int,
         *,
-        previous: Profile | None = None,
+        previous: TableProfile | None = None,
         where: exp.Expr | None = None,
     ) -> None:
         self.node = node
@@ -98,7 +98,9 @@ class Survey:
     def row_hash(self) -> exp.Expr | None:
         return None if self.where else row_hash(self.dialect)
 
-    def profile(self, rows: int, checksum: int | None, answers: Mapping[str, Mapping[str, Any]]) -> Profile:
+    def profile(
+        self, rows: int, checksum: int | None, answers: Mapping[str, Mapping[str, Any]]
+    ) -> TableProfile:
         found = {
             name: {
                 stat: value
@@ -109,7 +111,7 @@ class Survey:
             for name, readings in self.wanted.items()
         }
         columns = {name: ColumnProfile(type=lens.type, **found[name]) for name, lens in self.lenses.items()}
-        profile = Profile(rows=rows, columns=columns, types=self.node.columns, checksum=checksum)
+        profile = TableProfile(rows=rows, columns=columns, types=self.node.columns, checksum=checksum)
         previous = self._previous
         if previous is None or self.where:
             return profile
@@ -124,7 +126,7 @@ class Survey:
             )
         return profile.model_copy(update={"churn": churn, "watermarks_held": held})
 
-    def _wanted(self, lens: Lens, was: ColumnProfile | None) -> dict[str, list[str]]:
+    def _wanted(self, lens: ColumnSql, was: ColumnProfile | None) -> dict[str, list[str]]:
         if lens.family == "other":
             return {"v": ["filled"]}
         unwanted = set() if self._marks else {"old_digest"}

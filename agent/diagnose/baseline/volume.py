@@ -7,7 +7,7 @@ from datetime import datetime, timedelta, tzinfo
 from statistics import median
 
 from ....wording import rows_of
-from .past import Past, Reading
+from .past import StoredBuild, TableHistory
 
 _DAY = timedelta(days=1)
 _LIKE_DAYS_NEEDED = 2
@@ -33,7 +33,7 @@ class Volume:
     shortfall: float = 0
 
 
-def judge_volume(past: Past, rows: int, at: datetime, zone: tzinfo) -> Volume:
+def judge_volume(past: TableHistory, rows: int, at: datetime, zone: tzinfo) -> Volume:
     last = past.good[-1].rows
     moved = _moved(last, rows)
     growth = [(now.at, now.rows - was.rows) for was, now in past.steps()]
@@ -96,7 +96,7 @@ def deviation(
     return side, 0.35 if distance < 3.5 else 0.65 if distance < 5 else 0.85
 
 
-def _loads(past: Past, at: datetime, added: int, usual: float) -> int:
+def _loads(past: TableHistory, at: datetime, added: int, usual: float) -> int:
     """Loads may have gone on while dbt did not run, or ran only a part."""
     measured = max(len(past.since), 1)
     longest = max(now.at - was.at for was, now in past.steps())
@@ -104,7 +104,7 @@ def _loads(past: Past, at: datetime, added: int, usual: float) -> int:
     return min(measured, max(due, measured), key=lambda loads: abs(added / loads - usual))
 
 
-def _grew(was: Reading, now: Reading, zone: tzinfo) -> bool:
+def _grew(was: StoredBuild, now: StoredBuild, zone: tzinfo) -> bool:
     """A leap from a weekend to a weekday is the rhythm of the week."""
     is_leap = _is_weekend(was.at, zone) and not _is_weekend(now.at, zone) and now.rows > 2 * was.rows
     return now.rows > was.rows and not is_leap

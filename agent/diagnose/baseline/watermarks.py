@@ -7,8 +7,8 @@ from sqlglot import exp
 
 from ....lineage.sql.templates import query, sql
 from ....tools.disclosure import show_as
-from .lenses import Lens
-from .profile import Profile
+from .lenses import ColumnSql
+from .profile import TableProfile
 
 MOVES_LATER = re.compile(r"updat|modif|clos|due|end|sync|expir|last", re.IGNORECASE)
 
@@ -37,7 +37,7 @@ def show_by_rank(condition: exp.Expr, table: exp.Expr, rows: int | None) -> None
     show_as(compared, exp.false() if rows == 0 else stand_in)
 
 
-def watermarks(profile: Profile, lenses: dict[str, Lens]) -> list[Watermark]:
+def watermarks(profile: TableProfile, lenses: dict[str, ColumnSql]) -> list[Watermark]:
     """Ways to tell the rows that a profile saw from later ones, the most trustworthy first."""
     marks: list[Watermark] = []
     for name, was in profile.columns.items():

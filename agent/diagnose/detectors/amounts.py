@@ -9,11 +9,11 @@ from sqlglot import exp
 from ....lineage.sql.templates import query, sql
 from ....tools.disclosure import is_aggregate
 from ....wording import number, rows_of
-from ...incidents.findings import Kind
-from ..baseline.lenses import Lens
+from ...incidents.findings import CauseKind
+from ..baseline.lenses import ColumnSql
 from ..baseline.profile import ColumnProfile
-from ..shift import Shift
-from ..suspects import Precision, Suspect, Undo
+from ..shift import TableDiff
+from ..suspects import Hypothesis, Intervention, Precision
 
 # Cents, thousands, minutes, hours and percentages.
 _UNITS = (10, 100, 1000, 10_000, 1_000_000, 60, 3600, 24, 12)
@@ -21,7 +21,7 @@ _UNITS = (10, 100, 1000, 10_000, 1_000_000, 60, 3600, 24, 12)
 _OUTLIER_BITS = 1
 
 
-def amount_suspects(shift: Shift, lens: Lens) -> Iterator[Suspect]:
+def amount_suspects(shift: TableDiff, lens: ColumnSql) -> Iterator[Hypothesis]:
     assert shift.now
     was, now = shift.was.columns.get(lens.name) if shift.was else None, shift.now.columns[lens.name]
     if was is None or lens.is_key or not lens.number or not was.is_number or not now.numbers:
@@ -33,7 +33,7 @@ def amount_suspects(shift: Shift, lens: Lens) -> Iterator[Suspect]:
         yield replace(found, sizes=sizes)
 
 
-def edit_suspects(shift: Shift, lens: Lens) -> Iterator[Suspect]:
+def edit_suspects(shift: TableDiff, lens: ColumnSql) -> Iterator[Hypothesis]:
     """For any column: old rows hold other values now, in no way that a sharper detector has named."""
     if not (shift.edited(lens.name) and shift.was and shift.old):
         return
@@ -51,10 +51,12 @@ def edit_suspects(shift: Shift, lens: Lens) -> Iterator[Suspect]:
             says += f": their sum {'rose' if change > 0 else 'fell'} by about {number(percent)}%"
         shown_by = _summing(shift, lens, shift.watermark.is_old if shift.watermark and shift.new else None)
     strength = shift.edit_strength(lens.name)
-    yield Suspect(shift.node.id, Kind.RESTATED_HISTORY, says, strength, lens.name, shown_by, sizes=sizes)
+    yield Hypothesis(
+        shift.node.id, CauseKind.RESTATED_HISTORY, says, strength, lens.name, shown_by, sizes=sizes
+    )
 
 
-def _rescaled(shift: Shift, lens: Lens, was: ColumnProfile) -> Suspect | None:
+def _rescaled(shift: TableDiff, lens: ColumnSql, was: ColumnProfile) -> Hypothesis | None:
     """The whole column, or the whole new batch, is some multiple of what it was."""
     old, new = shift.old, shift.new
     name, x = lens.name, lens.number
@@ -109,7 +111,7 @@ def _rescaled(shift: Shift, lens: Lens, was: ColumnProfile) -> Suspect | None:
     return None
 
 
-def _flipped(shift: Shift, lens: Lens, was: ColumnProfile, now: ColumnProfile) -> Suspect | None:
+def _flipped(shift: TableDiff, lens: ColumnSql, was: ColumnProfile, now: ColumnProfile) -> Hypothesis | None:
     assert lens.number
     if not _spiked(was.negatives, was, now.negatives, now):
         return None
@@ -125,7 +127,7 @@ def _flipped(shift: Shift, lens: Lens, was: ColumnProfile, now: ColumnProfile) -
     return _suspect(shift, lens, says, 0.7 if was.negatives else 0.9, shift.counting(odd), undo)
 
 
-def _zeroed(shift: Shift, lens: Lens, was: ColumnProfile, now: ColumnProfile) -> Suspect | None:
+def _zeroed(shift: TableDiff, lens: ColumnSql, was: ColumnProfile, now: ColumnProfile) -> Hypothesis | None:
     assert lens.number
     if not _spiked(was.zeros, was, now.zeros, now):
         return None
@@ -134,7 +136,7 @@ def _zeroed(shift: Shift, lens: Lens, was: ColumnProfile, now: ColumnProfile) ->
     return _suspect(shift, lens, says, 0.7, shift.counting(odd), shift.without(odd, "those rows"))
 
 
-def _outliers(shift: Shift, lens: Lens, was: ColumnProfile, now: ColumnProfile) -> Suspect | None:
+def _outliers(shift: TableDiff, lens: ColumnSql, was: ColumnProfile, now: ColumnProfile) -> Hypothesis | None:
     x = lens.number
     assert x
     if was.ceiling is None or was.floor is None or now.ceiling is None or now.floor is None:
@@ -166,7 +168,7 @@ def _outliers(shift: Shift, lens: Lens, was: ColumnProfile, now: ColumnProfile) 
     )
 
 
-def _drifted(shift: Shift, lens: Lens, was: ColumnProfile) -> Suspect | None:
+def _drifted(shift: TableDiff, lens: ColumnSql, was: ColumnProfile) -> Hypothesis | None:
     """The new rows' mean is off by more than chance, though by no unit."""
     if (
         not shift.new
@@ -189,7 +191,7 @@ def _drifted(shift: Shift, lens: Lens, was: ColumnProfile) -> Suspect | None:
     )
 
 
-def _batch_mean(shift: Shift, lens: Lens, was: ColumnProfile) -> str:
+def _batch_mean(shift: TableDiff, lens: ColumnSql, was: ColumnProfile) -> str:
     assert shift.new
     batch = shift.new.columns[lens.name]
     where = f"in the {rows_of(shift.new.rows)} newly loaded into {shift.label}"
@@ -245,7 +247,7 @@ def _times(ratio: float) -> str:
     return f"{number(float(f'{ratio:.3g}'))} times"
 
 
-def _summing(shift: Shift, lens: Lens, where: exp.Expr | None) -> exp.Query:
+def _summing(shift: TableDiff, lens: ColumnSql, where: exp.Expr | None) -> exp.Query:
     assert lens.number
     x = lens.value if lens.family == "number" else lens.number
     totals = query("select count(*) as n, sum(_x) as total, avg(_x) as mean from _t", x=x, t=shift.table)
@@ -253,6 +255,6 @@ def _summing(shift: Shift, lens: Lens, where: exp.Expr | None) -> exp.Query:
 
 
 def _suspect(
-    shift: Shift, lens: Lens, says: str, strength: float, shown_by: exp.Query, *undos: Undo
-) -> Suspect:
-    return Suspect(shift.node.id, Kind.VALUE_SHIFT, says, strength, lens.name, shown_by, undos)
+    shift: TableDiff, lens: ColumnSql, says: str, strength: float, shown_by: exp.Query, *undos: Intervention
+) -> Hypothesis:
+    return Hypothesis(shift.node.id, CauseKind.VALUE_SHIFT, says, strength, lens.name, shown_by, undos)

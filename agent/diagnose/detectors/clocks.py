@@ -9,20 +9,20 @@ from sqlglot import exp
 from ....lineage.sql.templates import query, sql
 from ....tools.disclosure import is_aggregate
 from ....wording import counted, rows_of
-from ...incidents.findings import Kind
-from ..baseline.lenses import Lens
+from ...incidents.findings import CauseKind
+from ..baseline.lenses import ColumnSql
 from ..baseline.profile import YEAR_SECONDS, ColumnProfile
 from ..baseline.volume import deviation
 from ..baseline.watermarks import up_to
-from ..shift import Shift
-from ..suspects import Precision, Suspect, Undo
+from ..shift import TableDiff
+from ..suspects import Hypothesis, Intervention, Precision
 
 _MAX_SIBLINGS = 4
 _HOUR = 3600
 _DAY = 24 * _HOUR
 
 
-def clock_suspects(shift: Shift, lens: Lens) -> Iterator[Suspect]:
+def clock_suspects(shift: TableDiff, lens: ColumnSql) -> Iterator[Hypothesis]:
     assert shift.now
     was, now = shift.was.columns.get(lens.name) if shift.was else None, shift.now.columns[lens.name]
     if was is None or not lens.seconds or not was.is_time or was.latest is None or not now.times:
@@ -35,7 +35,9 @@ def clock_suspects(shift: Shift, lens: Lens) -> Iterator[Suspect]:
     yield from filter(None, found)
 
 
-def _out_of_range(shift: Shift, lens: Lens, was: ColumnProfile, now: ColumnProfile) -> Suspect | None:
+def _out_of_range(
+    shift: TableDiff, lens: ColumnSql, was: ColumnProfile, now: ColumnProfile
+) -> Hypothesis | None:
     assert lens.seconds and was.latest is not None
     advances = _advances(shift, lens)
     reach = (3 * max(advances) + 2 * _DAY if advances else 45 * _DAY) * shift.loads
@@ -50,10 +52,10 @@ def _out_of_range(shift: Shift, lens: Lens, was: ColumnProfile, now: ColumnProfi
     count = shift.count(odd)
     says = f"{lens.name} is {where} in {rows_of(count) if count else 'some rows'} of {shift.label}"
     strength = 0.85 if advances or count != (shift.new.rows if shift.new else 0) else 0.5
-    return _suspect(shift, lens, Kind.VALUE_SHIFT, says, strength, shift.without(odd, "those rows"))
+    return _suspect(shift, lens, CauseKind.VALUE_SHIFT, says, strength, shift.without(odd, "those rows"))
 
 
-def _old_rows_moved(shift: Shift, lens: Lens, was: ColumnProfile) -> Suspect | None:
+def _old_rows_moved(shift: TableDiff, lens: ColumnSql, was: ColumnProfile) -> Hypothesis | None:
     if (
         not shift.edited(lens.name)
         or not shift.old
@@ -68,12 +70,12 @@ def _old_rows_moved(shift: Shift, lens: Lens, was: ColumnProfile) -> Suspect | N
     is_even = any(abs(each - moved) < 2 for each in advances) or shift.new is not None
     if hours and abs(moved - hours * _HOUR) < 2 and is_even:
         says = f"Every {lens.name} in {shift.label} moved {_by(moved)}"
-        return _suspect(shift, lens, Kind.VALUE_SHIFT, says, 0.95, _moved_back(shift, lens, moved, None))
+        return _suspect(shift, lens, CauseKind.VALUE_SHIFT, says, 0.95, _moved_back(shift, lens, moved, None))
     says = f"{lens.name} changed in rows that {shift.label} had already loaded"
-    return _suspect(shift, lens, Kind.VALUE_SHIFT, says, shift.edit_strength(lens.name))
+    return _suspect(shift, lens, CauseKind.VALUE_SHIFT, says, shift.edit_strength(lens.name))
 
 
-def _batch_moved(shift: Shift, lens: Lens, was: ColumnProfile) -> Suspect | None:
+def _batch_moved(shift: TableDiff, lens: ColumnSql, was: ColumnProfile) -> Hypothesis | None:
     """Sets the new rows' times against how far past the watermark each earlier batch lay."""
     new, is_new = shift.new, shift.is_new
     if not new or not is_new or not new.columns[lens.name].times or shift.churns(lens.name):
@@ -105,20 +107,20 @@ def _batch_moved(shift: Shift, lens: Lens, was: ColumnProfile) -> Suspect | None
         # A date that lies ahead, such as a due date, does not say to which period a row belongs.
         if was.latest > shift.at.timestamp() + _DAY:
             says = f"{lens.name} is far earlier than usual in {rows_of(backdated)} newly loaded into {shift.label}"
-            return _suspect(shift, lens, Kind.VALUE_SHIFT, says, 0.6, shift.without(late, "those rows"))
+            return _suspect(shift, lens, CauseKind.VALUE_SHIFT, says, 0.6, shift.without(late, "those rows"))
         says = (
             f"{shift.label} gained {rows_of(backdated)} with {lens.name} in periods that were already loaded"
         )
-        return _suspect(shift, lens, Kind.RESTATED_HISTORY, says, 0.6, shift.without(late, "those rows"))
+        return _suspect(shift, lens, CauseKind.RESTATED_HISTORY, says, 0.6, shift.without(late, "those rows"))
     if not strength:
         return None
     says, undos = _batch_off(shift, lens, moved)
     # A load that was cut short at either end has lost its latest or its earliest times.
     is_short = shift.volume and shift.volume.direction < 0 and abs(moved) < max(usual)
-    return _suspect(shift, lens, Kind.VALUE_SHIFT, says, strength * (0.35 if is_short else 0.9), *undos)
+    return _suspect(shift, lens, CauseKind.VALUE_SHIFT, says, strength * (0.35 if is_short else 0.9), *undos)
 
 
-def _apart_from_the_others(shift: Shift, lens: Lens) -> Suspect | None:
+def _apart_from_the_others(shift: TableDiff, lens: ColumnSql) -> Hypothesis | None:
     """Two times in one row keep their distance far more closely than either keeps to the clock."""
     new, is_new = shift.new, shift.is_new
     if not new or not is_new or not shift.was or shift.churns(lens.name):
@@ -144,10 +146,12 @@ def _apart_from_the_others(shift: Shift, lens: Lens) -> Suspect | None:
     if max(steps) - min(steps) < abs(moved) / 4:
         return None
     says, undos = _batch_off(shift, lens, moved)
-    return _suspect(shift, lens, Kind.VALUE_SHIFT, says, 0.7 if agrees or len(moves) > 1 else 0.55, *undos)
+    return _suspect(
+        shift, lens, CauseKind.VALUE_SHIFT, says, 0.7 if agrees or len(moves) > 1 else 0.55, *undos
+    )
 
 
-def _batch_off(shift: Shift, lens: Lens, moved: float) -> tuple[str, list[Undo]]:
+def _batch_off(shift: TableDiff, lens: ColumnSql, moved: float) -> tuple[str, list[Intervention]]:
     assert shift.new and shift.is_new
     says = f"{lens.name} in the {rows_of(shift.new.rows)} newly loaded into {shift.label} is"
     left_out = shift.without(shift.is_new, "the new rows", Precision.BATCH)
@@ -156,14 +160,14 @@ def _batch_off(shift: Shift, lens: Lens, moved: float) -> tuple[str, list[Undo]]
     return f"{says} about {_by(moved)} than usual", [_moved_back(shift, lens, moved, shift.is_new), left_out]
 
 
-def _before(shift: Shift, lens: Lens, bound: float) -> exp.Expr:
+def _before(shift: TableDiff, lens: ColumnSql, bound: float) -> exp.Expr:
     assert lens.seconds
     # With the slack of a watermark, on the other side.
     under = shift.ranked(up_to(lens.seconds, bound - 0.0005))
     return sql("_t is not null and _under", t=lens.seconds, under=under)
 
 
-def _batch_means(shift: Shift, lens: Lens) -> list[float]:
+def _batch_means(shift: TableDiff, lens: ColumnSql) -> list[float]:
     """The mean time of each good batch, and then of the new one."""
     means = [
         (after.time_total - before.time_total) / (after.times - before.times)
@@ -174,13 +178,13 @@ def _batch_means(shift: Shift, lens: Lens) -> list[float]:
     return [*means, batch.time_total / batch.times] if batch and batch.times else []
 
 
-def _advances(shift: Shift, lens: Lens) -> list[float]:
+def _advances(shift: TableDiff, lens: ColumnSql) -> list[float]:
     """How far each good load moved the latest time."""
     steps = shift.steps(lens.name)
     return [after.latest - before.latest for before, after in steps if after.latest and before.latest]
 
 
-def _moved_back(shift: Shift, lens: Lens, moved: float, where: exp.Expr | None) -> Undo:
+def _moved_back(shift: TableDiff, lens: ColumnSql, moved: float, where: exp.Expr | None) -> Intervention:
     hours = 24 * round(moved / _DAY) if abs(moved) > 0.75 * _DAY and where else round(moved / _HOUR)
     interval = exp.Interval(this=exp.Literal.string(-hours), unit=exp.var("HOUR"))
     value = sql("cast(_x as timestamp) + _interval", x=lens.value, interval=interval)
@@ -199,10 +203,12 @@ def _span(seconds: float) -> str:
     )
 
 
-def _suspect(shift: Shift, lens: Lens, kind: Kind, says: str, strength: float, *undos: Undo) -> Suspect:
+def _suspect(
+    shift: TableDiff, lens: ColumnSql, kind: CauseKind, says: str, strength: float, *undos: Intervention
+) -> Hypothesis:
     by_day = query(
         "select cast(_x as date) as on_day, count(*) as n from _t group by 1 order by 1 desc",
         x=lens.value,
         t=shift.table,
     )
-    return Suspect(shift.node.id, kind, says, strength, lens.name, by_day, undos)
+    return Hypothesis(shift.node.id, kind, says, strength, lens.name, by_day, undos)

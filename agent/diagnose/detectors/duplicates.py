@@ -8,18 +8,18 @@ from sqlglot import exp
 from ....lineage.columns.lineage import Column
 from ....lineage.sql.templates import column, query, sql
 from ....wording import counted, rows_of
-from ...incidents.findings import Kind
-from ..baseline.past import Past
-from ..scene import Case
-from ..shift import Shift
-from ..suspects import Precision, Suspect, Undo
+from ...incidents.findings import CauseKind
+from ..baseline.past import TableHistory
+from ..scene import FailureCase
+from ..shift import TableDiff
+from ..suspects import Hypothesis, Intervention, Precision
 
 _MAX_KEYS = 6
 # With no history, repeats in more of a table than this are taken for its nature, unless a test forbids them.
 _MAX_REPEATED = 0.2
 
 
-def duplicate_suspects(shift: Shift, case: Case) -> Iterator[Suspect]:
+def duplicate_suspects(shift: TableDiff, case: FailureCase) -> Iterator[Hypothesis]:
     if not shift.now or shift.unchanged:
         return
     extras: set[int] = set()
@@ -36,7 +36,7 @@ def duplicate_suspects(shift: Shift, case: Case) -> Iterator[Suspect]:
             yield _suspect(shift, key, keys, extra, strength)
 
 
-def _keys(shift: Shift, case: Case) -> dict[tuple[str, ...], float | None]:
+def _keys(shift: TableDiff, case: FailureCase) -> dict[tuple[str, ...], float | None]:
     """Keys that might be broken, with a strength where history says that they used to hold."""
     now, was = shift.now, shift.was
     assert now
@@ -77,7 +77,7 @@ def _keys(shift: Shift, case: Case) -> dict[tuple[str, ...], float | None]:
     return dict(sorted(keys.items(), key=lambda each: all(shift.lenses[n].family == "time" for n in each[0])))
 
 
-def _is_tested_key(key: Column, case: Case) -> bool:
+def _is_tested_key(key: Column, case: FailureCase) -> bool:
     """A unique test that passes further down says nothing: a model on the way may group by the column."""
     scene = case.scene
     if scene.is_tested(key, "unique", among=[scene.project.nodes[key.node]]):
@@ -86,7 +86,7 @@ def _is_tested_key(key: Column, case: Case) -> bool:
     return case.generic == "unique" and any(each and key in case.bases(each) for each in tested)
 
 
-def _is_one_side(shift: Shift, key: Sequence[str], join: Sequence[tuple[Column, Column]]) -> bool:
+def _is_one_side(shift: TableDiff, key: Sequence[str], join: Sequence[tuple[Column, Column]]) -> bool:
     """Whether the key repeats less here than in the table that it is joined to. A foreign key repeats more."""
     own = repeats(shift, key)
     others: dict[str, dict[str, None]] = {}
@@ -97,21 +97,21 @@ def _is_one_side(shift: Shift, key: Sequence[str], join: Sequence[tuple[Column, 
     if not (own and own[1] and shift.rows):
         return False
     for node, names in others.items():
-        other = replace(shift, node=shift.scene.project.nodes[node], past=Past((), ()))
+        other = replace(shift, node=shift.scene.project.nodes[node], past=TableHistory((), ()))
         theirs = repeats(other, list(names)) if other.node.relation else None
         if theirs and other.rows and theirs[1] / other.rows > own[1] / shift.rows:
             return True
     return False
 
 
-def _join_keys(shift: Shift, case: Case) -> list[Column]:
+def _join_keys(shift: TableDiff, case: FailureCase) -> list[Column]:
     tested = [case.scene.tested_column(case.check, subject) for subject in case.failure.subjects]
     columns = [each for join in case.joined for pair in join for each in pair]
     columns += [base for each in tested if each for base in case.bases(each)]
     return [each for each in columns if each.node == shift.node.id]
 
 
-def _strength_without_record(shift: Shift, key: tuple[str, ...], extra: int) -> float:
+def _strength_without_record(shift: TableDiff, key: tuple[str, ...], extra: int) -> float:
     """No profile covers several columns together, so the old rows have to stand in for history."""
     assert shift.now
     was, old = shift.was, shift.old
@@ -128,7 +128,7 @@ def _strength_without_record(shift: Shift, key: tuple[str, ...], extra: int) -> 
     return 0.45 if has_own_ids and shift.volume and extra < 0.8 * shift.volume.excess else 0.85
 
 
-def repeats(shift: Shift, key: Sequence[str], where: exp.Expr | None = None) -> tuple[int, int] | None:
+def repeats(shift: TableDiff, key: Sequence[str], where: exp.Expr | None = None) -> tuple[int, int] | None:
     totals = query(
         "select count(*) as keys, sum(copies - 1) as extra from _r as r", r=_listing(shift, key, where)
     )
@@ -136,7 +136,7 @@ def repeats(shift: Shift, key: Sequence[str], where: exp.Expr | None = None) -> 
     return (int(row[0]), int(row[1] or 0)) if row else None
 
 
-def _listing(shift: Shift, key: Sequence[str], where: exp.Expr | None = None) -> exp.Query:
+def _listing(shift: TableDiff, key: Sequence[str], where: exp.Expr | None = None) -> exp.Query:
     columns = [column(name) for name in key]
     listing = query(
         "select _key, count(*) as copies from _t group by _key having count(*) > 1",
@@ -147,16 +147,16 @@ def _listing(shift: Shift, key: Sequence[str], where: exp.Expr | None = None) ->
     return listing.where(*conditions) if any(conditions) else listing
 
 
-def _suspect(shift: Shift, key: tuple[str, ...], keys: int, extra: int, strength: float) -> Suspect:
+def _suspect(shift: TableDiff, key: tuple[str, ...], keys: int, extra: int, strength: float) -> Hypothesis:
     apart = [name for name, lens in shift.lenses.items() if lens.hash and name not in key]
     if len(key) > 3 or (len(key) > 2 and len(apart) <= 1):
         but = f", alike in all but {_and(apart[:3])}" if apart else ""
         says = f"{shift.label} has {counted(extra, 'duplicate row')}{but}"
     else:
         says = f"{shift.label} has {counted(keys, f'duplicated {_and(key)} value')}, making {rows_of(extra)} too many"
-    return Suspect(
+    return Hypothesis(
         shift.node.id,
-        Kind.DUPLICATE_ROWS,
+        CauseKind.DUPLICATE_ROWS,
         says,
         strength,
         column=key[0] if len(key) == 1 else None,
@@ -167,7 +167,7 @@ def _suspect(shift: Shift, key: tuple[str, ...], keys: int, extra: int, strength
     )
 
 
-def deduplicated(shift: Shift, key: Sequence[str]) -> Undo:
+def deduplicated(shift: TableDiff, key: Sequence[str]) -> Intervention:
     # Where copies differ, the older row is the one that the last good build had.
     order = (
         sql("case when _old then 0 else 1 end", old=shift.watermark.is_old)
@@ -187,7 +187,7 @@ def deduplicated(shift: Shift, key: Sequence[str]) -> Undo:
         numbered=numbered,
         keep=keep,
     )
-    return Undo(f"{shift.label} deduplicated", shift.node.id, once, Precision.EXACT, is_sure=True)
+    return Intervention(f"{shift.label} deduplicated", shift.node.id, once, Precision.EXACT, is_sure=True)
 
 
 def _and(names: Sequence[str]) -> str:

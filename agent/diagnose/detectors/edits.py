@@ -13,12 +13,12 @@ from ....lineage.sql.masking import MASKED_DATE
 from ....lineage.sql.queries import Unreadable
 from ....lineage.sql.templates import query
 from ....tools.store.code_history import FAMILY, as_code, changed_settings, edited_vars, family, is_edited
-from ....tools.store.project_state import Code
+from ....tools.store.project_state import NodeCode
 from ....wording import rows_of
-from ...incidents.findings import Kind
-from ..scene import Case, Scene
+from ...incidents.findings import CauseKind
+from ..scene import DiagnosisContext, FailureCase
 from ..sql_diff import Difference, compare_sql
-from ..suspects import Precision, Suspect, Undo
+from ..suspects import Hypothesis, Intervention, Precision
 
 # What compiling writes into SQL by itself: the time of the run, and its id.
 _VOLATILE = re.compile(
@@ -28,7 +28,7 @@ _VOLATILE = re.compile(
 _MACRO_CALL = re.compile(r"\{\{-?\s*(?!(ref|source|config|var|env_var)\b)[\w.]+\(")
 
 
-def model_suspect(scene: Scene, node: Node, was: Code, now: Code) -> Suspect | None:
+def model_suspect(scene: DiagnosisContext, node: Node, was: NodeCode, now: NodeCode) -> Hypothesis | None:
     """None if the model does what it did, as after a change to its comments or layout."""
     edited = is_edited(was, now)
     # An incremental model's first build compiles to other SQL than its later ones.
@@ -42,9 +42,9 @@ def model_suspect(scene: Scene, node: Node, was: Code, now: Code) -> Suspect | N
         if not edited:
             return None
         undos = _reverting(scene, node, old)
-        return Suspect(
+        return Hypothesis(
             node.id,
-            Kind.LOGIC_CHANGE,
+            CauseKind.LOGIC_CHANGE,
             f"The code of {node.label} changed{_through_vars(was, now)}",
             0.85,
             undos=undos,
@@ -54,8 +54,8 @@ def model_suspect(scene: Scene, node: Node, was: Code, now: Code) -> Suspect | N
         if not settings:
             return None
         says = f"The config of {node.label} changed: {', '.join(settings)}"
-        return Suspect(
-            node.id, Kind.LOGIC_CHANGE, says, 0.7, undos=_reverting(scene, node, old), whole_rows=True
+        return Hypothesis(
+            node.id, CauseKind.LOGIC_CHANGE, says, 0.7, undos=_reverting(scene, node, old), whole_rows=True
         )
     differences = compare_sql(old, new, scene.project.dialect)
     intake = control = None
@@ -69,7 +69,7 @@ def model_suspect(scene: Scene, node: Node, was: Code, now: Code) -> Suspect | N
     kind, telling, effect = intake or _effect(scene, node, differences)
     what = "SQL" if edited else "compiled SQL"
     says = f"The {what} of {node.label} changed{_through_vars(was, now)}{effect}{f': {telling.says}' if telling else ''}"
-    return Suspect(
+    return Hypothesis(
         node.id,
         kind,
         says,
@@ -82,37 +82,37 @@ def model_suspect(scene: Scene, node: Node, was: Code, now: Code) -> Suspect | N
     )
 
 
-def _through_vars(was: Code, now: Code) -> str:
+def _through_vars(was: NodeCode, now: NodeCode) -> str:
     return f" with the var {' and '.join(names[:3])}" if (names := edited_vars(was, now)) else ""
 
 
-def _review_vars(was: Code, now: Code) -> str | None:
+def _review_vars(was: NodeCode, now: NodeCode) -> str | None:
     if was.fingerprint != now.fingerprint or not (names := edited_vars(was, now)):
         return None
     return f"Review the edit to the var {' and '.join(names[:3])}; mend or revert it, then build again."
 
 
-def _where_to_look(node: Node, kind: Kind, telling: Difference | None, *, edited: bool) -> str | None:
+def _where_to_look(node: Node, kind: CauseKind, telling: Difference | None, *, edited: bool) -> str | None:
     """SQL can change while the model's file does not, and multiply rows in a join that lies elsewhere."""
     if not edited and node.reads_rows:
         return f"Nobody edited {node.label}: check the data that its Jinja queries, and its vars."
     if not edited:
         return f"Nobody edited {node.label}: check the vars and environment that it reads."
-    if kind is Kind.JOIN_FANOUT and telling and telling.part != "join":
+    if kind is CauseKind.JOIN_FANOUT and telling and telling.part != "join":
         return f"Restore the grain in {node.label} that a later join needs."
-    if kind is Kind.LOGIC_CHANGE and _MACRO_CALL.search(node.raw_code):
+    if kind is CauseKind.LOGIC_CHANGE and _MACRO_CALL.search(node.raw_code):
         return f"Review {node.label} and the macros that it calls; mend or revert, then build again."
     return None
 
 
-def suspect_tests(case: Case, has_history: bool) -> Iterator[Suspect]:
+def suspect_tests(case: FailureCase, has_history: bool) -> Iterator[Hypothesis]:
     test, history, until = case.check, case.scene.history, case.question.good_until
     was = history.code([test.id], until).get(test.id) or _predecessor(case)
     if was is None:
         if has_history:
-            yield Suspect(
+            yield Hypothesis(
                 test.id,
-                Kind.TEST_CHANGED,
+                CauseKind.TEST_CHANGED,
                 f"{test.label} is a new test, which has never passed",
                 0.4,
                 whole_rows=True,
@@ -127,9 +127,9 @@ def suspect_tests(case: Case, has_history: bool) -> Iterator[Suspect]:
     settings = changed_settings(was.config, test.config)
     differences = compare_sql(old, new, case.scene.project.dialect) if old and new and old != new else []
     detail = differences[0].says if differences else ", ".join(settings)
-    suspect = Suspect(
+    suspect = Hypothesis(
         test.id,
-        Kind.TEST_CHANGED,
+        CauseKind.TEST_CHANGED,
         f"The test {test.label} was changed{_through_vars(was, now)}{detail and f': {detail}'}",
         0.85,
         whole_rows=True,
@@ -138,17 +138,17 @@ def suspect_tests(case: Case, has_history: bool) -> Iterator[Suspect]:
         # Its thresholds are part of the test, and travel with the SQL.
         old.meta["config"] = was.config
         suspect = replace(
-            suspect, undos=(Undo("the test as it was", test.id, old, Precision.EXACT, is_sure=True),)
+            suspect, undos=(Intervention("the test as it was", test.id, old, Precision.EXACT, is_sure=True),)
         )
     yield suspect
 
 
-def _can_be_run(scene: Scene, test: Node) -> bool:
+def _can_be_run(scene: DiagnosisContext, test: Node) -> bool:
     """Whether the test's old SQL would judge today's data. One that no longer parses may well have."""
     return not test.reads_rows or scene.replay.recipe(test.id) is not None
 
 
-def _predecessor(case: Case) -> Code | None:
+def _predecessor(case: FailureCase) -> NodeCode | None:
     """A generic test gets a new id when its arguments change."""
     if not (wanted := family(case.check)):
         return None
@@ -163,19 +163,21 @@ def _predecessor(case: Case) -> Code | None:
 
 
 def _intake(
-    scene: Scene, node: Node, in_full: exp.Query, now: Code, differences: list[Difference]
-) -> tuple[Kind, Difference, str] | None:
+    scene: DiagnosisContext, node: Node, in_full: exp.Query, now: NodeCode, differences: list[Difference]
+) -> tuple[CauseKind, Difference, str] | None:
     """An edit to which rows an incremental model takes in changes no full build, only the stored table."""
     past = scene.history.of(node.id, now.at)
     # An edit that broke the build left the table as it was.
     if not (built := [each for each in (*past.good, *past.since) if each.at >= now.at]):
         return None
     if (missed := (_count(scene, node, in_full) or 0) - built[-1].rows) > 0:
-        return Kind.ROWS_FILTERED, differences[0], f", and it is {rows_of(missed)} short of a full build"
-    return Kind.LOGIC_CHANGE, differences[0], ""
+        return CauseKind.ROWS_FILTERED, differences[0], f", and it is {rows_of(missed)} short of a full build"
+    return CauseKind.LOGIC_CHANGE, differences[0], ""
 
 
-def _effect(scene: Scene, node: Node, differences: list[Difference]) -> tuple[Kind, Difference | None, str]:
+def _effect(
+    scene: DiagnosisContext, node: Node, differences: list[Difference]
+) -> tuple[CauseKind, Difference | None, str]:
     """Counts rows before any grouping, since a fan-out under a sum changes no model's row count."""
     for difference in differences:
         if difference.rows_before is None or difference.rows_after is None:
@@ -187,22 +189,26 @@ def _effect(scene: Scene, node: Node, differences: list[Difference]) -> tuple[Ki
             continue
         effect = f", letting {after:,} rows through instead of {before:,}"
         if after < before:
-            return Kind.LOGIC_CHANGE if difference.part == "group" else Kind.ROWS_FILTERED, difference, effect
+            return (
+                CauseKind.LOGIC_CHANGE if difference.part == "group" else CauseKind.ROWS_FILTERED,
+                difference,
+                effect,
+            )
         joins = difference.part == "join" or (
             difference.part in ("group", "dedup") and _is_joined_later(scene, node, difference)
         )
-        return Kind.JOIN_FANOUT if joins else Kind.LOGIC_CHANGE, difference, effect
+        return CauseKind.JOIN_FANOUT if joins else CauseKind.LOGIC_CHANGE, difference, effect
     columns = [each for each in differences if each.part == "column"]
-    return Kind.LOGIC_CHANGE, next(iter(columns or differences), None), ""
+    return CauseKind.LOGIC_CHANGE, next(iter(columns or differences), None), ""
 
 
-def _is_joined_later(scene: Scene, node: Node, difference: Difference) -> bool:
+def _is_joined_later(scene: DiagnosisContext, node: Node, difference: Difference) -> bool:
     """A lost dedup or a finer grain multiplies rows in whichever join reads it."""
     readers = [node.id] if difference.is_inner else scene.lineage.readers(node.id)
     return any(scene.lineage.step(reader).joins for reader in readers)
 
 
-def _count(scene: Scene, node: Node, rows: exp.Query) -> int | None:
+def _count(scene: DiagnosisContext, node: Node, rows: exp.Query) -> int | None:
     try:
         whole = scene.replay.over(from_scratch(rows, node.id, scene.queries), {})
     except Unreadable:
@@ -210,15 +216,17 @@ def _count(scene: Scene, node: Node, rows: exp.Query) -> int | None:
     return scene.probes.count(query("select count(*) from _rows as counted", rows=whole))
 
 
-def _control(scene: Scene, was: exp.Query, now: exp.Query, differences: list[Difference]) -> exp.Query | None:
+def _control(
+    scene: DiagnosisContext, was: exp.Query, now: exp.Query, differences: list[Difference]
+) -> exp.Query | None:
     """The undo also rebuilds an incremental model. So must its control, unless the edit is to what it takes in."""
     in_full = compare_sql(was, now, scene.project.dialect)
     return now if [each.says for each in in_full] == [each.says for each in differences] else None
 
 
 def _reverting(
-    scene: Scene, node: Node, old: exp.Query | None, control: exp.Query | None = None
-) -> tuple[Undo, ...]:
+    scene: DiagnosisContext, node: Node, old: exp.Query | None, control: exp.Query | None = None
+) -> tuple[Intervention, ...]:
     if old is None or node.kind != "model":
         return ()
     try:
@@ -226,10 +234,10 @@ def _reverting(
     except Unreadable:
         return ()
     says = f"the last good SQL of {node.label}"
-    return (Undo(says, node.id, recipe, Precision.EXACT, is_sure=True, control=control),)
+    return (Intervention(says, node.id, recipe, Precision.EXACT, is_sure=True, control=control),)
 
 
-def _parsed(scene: Scene, sql: str | None, node: Node) -> exp.Query | None:
+def _parsed(scene: DiagnosisContext, sql: str | None, node: Node) -> exp.Query | None:
     try:
         return scene.queries.parse(sql, node.label) if node.language == "sql" else None
     except Unreadable:

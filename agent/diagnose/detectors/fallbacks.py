@@ -9,19 +9,19 @@ from ....lineage.dbt.project import Node
 from ....lineage.sql.queries import Unreadable
 from ....lineage.sql.templates import column, query, relation, sql
 from ....wording import counted, rows_of
-from ...incidents.findings import Kind
-from ..scene import Case
-from ..shift import Shift
-from ..suspects import Precision, Suspect, Undo
+from ...incidents.findings import CauseKind
+from ..scene import FailureCase
+from ..shift import TableDiff
+from ..suspects import Hypothesis, Intervention, Precision
 
 _KIND_OF_TEST = {
-    "not_null": Kind.NULL_SPIKE,
-    "accepted_values": Kind.NEW_VALUE,
-    "unique": Kind.DUPLICATE_ROWS,
+    "not_null": CauseKind.NULL_SPIKE,
+    "accepted_values": CauseKind.NEW_VALUE,
+    "unique": CauseKind.DUPLICATE_ROWS,
 }
 
 
-def drift_suspects(case: Case, clears: Callable[[Undo], bool]) -> Iterator[Suspect]:
+def drift_suspects(case: FailureCase, clears: Callable[[Intervention], bool]) -> Iterator[Hypothesis]:
     """A stored table that is not what its own SQL gives: an incremental model that missed rows, say."""
     scene = case.scene
     stored = [
@@ -34,26 +34,26 @@ def drift_suspects(case: Case, clears: Callable[[Undo], bool]) -> Iterator[Suspe
         recipe = scene.replay.recipe(node.id)
         if recipe is None or node.id == case.check.id or not _may_have_drifted(case, node):
             continue
-        undo = Undo(f"{node.label} built afresh", node.id, recipe, Precision.EXACT)
+        undo = Intervention(f"{node.label} built afresh", node.id, recipe, Precision.EXACT)
         if not clears(undo):
             continue
         counting = query("select count(*) from _t as t", t=relation(node, scene.project.dialect))
         has = scene.probes.count(counting)
         should = scene.probes.count(query("select count(*) from _t as t", t=scene.replay.over(recipe, {})))
         kind, says = (
-            Kind.LOGIC_CHANGE,
+            CauseKind.LOGIC_CHANGE,
             f"{node.label} holds other values than its SQL gives when built afresh",
         )
         if has is not None and should is not None and has != should:
             says = f"{node.label} holds {rows_of(has)}, where its SQL gives {should:,} when built afresh"
             incremental = node.materialized == "incremental"
             fewer, more = (
-                (Kind.ROWS_FILTERED, Kind.LOGIC_CHANGE)
+                (CauseKind.ROWS_FILTERED, CauseKind.LOGIC_CHANGE)
                 if incremental
-                else (Kind.MISSING_ROWS, Kind.EXTRA_ROWS)
+                else (CauseKind.MISSING_ROWS, CauseKind.EXTRA_ROWS)
             )
-            kind = fewer if has < should else Kind.DUPLICATE_ROWS if case.generic == "unique" else more
-        yield Suspect(
+            kind = fewer if has < should else CauseKind.DUPLICATE_ROWS if case.generic == "unique" else more
+        yield Hypothesis(
             node.id,
             kind,
             says,
@@ -67,7 +67,7 @@ def drift_suspects(case: Case, clears: Callable[[Undo], bool]) -> Iterator[Suspe
         return
 
 
-def batch_suspects(case: Case, shift: Shift) -> Iterator[Suspect]:
+def batch_suspects(case: FailureCase, shift: TableDiff) -> Iterator[Hypothesis]:
     """New rows in which each column looks usual, and only their combination is wrong."""
     if not shift.latest_load:
         return
@@ -81,12 +81,12 @@ def batch_suspects(case: Case, shift: Shift) -> Iterator[Suspect]:
         return
     known = [shift.was.columns[lens.name] for lens in read if shift.was and lens.name in shift.was.columns]
     codes = not any(each.is_number or each.is_time for each in known)
-    kind = Kind.NEW_VALUE if codes else Kind.VALUE_SHIFT
+    kind = CauseKind.NEW_VALUE if codes else CauseKind.VALUE_SHIFT
     # No profile sees inside a document, nor keys that repeat only once they are recased or trimmed.
     if case.generic == "unique" or all(lens.family == "other" for lens in read):
         kind = _KIND_OF_TEST.get(case.generic or "", kind)
     names = " or ".join(lens.name for lens in read[:3])
-    yield Suspect(
+    yield Hypothesis(
         shift.node.id,
         kind,
         f"The failures involve {names} in the latest load of {shift.label}, {rows_of(count)}",
@@ -98,7 +98,7 @@ def batch_suspects(case: Case, shift: Shift) -> Iterator[Suspect]:
     )
 
 
-def carried_suspects(case: Case, failing: Callable[[exp.Query], int | None]) -> Iterator[Suspect]:
+def carried_suspects(case: FailureCase, failing: Callable[[exp.Query], int | None]) -> Iterator[Hypothesis]:
     """Puts a column's test to each column that it is a copy of, to see where it is first wrong."""
     scene = case.scene
     if len(case.failure.subjects) != 1 or case.generic == "relationships":
@@ -126,25 +126,27 @@ def carried_suspects(case: Case, failing: Callable[[exp.Query], int | None]) -> 
     node = scene.project.nodes[wrong.node]
     size = f" ({counted(count, 'failure')})" if count else ""
     if not scene.lineage.output(wrong).sources:
-        kind = _KIND_OF_TEST.get(case.generic or "", Kind.VALUE_SHIFT)
+        kind = _KIND_OF_TEST.get(case.generic or "", CauseKind.VALUE_SHIFT)
         says = f"{wrong.name} already fails this check in {node.label}{size}"
-        yield Suspect(node.id, kind, says, 0.45, wrong.name, _listing(case, wrong), whole_rows=True)
+        yield Hypothesis(node.id, kind, says, 0.45, wrong.name, _listing(case, wrong), whole_rows=True)
     elif (
         scene.lineage.output(wrong).copied and case.generic == "unique" and scene.lineage.step(node.id).joins
     ):
         says = f"A join in {node.label} multiplies rows: {wrong.name} is first duplicated there{size}"
-        yield Suspect(
-            node.id, Kind.JOIN_FANOUT, says, 0.4, wrong.name, _listing(case, wrong), whole_rows=True
+        yield Hypothesis(
+            node.id, CauseKind.JOIN_FANOUT, says, 0.4, wrong.name, _listing(case, wrong), whole_rows=True
         )
 
 
-def _may_have_drifted(case: Case, node: Node) -> bool:
+def _may_have_drifted(case: FailureCase, node: Node) -> bool:
     """A table that dbt has built since the check passed is what its SQL gives, unless it is incremental."""
     since = case.scene.history.of(node.id, case.question.good_until).since
     return node.materialized == "incremental" or not since or since[-1].at < case.question.at
 
 
-def _copied_from(case: Case, read: dict[str, Column], source: Column, tested: str) -> dict[str, Column]:
+def _copied_from(
+    case: FailureCase, read: dict[str, Column], source: Column, tested: str
+) -> dict[str, Column]:
     """The columns that the test reads, a step upstream, in the node that has `source`."""
     found = {tested: source}
     for name in sorted(read.keys() - {tested}):
@@ -156,7 +158,7 @@ def _copied_from(case: Case, read: dict[str, Column], source: Column, tested: st
     return found
 
 
-def _as_subject(case: Case, node_id: str, columns: dict[str, Column]) -> exp.Query:
+def _as_subject(case: FailureCase, node_id: str, columns: dict[str, Column]) -> exp.Query:
     node = case.scene.project.nodes[node_id]
     stored = case.scene.replay.stored(node)
     if stored is None:
@@ -165,7 +167,7 @@ def _as_subject(case: Case, node_id: str, columns: dict[str, Column]) -> exp.Que
     return query("select _c from _t as t", c=renamed, t=stored)
 
 
-def _listing(case: Case, wrong: Column) -> exp.Query | None:
+def _listing(case: FailureCase, wrong: Column) -> exp.Query | None:
     node = case.scene.project.nodes[wrong.node]
     if not node.relation:
         return None

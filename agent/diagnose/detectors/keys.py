@@ -8,21 +8,21 @@ from sqlglot import exp
 from ....lineage.columns.lineage import Column
 from ....lineage.sql.templates import column, query, sql
 from ....wording import counted, rows_of
-from ...incidents.findings import Kind
-from ..scene import Case
-from ..shift import Shift
-from ..suspects import Precision, Suspect, Undo
+from ...incidents.findings import CauseKind
+from ..scene import FailureCase
+from ..shift import TableDiff
+from ..suspects import Hypothesis, Intervention, Precision
 
-_SHORT = (Kind.MISSING_ROWS, Kind.STALE_SOURCE)
-_REKEYED = (Kind.ORPHAN_KEYS, Kind.NULL_SPIKE, Kind.NEW_VALUE)
+_SHORT = (CauseKind.MISSING_ROWS, CauseKind.STALE_SOURCE)
+_REKEYED = (CauseKind.ORPHAN_KEYS, CauseKind.NULL_SPIKE, CauseKind.NEW_VALUE)
 
 
 @dataclass(frozen=True)
-class Link:
+class JoinKeys:
     """The rows of `child` that should each find a row in `parent`."""
 
-    child: Shift
-    parent: Shift
+    child: TableDiff
+    parent: TableDiff
     pairs: Sequence[tuple[str, str]]
 
     @property
@@ -56,7 +56,7 @@ class Link:
     def counting(self, where: exp.Expr | None = None) -> exp.Query:
         return self.unmatched(where).select("count(*)", append=False)
 
-    def undo(self, count: int, precision: Precision, spared: exp.Expr | None = None) -> Undo:
+    def undo(self, count: int, precision: Precision, spared: exp.Expr | None = None) -> Intervention:
         absent = exp.or_(*(sql("_x is null", x=column(name, "c")) for name, _ in self.pairs), spared)
         kept = query(
             "select * from _t as c where _absent or _found",
@@ -65,7 +65,7 @@ class Link:
             found=self._found(),
         )
         says = f"the {counted(count, 'unmatched row')} of {self.child.label} left out"
-        return Undo(says, self.child.node.id, kept, precision)
+        return Intervention(says, self.child.node.id, kept, precision)
 
     def _found(self) -> exp.Expr:
         def same(own: str, other: str) -> exp.Expr:
@@ -79,7 +79,9 @@ class Link:
         return sql("exists (select 1 from _t as p where _match)", t=self.parent.table, match=match)
 
 
-def key_suspects(case: Case, shift_of: Callable[[str], Shift | None], found: list[Suspect]) -> list[Suspect]:
+def key_suspects(
+    case: FailureCase, shift_of: Callable[[str], TableDiff | None], found: list[Hypothesis]
+) -> list[Hypothesis]:
     """`found`, with orphans added, and with a way to try each short load: nothing can put its rows back."""
     suspects = list(found)
     unmatched = [
@@ -97,7 +99,9 @@ def key_suspects(case: Case, shift_of: Callable[[str], Shift | None], found: lis
             short = [cut]
         # A code that its lookup table lacks is better called a new value, and a day that it lacks a wrong clock.
         sharper = (
-            {Kind.VALUE_SHIFT} if case.generic == "relationships" else {Kind.VALUE_SHIFT, Kind.NEW_VALUE}
+            {CauseKind.VALUE_SHIFT}
+            if case.generic == "relationships"
+            else {CauseKind.VALUE_SHIFT, CauseKind.NEW_VALUE}
         )
         is_named = any(
             each.node == link.child.node.id and each.column in dict(link.pairs) and each.kind in sharper
@@ -117,7 +121,7 @@ def key_suspects(case: Case, shift_of: Callable[[str], Shift | None], found: lis
     return suspects
 
 
-def _with_partners(suspect: Suspect, link: Link, count: int) -> Suspect:
+def _with_partners(suspect: Hypothesis, link: JoinKeys, count: int) -> Hypothesis:
     """The suspect, to be tried by leaving out the rows that it left alone."""
     child, spared = link.child, None
     # A parent that kept its old rows has taken no partner from the child's old rows: those never had one.
@@ -133,7 +137,7 @@ def _with_partners(suspect: Suspect, link: Link, count: int) -> Suspect:
     return replace(suspect, undos=(*suspect.undos, link.undo(count, Precision.BATCH, spared)), sizes=sizes)
 
 
-def _links(case: Case, shift_of: Callable[[str], Shift | None]) -> Iterator[Link]:
+def _links(case: FailureCase, shift_of: Callable[[str], TableDiff | None]) -> Iterator[JoinKeys]:
     seen: set[tuple[object, ...]] = set()
     for join in case.joined:
         for pairs in (join, tuple((b, a) for a, b in join)):
@@ -142,22 +146,22 @@ def _links(case: Case, shift_of: Callable[[str], Shift | None]) -> Iterator[Link
             if child and parent and child.now and parent.now and pairs not in seen:
                 seen.add(pairs)
                 if all(a in child.lenses and b in parent.lenses for a, b in names):
-                    yield Link(child, parent, names)
+                    yield JoinKeys(child, parent, names)
 
 
-def _is_misread(link: Link, count: int) -> bool:
+def _is_misread(link: JoinKeys, count: int) -> bool:
     """Most old rows lack a partner that neither side has touched: the join reshapes its keys on the way."""
     touched = any(link.child.edited(own) or link.parent.edited(other) for own, other in link.pairs)
     return link.parent.same_old_rows and not touched and _reaches_most_old_rows(link.child, count)
 
 
-def _reaches_most_old_rows(child: Shift, count: int) -> bool:
+def _reaches_most_old_rows(child: TableDiff, count: int) -> bool:
     if not (child.was and child.now and (child.watermark or child.unchanged)):
         return False
     return count > child.now.rows - child.was.rows / 2
 
 
-def _is_rekeyed(link: Link, count: int, case: Case) -> bool:
+def _is_rekeyed(link: JoinKeys, count: int, case: FailureCase) -> bool:
     """So few of the parent's keys are left that its old rows cannot be told, though it has not shrunk."""
     was, now = link.parent.was, link.parent.now
     if not (was and now) or link.parent.watermark or link.parent.unchanged or now.rows < was.rows:
@@ -167,7 +171,7 @@ def _is_rekeyed(link: Link, count: int, case: Case) -> bool:
     return case.generic == "relationships" and _reaches_most_old_rows(link.child, count)
 
 
-def _points_at_key(link: Link, case: Case) -> bool:
+def _points_at_key(link: JoinKeys, case: FailureCase) -> bool:
     child, parent = link.child, link.parent
     assert child.now and parent.now
     if link.pairs[1:]:
@@ -182,7 +186,7 @@ def _points_at_key(link: Link, case: Case) -> bool:
     )
 
 
-def _cut_short(link: Link, count: int) -> Suspect | None:
+def _cut_short(link: JoinKeys, count: int) -> Hypothesis | None:
     """Unmatched keys that run straight on from the parent's last id are rows that it should have had."""
     parent, counter = link.parent, link.child.lenses[link.key].counter
     assert parent.now
@@ -196,10 +200,12 @@ def _cut_short(link: Link, count: int) -> Suspect | None:
     if (link.count(next_up) or 0) < 0.9 * count:
         return None
     says = f"{parent.label} stops short: {rows_of(count)} of {link.child.label} name {link.parent_key} values just past its last"
-    return Suspect(parent.node.id, Kind.MISSING_ROWS, says, 0.7, shown_by=link.counting(), whole_rows=True)
+    return Hypothesis(
+        parent.node.id, CauseKind.MISSING_ROWS, says, 0.7, shown_by=link.counting(), whole_rows=True
+    )
 
 
-def _made_up(link: Link, count: int, short: Sequence[Suspect]) -> Suspect | None:
+def _made_up(link: JoinKeys, count: int, short: Sequence[Hypothesis]) -> Hypothesis | None:
     """A light load may be a quiet day, unless the keys that find no match are about as many as it lacks."""
     parent = link.parent
     if not (short and parent.volume and 0 < (lacks := parent.volume.shortfall) <= 2 * count):
@@ -212,10 +218,10 @@ def _made_up(link: Link, count: int, short: Sequence[Suspect]) -> Suspect | None
         return None
     named = f"{counted(absent, f'{link.parent_key} value')} that {link.child.label} has"
     says = f"{parent.label} {parent.volume.says}, and lacks {named}"
-    return Suspect(parent.node.id, Kind.MISSING_ROWS, says, 0.6, shown_by=keys, whole_rows=True)
+    return Hypothesis(parent.node.id, CauseKind.MISSING_ROWS, says, 0.6, shown_by=keys, whole_rows=True)
 
 
-def _left_alone(link: Link, count: int) -> Suspect | None:
+def _left_alone(link: JoinKeys, count: int) -> Hypothesis | None:
     """Every earlier row had a partner, and some of an ordinary batch have none."""
     child, parent = link.child, link.parent
     if not (link.is_own_key and child.new and child.watermark and child.volume):
@@ -225,10 +231,12 @@ def _left_alone(link: Link, count: int) -> Suspect | None:
     if child.edited(link.key) or parent.edited(link.parent_key) or link.count(child.watermark.is_old) != 0:
         return None
     says = f"{parent.label} has nothing for {count:,} of the {rows_of(child.new.rows)} newly loaded into {child.label}"
-    return Suspect(parent.node.id, Kind.MISSING_ROWS, says, 0.49, shown_by=link.counting(), whole_rows=True)
+    return Hypothesis(
+        parent.node.id, CauseKind.MISSING_ROWS, says, 0.49, shown_by=link.counting(), whole_rows=True
+    )
 
 
-def _orphans(link: Link, count: int, case: Case, *, explained: bool) -> Iterator[Suspect]:
+def _orphans(link: JoinKeys, count: int, case: FailureCase, *, explained: bool) -> Iterator[Hypothesis]:
     child, parent = link.child, link.parent
     assert child.now and parent.now
     others = "".join(f" with {name}" for name, _ in link.pairs[1:])
@@ -238,9 +246,9 @@ def _orphans(link: Link, count: int, case: Case, *, explained: bool) -> Iterator
     if (is_rekeyed or parent.edited(link.parent_key)) and points_at_key and not child.edited(link.key):
         says = f"{link.parent_key} changed in {parent.label}, so that {rows_of(count)} of {child.label} find no match"
         strength = 0.9 if is_rekeyed else parent.edit_strength(link.parent_key) + 0.1
-        yield Suspect(
+        yield Hypothesis(
             parent.node.id,
-            Kind.ORPHAN_KEYS,
+            CauseKind.ORPHAN_KEYS,
             says,
             strength,
             link.parent_key,
@@ -274,9 +282,9 @@ def _orphans(link: Link, count: int, case: Case, *, explained: bool) -> Iterator
     if strength:
         strength = min(strength, 0.2) if explained else strength
         sizes = {"the row count": count}
-        yield Suspect(
+        yield Hypothesis(
             child.node.id,
-            Kind.ORPHAN_KEYS,
+            CauseKind.ORPHAN_KEYS,
             says,
             strength,
             link.key,
@@ -288,7 +296,7 @@ def _orphans(link: Link, count: int, case: Case, *, explained: bool) -> Iterator
         )
 
 
-def _may_lack_rows(link: Link) -> bool:
+def _may_lack_rows(link: JoinKeys) -> bool:
     """A load can lose a few rows unseen, unless its ids count up and skip no more than they did."""
     was, now = link.parent.was, link.parent.now
     if not (was and now) or link.parent.unchanged or link.child.edited(link.key):

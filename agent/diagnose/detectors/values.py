@@ -9,11 +9,11 @@ from ....lineage.columns.lineage import Column
 from ....lineage.sql.templates import query, sql
 from ....tools import disclosure
 from ....wording import counted, rows_of
-from ...incidents.findings import Kind
-from ..baseline.lenses import Lens
+from ...incidents.findings import CauseKind
+from ..baseline.lenses import ColumnSql
 from ..baseline.profile import MARK_BITS, ColumnProfile
-from ..shift import Shift
-from ..suspects import Suspect
+from ..shift import TableDiff
+from ..suspects import Hypothesis
 
 # Past this many values the Bloom filters are too full to show a new one.
 _MAX_CATEGORIES = 40
@@ -21,7 +21,7 @@ _GUESSES = 4
 _SHOWN_VALUES = 3
 
 
-def null_suspects(shift: Shift, lens: Lens) -> Iterator[Suspect]:
+def null_suspects(shift: TableDiff, lens: ColumnSql) -> Iterator[Hypothesis]:
     now, was = shift.now, shift.was
     assert now
     nulls = now.rows - now.columns[lens.name].filled
@@ -51,9 +51,9 @@ def null_suspects(shift: Shift, lens: Lens) -> Iterator[Suspect]:
         undos.append(
             shift.mended(lens.name, exp.Paren(this=filler), odd, f"the nulls in {lens.name} filled in")
         )
-    yield Suspect(
+    yield Hypothesis(
         shift.node.id,
-        Kind.NULL_SPIKE,
+        CauseKind.NULL_SPIKE,
         says,
         strength,
         column=lens.name,
@@ -63,7 +63,7 @@ def null_suspects(shift: Shift, lens: Lens) -> Iterator[Suspect]:
     )
 
 
-def new_value_suspects(shift: Shift, lens: Lens) -> Iterator[Suspect]:
+def new_value_suspects(shift: TableDiff, lens: ColumnSql) -> Iterator[Hypothesis]:
     assert shift.now
     now, was = shift.now.columns[lens.name], shift.was.columns.get(lens.name) if shift.was else None
     if was is None or not was.filled or not lens.hash:
@@ -77,14 +77,16 @@ def new_value_suspects(shift: Shift, lens: Lens) -> Iterator[Suspect]:
                 odd = sql("_x is not null and _read is null", x=lens.value, read=read)
                 says = f"{lens.name} is not {what} in {rows_of(now.filled - after)} of {shift.label}, up from none"
                 undos = (shift.without(odd, "those rows"),)
-                yield Suspect(shift.node.id, Kind.NEW_VALUE, says, 0.9, lens.name, shift.counting(odd), undos)
+                yield Hypothesis(
+                    shift.node.id, CauseKind.NEW_VALUE, says, 0.9, lens.name, shift.counting(odd), undos
+                )
                 return
     is_category = was.distinct <= _MAX_CATEGORIES and was.distinct <= max(0.5 * was.filled, 12)
     if is_category and was.marks and was.type == now.type and (odd := _unseen(shift, lens, was, now)):
         yield from _new_category(shift, lens, odd, was, now)
 
 
-def _unseen(shift: Shift, lens: Lens, was: ColumnProfile, now: ColumnProfile) -> exp.Expr | None:
+def _unseen(shift: TableDiff, lens: ColumnSql, was: ColumnProfile, now: ColumnProfile) -> exp.Expr | None:
     """True for rows whose value no good build had."""
     seen = [profile.columns[lens.name] for profile in shift.history if lens.name in profile.columns]
     marks = [0, 0]
@@ -109,8 +111,8 @@ def _unseen(shift: Shift, lens: Lens, was: ColumnProfile, now: ColumnProfile) ->
 
 
 def _new_category(
-    shift: Shift, lens: Lens, odd: exp.Expr, was: ColumnProfile, now: ColumnProfile
-) -> Iterator[Suspect]:
+    shift: TableDiff, lens: ColumnSql, odd: exp.Expr, was: ColumnProfile, now: ColumnProfile
+) -> Iterator[Hypothesis]:
     probes = shift.scene.probes
     found = probes.row(
         query(
@@ -150,10 +152,10 @@ def _new_category(
         undos.append(
             shift.mended(lens.name, exp.Paren(this=known), odd, f"the new {lens.name} read as a known one")
         )
-    yield Suspect(shift.node.id, Kind.NEW_VALUE, says, strength, lens.name, listing, tuple(undos))
+    yield Hypothesis(shift.node.id, CauseKind.NEW_VALUE, says, strength, lens.name, listing, tuple(undos))
 
 
-def _examples(shift: Shift, lens: Lens, odd: exp.Expr, count: int) -> str:
+def _examples(shift: TableDiff, lens: ColumnSql, odd: exp.Expr, count: int) -> str:
     scene, column = shift.scene, Column(shift.node.id, lens.name)
     is_allowed = scene.is_allowed(column)
     if not (is_allowed or scene.is_tested(column, "accepted_values")):

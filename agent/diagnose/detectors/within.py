@@ -11,13 +11,13 @@ from sqlglot import exp
 from ....lineage.sql.templates import query, sql, union_all
 from ....tools.disclosure import is_aggregate
 from ....wording import counted, number, rows_of
-from ...incidents.findings import Kind
-from ..baseline.lenses import Lens
+from ...incidents.findings import CauseKind
+from ..baseline.lenses import ColumnSql
 from ..baseline.volume import deviation
 from ..baseline.watermarks import watermarks
-from ..scene import Case
-from ..shift import Shift
-from ..suspects import Suspect
+from ..scene import FailureCase
+from ..shift import TableDiff
+from ..suspects import Hypothesis
 
 _MAX_AMOUNTS = 2
 _MAX_CODES = 3
@@ -41,7 +41,7 @@ _MOVED = (
 )
 
 
-def within_suspects(case: Case, shift: Shift) -> Iterator[Suspect]:
+def within_suspects(case: FailureCase, shift: TableDiff) -> Iterator[Hypothesis]:
     yield from _thin_load(shift)
     if not (shift.was and shift.new):
         return
@@ -62,7 +62,7 @@ def within_suspects(case: Case, shift: Shift) -> Iterator[Suspect]:
     yield from _lost_segments(case, shift, codes[:_MAX_CODES])
 
 
-def _moved_segments(shift: Shift, pairs: list[tuple[Lens, Lens]]) -> Iterator[Suspect]:
+def _moved_segments(shift: TableDiff, pairs: list[tuple[ColumnSql, ColumnSql]]) -> Iterator[Hypothesis]:
     """An amount that moved for one currency, store or product, and stayed within the range of the others."""
     assert shift.watermark and shift.is_new
     moved = [
@@ -110,10 +110,10 @@ def _moved_segments(shift: Shift, pairs: list[tuple[Lens, Lens]]) -> Iterator[Su
         x=_number(amount),
         t=shift.table,
     )
-    yield Suspect(shift.node.id, Kind.VALUE_SHIFT, says, 0.65, amount.name, means, (undo,))
+    yield Hypothesis(shift.node.id, CauseKind.VALUE_SHIFT, says, 0.65, amount.name, means, (undo,))
 
 
-def _lost_segments(case: Case, shift: Shift, codes: list[Lens]) -> Iterator[Suspect]:
+def _lost_segments(case: FailureCase, shift: TableDiff, codes: list[ColumnSql]) -> Iterator[Hypothesis]:
     """One feed of several has stopped, which may take fewer rows from a load than chance does."""
     assert shift.watermark and shift.new
     # Against the last few loads only, since stores close and products retire.
@@ -148,16 +148,18 @@ def _lost_segments(case: Case, shift: Shift, codes: list[Lens]) -> Iterator[Susp
             f"{shift.label} got no new rows for {counted(segments, f'{codes[place].name} value')}, "
             f"which made up {had / recent:.0%} of its recent loads"
         )
-        yield Suspect(shift.node.id, Kind.MISSING_ROWS, says, 0.65, shown_by=lost[place], whole_rows=True)
+        yield Hypothesis(
+            shift.node.id, CauseKind.MISSING_ROWS, says, 0.65, shown_by=lost[place], whole_rows=True
+        )
 
 
-def _is_flag(case: Case, shift: Shift, name: str) -> bool:
+def _is_flag(case: FailureCase, shift: TableDiff, name: str) -> bool:
     """Whether the check reads a column that keeps to two values, and so has none to move on to."""
     counts = {each.columns[name].distinct for each in (shift.was, shift.now) if each and name in each.columns}
     return counts == {2} and bool(case.weight(shift.node.id, name))
 
 
-def _thin_load(shift: Shift) -> Iterator[Suspect]:
+def _thin_load(shift: TableDiff) -> Iterator[Hypothesis]:
     """With one good build there is no usual growth, but a table of events has its own rows for each day."""
     was, now = shift.was, shift.now
     if not (was and now) or shift.past.steps() or not (shift.unchanged or shift.watermark):
@@ -187,10 +189,10 @@ def _thin_load(shift: Shift) -> Iterator[Suspect]:
     if side < 0:
         got = f"grew by {rows_of(added)}" if added else "got no new rows"
         says = f"{shift.label} {got}, where its earlier days have about {median(usual):,.0f} each"
-        kind = Kind.MISSING_ROWS if added else Kind.STALE_SOURCE
-        yield Suspect(shift.node.id, kind, says, min(strength, 0.65), shown_by=by_day, whole_rows=True)
+        kind = CauseKind.MISSING_ROWS if added else CauseKind.STALE_SOURCE
+        yield Hypothesis(shift.node.id, kind, says, min(strength, 0.65), shown_by=by_day, whole_rows=True)
 
 
-def _number(lens: Lens) -> exp.Expr:
+def _number(lens: ColumnSql) -> exp.Expr:
     assert lens.number
     return lens.number

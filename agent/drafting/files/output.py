@@ -18,7 +18,7 @@ from .stamp import read_stamp, read_text, stamped
 
 
 @dataclass(frozen=True)
-class Change:
+class FileChange:
     path: Path
     # None where there is no file.
     before: str | None
@@ -36,17 +36,17 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Plan:
+class FilePlan:
     # Every file of the suite, changed or not.
     files: tuple[Path, ...]
-    changes: tuple[Change, ...]
+    changes: tuple[FileChange, ...]
     # Files that a person has edited, which stay as they are.
     edited: tuple[Path, ...]
     # What was drafted earlier for checks that have no test today, by check. It is no part of the suite.
     kept: dict[str, list[Path]]
 
 
-def plan_output(subject: Subject, drafts: Sequence[Draft], *, force: bool) -> Plan:
+def plan_output(subject: Subject, drafts: Sequence[Draft], *, force: bool) -> FilePlan:
     root, model = subject.project_dir, subject.model.label
     stamps = {path: read_stamp(path) for path in sorted(project_files(root))}
     own = {path: stamp for path, stamp in stamps.items() if stamp and stamp.model == model}
@@ -73,15 +73,15 @@ def plan_output(subject: Subject, drafts: Sequence[Draft], *, force: bool) -> Pl
     if not force:
         replaced = {change.path: own[change.path] for change in changes if change.path in own}
         refuse_anothers_files(subject, replaced, removed=replaced.keys() - wanted.keys())
-    return Plan(tuple(sorted(wanted)), tuple(changes), tuple(edited), kept)
+    return FilePlan(tuple(sorted(wanted)), tuple(changes), tuple(edited), kept)
 
 
-def change_to(path: Path, text: str | None) -> list[Change]:
+def change_to(path: Path, text: str | None) -> list[FileChange]:
     before = read_text(path) if path.exists() else None
-    return [Change(path, before, text)] if before != text else []
+    return [FileChange(path, before, text)] if before != text else []
 
 
-def apply(changes: Sequence[Change], root: Path) -> None:
+def apply(changes: Sequence[FileChange], root: Path) -> None:
     """All of the changes, or after any failure or interrupt none."""
     if not changes:
         return
@@ -123,7 +123,7 @@ def _refuse_collisions(new: Sequence[Path], present: Sequence[Path], subject: Su
             )
 
 
-def _swap(change: Change, spare: Path, undo: ExitStack) -> None:
+def _swap(change: FileChange, spare: Path, undo: ExitStack) -> None:
     path, old = change.path, spare.with_suffix(".old")
     if change.before is not None:
         move(path, old)

@@ -7,9 +7,9 @@ from ....matrix.checks import Check
 from ....matrix.file import Blocked
 from ....matrix.terms import Basis, Scope
 from ....matrix.yamlfile import MAX_PROBLEMS_SHOWN
-from ..suite import Draft, Status, Subject
+from ..suite import CheckStatus, Draft, Subject
 from . import columns, compare, expect, free, frozen, known_answer, swing
-from .reading import Reader
+from .reading import CheckReader
 from .records import recorded, require_record
 
 _COMPILERS = {
@@ -46,8 +46,8 @@ def compile_matrix(subject: Subject) -> list[Draft]:
 
 
 def compile_check(check: Check, subject: Subject) -> Draft:
-    tests = _COMPILERS[check.form](Reader(check, subject)) if check.form else ()
-    draft = Draft(check, subject.tier_of(check), tests, status=Status.MANUAL if check.ask else None)
+    tests = _COMPILERS[check.form](CheckReader(check, subject)) if check.form else ()
+    draft = Draft(check, subject.tier_of(check), tests, status=CheckStatus.MANUAL if check.ask else None)
     require_record(draft, subject)
     return draft
 
@@ -56,7 +56,7 @@ def _implied(subject: Subject) -> Iterator[Check]:
     matrix = subject.matrix
 
     def resolved(check: Check, form: str) -> set[str]:
-        reader = Reader(check, subject)
+        reader = CheckReader(check, subject)
         return {reader.held(name, form) for name in getattr(check, form) or ()}
 
     def implied(form: str, rule: str, names: list[str]) -> Check:
@@ -69,7 +69,7 @@ def _implied(subject: Subject) -> Iterator[Check]:
     if not matrix.grain:
         return
     unique = implied("unique", f"One row per {' and '.join(matrix.grain)}.", list(matrix.grain))
-    grain = {name: Reader(unique, subject).held(name) for name in matrix.grain}
+    grain = {name: CheckReader(unique, subject).held(name) for name in matrix.grain}
     # A check with `when` speaks of some rows only.
     stated = [check for check in matrix.checks if not check.when]
     if not any(resolved(check, "unique") == set(grain.values()) for check in stated):

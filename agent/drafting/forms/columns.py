@@ -3,9 +3,9 @@
 from sqlglot import exp
 
 from ....matrix.typed import number
-from ..suite import Test
-from .kinds import Kind, kind_of
-from .reading import Reader, with_first
+from ..suite import DraftedTest
+from .kinds import ExpressionKind, kind_of
+from .reading import CheckReader, with_first
 
 _TRUTH = {
     **dict.fromkeys(("true", "yes", "on", "t", "y", "1"), True),
@@ -13,7 +13,7 @@ _TRUTH = {
 }
 
 
-def not_null(reader: Reader) -> tuple[Test, ...]:
+def not_null(reader: CheckReader) -> tuple[DraftedTest, ...]:
     return tuple(
         reader.test(
             f"{column.name}_not_null",
@@ -23,22 +23,25 @@ def not_null(reader: Reader) -> tuple[Test, ...]:
     )
 
 
-def unique(reader: Reader) -> tuple[Test, ...]:
+def unique(reader: CheckReader) -> tuple[DraftedTest, ...]:
     columns = _listed(reader, "unique")
     counts = reader.rows(*columns, reader.sql("count(*) as copies"))
     query = counts.group_by(*columns).having("count(*) > 1")
     return (reader.test(f"{'_'.join(column.name for column in columns)}_unique", query),)
 
 
-def accepted_values(reader: Reader) -> tuple[Test, ...]:
+def accepted_values(reader: CheckReader) -> tuple[DraftedTest, ...]:
     form = reader.check.accepted_values
     assert form
     column = reader.column(form.column, "accepted_values", "column")
     kind = kind_of(column, reader.subject.model, reader.subject)
     # Every warehouse but BigQuery reads a quoted value as the column's own type, whatever that is.
-    if kind is Kind.UNKNOWN and reader.dialect == "bigquery":
-        kinds = {Kind.BOOLEAN if isinstance(each, bool) else Kind.NUMBER for each in form.values}
-        kind = Kind.TEXT if any(isinstance(each, str) for each in form.values) else kinds.pop()
+    if kind is ExpressionKind.UNKNOWN and reader.dialect == "bigquery":
+        kinds = {
+            ExpressionKind.BOOLEAN if isinstance(each, bool) else ExpressionKind.NUMBER
+            for each in form.values
+        }
+        kind = ExpressionKind.TEXT if any(isinstance(each, str) for each in form.values) else kinds.pop()
     try:
         values = list(dict.fromkeys(_literal(each, kind) for each in form.values))
     except ValueError as error:
@@ -48,7 +51,7 @@ def accepted_values(reader: Reader) -> tuple[Test, ...]:
     return (reader.test(f"{column.name}_accepted", query),)
 
 
-def references(reader: Reader) -> tuple[Test, ...]:
+def references(reader: CheckReader) -> tuple[DraftedTest, ...]:
     form = reader.check.references
     assert form
     column = reader.column(form.column, "references", "column")
@@ -66,16 +69,16 @@ def references(reader: Reader) -> tuple[Test, ...]:
     return (reader.test(f"{column.name}_in_{other.name.lower()}", query),)
 
 
-def _listed(reader: Reader, form: str) -> list[exp.Column]:
+def _listed(reader: CheckReader, form: str) -> list[exp.Column]:
     names = getattr(reader.check, form)
     return list(dict.fromkeys(reader.column(name, form, n) for n, name in enumerate(names)))
 
 
-def _literal(value: str | bool | float, kind: Kind) -> exp.Expr:
+def _literal(value: str | bool | float, kind: ExpressionKind) -> exp.Expr:
     text = str(value).lower() if isinstance(value, bool) else str(value)
     if kind.is_number:
         return exp.Literal.number(f"{number(text):f}")
-    if kind is not Kind.BOOLEAN:
+    if kind is not ExpressionKind.BOOLEAN:
         return exp.Literal.string(text)
     if text.lower() not in _TRUTH:
         raise ValueError(f"the column is a boolean and cannot hold `{text}`. List true or false")

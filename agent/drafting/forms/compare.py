@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from ....matrix.terms import Scope
-from ..suite import Test
+from ..suite import DraftedTest
 from .gaps import common_kind, gap, too_far
-from .kinds import Kind, kind_of
+from .kinds import ExpressionKind, kind_of
 from .parsing import aggregates
-from .reading import Reader, with_first, words_of
+from .reading import CheckReader, with_first, words_of
 
 # The sides are stacked, not joined: no join on keys that may be null is both valid and quick everywhere.
 # FIRST_VALUE carries the other side's value across, since Postgres has no MAX of a boolean or a UUID.
@@ -35,7 +35,7 @@ select * from measured where _fails
 _OWN_NAMES = {"actual", "expected", "gap", "in_model", "in_other", "model_rows", "other_rows"}
 
 
-def compile(reader: Reader) -> tuple[Test, ...]:
+def compile(reader: CheckReader) -> tuple[DraftedTest, ...]:
     form, subject = reader.check.compare, reader.subject
     assert form
     other = reader.relation(form.to, "compare", "to")
@@ -52,9 +52,9 @@ def compile(reader: Reader) -> tuple[Test, ...]:
     kind = common_kind(kind_of(value, subject.model, subject), kind_of(to_value, other, subject))
     if zero or (form.tolerance and form.tolerance.size):
         field = "missing" if zero else "tolerance"
-        if not kind.is_number and kind is not Kind.UNKNOWN:
+        if not kind.is_number and kind is not ExpressionKind.UNKNOWN:
             raise reader.refusal(f"`{field}` needs numbers, and `{form.value}` is not one.", "compare", field)
-        kind = common_kind(kind, Kind.EXACT)
+        kind = common_kind(kind, ExpressionKind.EXACT)
 
     names = _key_names(by)
     both_ways = reader.check.scope is Scope.AGGREGATE

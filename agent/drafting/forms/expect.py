@@ -3,20 +3,20 @@
 from sqlglot import exp
 
 from ....matrix.terms import Scope
-from ..suite import Test
+from ..suite import DraftedTest
 from .gaps import common_kind, gap
-from .kinds import Kind, kind_of
+from .kinds import ExpressionKind, kind_of
 from .parsing import aggregates, has_window, own_nodes, row_columns
-from .reading import Reader, with_first, words_of
+from .reading import CheckReader, with_first, words_of
 
 _COMPARISONS = (exp.EQ, exp.GT, exp.GTE, exp.LT, exp.LTE)
 
 
-def compile(reader: Reader) -> tuple[Test, ...]:
+def compile(reader: CheckReader) -> tuple[DraftedTest, ...]:
     check, subject = reader.check, reader.subject
     assert check.expect
     condition = reader.expression(check.expect, "expect")
-    if kind_of(condition, subject.model, subject) not in (Kind.BOOLEAN, Kind.UNKNOWN):
+    if kind_of(condition, subject.model, subject) not in (ExpressionKind.BOOLEAN, ExpressionKind.UNKNOWN):
         raise reader.refusal(f"`{check.expect}` is not true or false. Compare it with something.", "expect")
     # A condition on subqueries alone must be judged even when the model is empty.
     whole = aggregates(condition) or (check.scope is Scope.AGGREGATE and not row_columns(condition))
@@ -39,13 +39,13 @@ def compile(reader: Reader) -> tuple[Test, ...]:
         names = [each.args.get("alias") or each.this for each in (*shown, *sides)]
         outputs: list[exp.Expr] = [exp.Column(this=name.copy()) for name in names]
         if sides:
-            outputs.append(exp.alias_(gap(reader, Kind.NUMBER), "gap"))
+            outputs.append(exp.alias_(gap(reader, ExpressionKind.NUMBER), "gap"))
         query = reader.sql("select _outputs from judged where breaks_rule", outputs=outputs or [exp.Star()])
         query = with_first(query, judged=judged)
     return (reader.test(f"{words_of(condition)}_as_expected", query),)
 
 
-def _sides(condition: exp.Expr, reader: Reader, shown: list[exp.Expr]) -> list[exp.Expr]:
+def _sides(condition: exp.Expr, reader: CheckReader, shown: list[exp.Expr]) -> list[exp.Expr]:
     """For a comparison of two numbers, the right as `expected` and the left as `actual`."""
     names_are_free = not {each.name.lower() for each in shown} & {"expected", "actual", "gap"}
     if not (isinstance(condition, _COMPARISONS) and names_are_free):
@@ -53,6 +53,10 @@ def _sides(condition: exp.Expr, reader: Reader, shown: list[exp.Expr]) -> list[e
     subject = reader.subject
     kinds = [kind_of(side, subject.model, subject) for side in (condition.left, condition.right)]
     is_single = not isinstance(condition.right, exp.Any | exp.All)
-    if is_single and common_kind(*kinds).is_number and all(k.is_number or k is Kind.UNKNOWN for k in kinds):
+    if (
+        is_single
+        and common_kind(*kinds).is_number
+        and all(k.is_number or k is ExpressionKind.UNKNOWN for k in kinds)
+    ):
         return [exp.alias_(condition.right, "expected"), exp.alias_(condition.left, "actual")]
     return []

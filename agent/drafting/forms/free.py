@@ -2,11 +2,11 @@
 
 from sqlglot import exp
 
-from ..suite import Test
-from .reading import Reader, with_first, words_of
+from ..suite import DraftedTest
+from .reading import CheckReader, with_first, words_of
 
 
-def sql(reader: Reader) -> tuple[Test, ...]:
+def sql(reader: CheckReader) -> tuple[DraftedTest, ...]:
     assert reader.check.sql
     query = reader.query(reader.check.sql, "sql")
     read = [node for _, node in reader.subject.queries.tables(query)]
@@ -21,7 +21,7 @@ def sql(reader: Reader) -> tuple[Test, ...]:
     return (reader.test(says, query),)
 
 
-def ask(reader: Reader) -> tuple[Test, ...]:
+def ask(reader: CheckReader) -> tuple[DraftedTest, ...]:
     """The query returns no rows. Its one CTE is the figure, which the written test prints."""
     form = reader.check.ask
     assert form

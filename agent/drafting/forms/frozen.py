@@ -12,12 +12,12 @@ from ....matrix.typed import Period
 from ..files.naming import path_of
 from ..files.render import heading, with_refs
 from ..files.stamp import digest
-from ..suite import Test
+from ..suite import DraftedTest
 from .calendar import shifted, start_of
 from .gaps import common_kind, gap, too_far
 from .kinds import kind_of
 from .periodic import totals
-from .reading import Reader, with_first
+from .reading import CheckReader, with_first
 
 # The last settings undo any that the project gives all its snapshots: a period that vanishes must be kept.
 _SNAPSHOT = """\
@@ -67,7 +67,7 @@ where (actual is null and expected is not null) or (actual is not null and expec
 """
 
 
-def compile(reader: Reader) -> tuple[Test, ...]:
+def compile(reader: CheckReader) -> tuple[DraftedTest, ...]:
     check, subject, form = reader.check, reader.subject, reader.check.frozen
     assert form
     periods = settled(reader, form)
@@ -94,20 +94,20 @@ def compile(reader: Reader) -> tuple[Test, ...]:
             f"{name}.sql", subject
         ): f"{heading(check, subject)}{_HOW_TO_ACCEPT.format(name=memory)}{query}\n",
     }
-    return (Test(name, None, files),)
+    return (DraftedTest(name, None, files),)
 
 
-def settled(reader: Reader, form: Frozen) -> exp.Select:
+def settled(reader: CheckReader, form: Frozen) -> exp.Select:
     return totals(reader, form, before=_first_unsettled_day(reader, form))
 
 
-def _first_unsettled_day(reader: Reader, form: Frozen) -> exp.Expr:
+def _first_unsettled_day(reader: CheckReader, form: Frozen) -> exp.Expr:
     today = exp.CurrentDate()
     day = shifted(today, -form.settle, Period.DAY, reader.dialect) if form.settle else today
     return start_of(day, form.period, reader.dialect)
 
 
-def changes(reader: Reader, form: Frozen, remembered: exp.Query) -> exp.Query:
+def changes(reader: CheckReader, form: Frozen, remembered: exp.Query) -> exp.Query:
     current = totals(reader, form)
     kind = common_kind(kind_of(current.selects[1].unalias(), reader.subject.model, reader.subject))
     query = reader.sql(_CHANGES, gap=gap(reader, kind), too_far=too_far(reader, kind, None))

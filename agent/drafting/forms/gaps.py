@@ -3,8 +3,8 @@
 from sqlglot import exp
 
 from ....matrix.typed import Margin
-from .kinds import Kind
-from .reading import Reader
+from .kinds import ExpressionKind
+from .reading import CheckReader
 
 ACTUAL, EXPECTED = exp.column("actual"), exp.column("expected")
 
@@ -12,33 +12,33 @@ _SIZE = "least(abs(_actual), abs(_expected))"
 # Adding floats in another order moves the last digits. The cap keeps a cent on a large total from passing
 # for noise, and only where floats are certain does the allowance go on growing with the total.
 _NOISE = {
-    Kind.EXACT: "",
-    Kind.NUMBER: f"1e-9 + least(1e-9 * {_SIZE}, 0.001)",
-    Kind.FLOAT: f"1e-9 + least(1e-9 * {_SIZE}, 0.001) + 1e-13 * {_SIZE}",
+    ExpressionKind.EXACT: "",
+    ExpressionKind.NUMBER: f"1e-9 + least(1e-9 * {_SIZE}, 0.001)",
+    ExpressionKind.FLOAT: f"1e-9 + least(1e-9 * {_SIZE}, 0.001) + 1e-13 * {_SIZE}",
 }
 _NUMERAL = "^-?[0-9]{1,99}([.][0-9]+)?(e[-+]?[0-9]{1,2})?$"
 
 
-def common_kind(*kinds: Kind) -> Kind:
+def common_kind(*kinds: ExpressionKind) -> ExpressionKind:
     if not any(kind.is_number for kind in kinds):
-        return next((kind for kind in kinds if kind is not Kind.UNKNOWN), Kind.UNKNOWN)
-    if Kind.FLOAT in kinds:
-        return Kind.FLOAT
-    return Kind.EXACT if set(kinds) == {Kind.EXACT} else Kind.NUMBER
+        return next((kind for kind in kinds if kind is not ExpressionKind.UNKNOWN), ExpressionKind.UNKNOWN)
+    if ExpressionKind.FLOAT in kinds:
+        return ExpressionKind.FLOAT
+    return ExpressionKind.EXACT if set(kinds) == {ExpressionKind.EXACT} else ExpressionKind.NUMBER
 
 
-def gap(reader: Reader, kind: Kind) -> exp.Expr:
+def gap(reader: CheckReader, kind: ExpressionKind) -> exp.Expr:
     """Null for values that are not numbers."""
     if kind.is_number:
         return reader.sql("actual - expected")
-    if kind is Kind.UNKNOWN:
+    if kind is ExpressionKind.UNKNOWN:
         return reader.sql("_a - _e", a=_as_number(ACTUAL, reader), e=_as_number(EXPECTED, reader))
     return reader.sql("cast(null as int)")
 
 
-def too_far(reader: Reader, kind: Kind, margin: Margin | None) -> exp.Expr:
+def too_far(reader: CheckReader, kind: ExpressionKind, margin: Margin | None) -> exp.Expr:
     """For two values that are not null, in a query that has their `gap`."""
-    if kind is Kind.UNKNOWN:
+    if kind is ExpressionKind.UNKNOWN:
         # Only a small gap is forgiven, so the texts '01' and '1' still differ.
         noise = reader.sql("1e-9 + least(1e-9 * abs(_size), 0.001)", size=_as_number(EXPECTED, reader))
         return reader.sql("actual <> expected and (gap is null or gap = 0 or abs(gap) > _noise)", noise=noise)
@@ -49,13 +49,13 @@ def too_far(reader: Reader, kind: Kind, margin: Margin | None) -> exp.Expr:
         return reader.sql("actual <> expected")
     size = exp.Literal.number(f"{margin.size:f}" if margin else 0)
     # Two infinities agree, though their gap is not a number, and so greater than any.
-    differs = "" if kind is Kind.EXACT else "actual <> expected and "
+    differs = "" if kind is ExpressionKind.EXACT else "actual <> expected and "
     return reader.sql(
         f"{differs}abs(gap) > {' + '.join(allowed)}", size=size, actual=ACTUAL, expected=EXPECTED
     )
 
 
-def _as_number(value: exp.Expr, reader: Reader) -> exp.Expr:
+def _as_number(value: exp.Expr, reader: CheckReader) -> exp.Expr:
     """SQL that is valid whatever the value's type turns out to be."""
     text = exp.cast(value, "varchar" if reader.dialect == "redshift" else "text")
     if reader.dialect in ("postgres", "redshift"):

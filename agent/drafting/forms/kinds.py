@@ -10,7 +10,7 @@ from ..suite import Subject
 from .parsing import own_nodes
 
 
-class Kind(Enum):
+class ExpressionKind(Enum):
     # Whole or decimal, so free of floating-point noise.
     EXACT = auto()
     FLOAT = auto()
@@ -23,10 +23,10 @@ class Kind(Enum):
 
     @property
     def is_number(self) -> bool:
-        return self in (Kind.EXACT, Kind.FLOAT, Kind.NUMBER)
+        return self in (ExpressionKind.EXACT, ExpressionKind.FLOAT, ExpressionKind.NUMBER)
 
 
-def kind_of(tree: exp.Expr, node: Node, subject: Subject) -> Kind:
+def kind_of(tree: exp.Expr, node: Node, subject: Subject) -> ExpressionKind:
     dialect = subject.project.dialect
     typed = exp.Paren(this=tree.copy())
     columns = [each for each in own_nodes(typed) if isinstance(each, exp.Column)]
@@ -36,12 +36,14 @@ def kind_of(tree: exp.Expr, node: Node, subject: Subject) -> Kind:
             column.replace(exp.Cast(this=exp.Null(), to=found))
     kind = _kind(annotate_types(typed, dialect=dialect).type)
     if isinstance(tree.unnest(), exp.Count):
-        return Kind.EXACT
-    if kind is Kind.UNKNOWN and isinstance(tree.unnest(), exp.Sum | exp.Avg | exp.Mul | exp.Div | exp.Round):
-        return Kind.NUMBER
-    if kind.is_number and (None in types or (kind is Kind.EXACT and tree.find(exp.Div, exp.Avg))):
-        return Kind.NUMBER
-    return kind if None not in types or kind is Kind.BOOLEAN else Kind.UNKNOWN
+        return ExpressionKind.EXACT
+    if kind is ExpressionKind.UNKNOWN and isinstance(
+        tree.unnest(), exp.Sum | exp.Avg | exp.Mul | exp.Div | exp.Round
+    ):
+        return ExpressionKind.NUMBER
+    if kind.is_number and (None in types or (kind is ExpressionKind.EXACT and tree.find(exp.Div, exp.Avg))):
+        return ExpressionKind.NUMBER
+    return kind if None not in types or kind is ExpressionKind.BOOLEAN else ExpressionKind.UNKNOWN
 
 
 def _type_of(column: exp.Column, node: Node, subject: Subject) -> exp.DataType | None:
@@ -52,15 +54,15 @@ def _type_of(column: exp.Column, node: Node, subject: Subject) -> exp.DataType |
     return exp.DataType.build(node.columns.get(found.name, written), subject.project.dialect, udt=True)
 
 
-def _kind(found: exp.DataType | None) -> Kind:
+def _kind(found: exp.DataType | None) -> ExpressionKind:
     if not found or found.is_type("unknown", "null") or found.this is exp.DataType.Type.USERDEFINED:
-        return Kind.UNKNOWN
+        return ExpressionKind.UNKNOWN
     for kind, types in (
-        (Kind.BOOLEAN, [exp.DataType.Type.BOOLEAN]),
-        (Kind.FLOAT, exp.DataType.FLOAT_TYPES),
-        (Kind.EXACT, exp.DataType.NUMERIC_TYPES),
-        (Kind.TEXT, exp.DataType.TEXT_TYPES),
+        (ExpressionKind.BOOLEAN, [exp.DataType.Type.BOOLEAN]),
+        (ExpressionKind.FLOAT, exp.DataType.FLOAT_TYPES),
+        (ExpressionKind.EXACT, exp.DataType.NUMERIC_TYPES),
+        (ExpressionKind.TEXT, exp.DataType.TEXT_TYPES),
     ):
         if found.this in types:
             return kind
-    return Kind.OTHER
+    return ExpressionKind.OTHER

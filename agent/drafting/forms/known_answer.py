@@ -18,10 +18,10 @@ from ....lineage.dbt.project import Node
 from ....matrix.checks import KnownAnswer
 from ..files.naming import path_of
 from ..files.render import heading, reference, with_refs
-from ..known_answers.given import Given, Row, given_rows, type_of
-from ..suite import Subject, Test
+from ..known_answers.given import KnownAnswerRows, Row, given_rows, type_of
+from ..suite import DraftedTest, Subject
 from .periodic import totals
-from .reading import Reader, with_first
+from .reading import CheckReader, with_first
 
 _MODEL = "mac_model"
 _TEST = """\
@@ -84,7 +84,7 @@ having abs(sum(both_sides.actual) - sum(both_sides.expected)) >= 0.005
 """
 
 
-def compile(reader: Reader) -> tuple[Test, ...]:
+def compile(reader: CheckReader) -> tuple[DraftedTest, ...]:
     form, subject, model = reader.check.known_answer, reader.subject, reader.subject.model
     assert form
     if model.language != "sql" or model.kind != "model":
@@ -105,17 +105,19 @@ def compile(reader: Reader) -> tuple[Test, ...]:
     }
     text = re.sub(rf"<({'|'.join(parts)})>", lambda found: parts[found[1]], _TEST)
     name = reader.name("known_answer")
-    return (Test(name, None, {path_of(f"{name}.sql", subject): heading(reader.check, subject) + text}),)
+    return (
+        DraftedTest(name, None, {path_of(f"{name}.sql", subject): heading(reader.check, subject) + text}),
+    )
 
 
-def given(reader: Reader, form: KnownAnswer) -> Given:
+def given(reader: CheckReader, form: KnownAnswer) -> KnownAnswerRows:
     try:
         return given_rows(form, reader.subject)
     except MacError as error:
         raise reader.refusal(str(error), "known_answer", "input") from None
 
 
-def gaps(reader: Reader, form: KnownAnswer) -> exp.Query:
+def gaps(reader: CheckReader, form: KnownAnswer) -> exp.Query:
     first, *rest = (
         exp.select(exp.cast(literal(start), "date").as_("period_start"), literal(total).as_("expected"))
         for start, total in sorted(form.answers.items())

@@ -5,10 +5,10 @@ from sqlglot import exp
 from ....matrix.checks import Frozen, KnownAnswer
 from .calendar import start_of
 from .parsing import aggregates
-from .reading import Reader
+from .reading import CheckReader
 
 
-def totals(reader: Reader, form: Frozen | KnownAnswer, before: exp.Expr | None = None) -> exp.Select:
+def totals(reader: CheckReader, form: Frozen | KnownAnswer, before: exp.Expr | None = None) -> exp.Select:
     """`period_start` and `total`, of the days `before` a date or of all. A bare value is summed."""
     key = reader.check.form or ""
     value, moment = reader.expression(form.value, key, "value"), reader.per_row(form.date, key, "date")

@@ -12,13 +12,13 @@ from ....lineage.sql import templates
 from ....matrix.checks import Check
 from ....matrix.file import place
 from ..files.naming import name_of
-from ..suite import Subject, Test
+from ..suite import DraftedTest, Subject
 from .binding import bind, find_relation, held_name, identifier, table_for
 from .parsing import aggregates, has_window, parse, row_columns
 
 
 @dataclass(frozen=True)
-class Reader:
+class CheckReader:
     """`keys` is the path to a field within the check, such as ("compare", "by", 0). `of` defaults to the model."""
 
     check: Check
@@ -104,9 +104,9 @@ class Reader:
     def sql(self, template: str, /, **parts: templates.Part) -> exp.Expr:
         return templates.sql(template, self.dialect, **parts)
 
-    def test(self, says: str, query: exp.Expr) -> Test:
+    def test(self, says: str, query: exp.Expr) -> DraftedTest:
         assert isinstance(query, exp.Query)
-        return Test(self.name(says), query)
+        return DraftedTest(self.name(says), query)
 
     def name(self, says: str = "") -> str:
         return name_of(self.check, self.subject, says)

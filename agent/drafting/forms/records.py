@@ -5,7 +5,7 @@ from ....matrix.file import Blocked, place
 from ....matrix.terms import Basis
 from ..suite import Draft, Subject
 from .binding import find_relation
-from .reading import Reader
+from .reading import CheckReader
 
 _UNDECIDED = {"?", "??", "???", "-", "n/a", "none", "tbc", "tbd", "todo", "unknown"}
 
@@ -34,7 +34,7 @@ def recorded(subject: Subject) -> set[str]:
 def require_record(draft: Draft, subject: Subject) -> None:
     if draft.check.basis is not Basis.SOURCE:
         return
-    known, reader = recorded(subject), Reader(draft.check, subject)
+    known, reader = recorded(subject), CheckReader(draft.check, subject)
     if not draft.check.form and not known:
         raise Blocked(
             f"{reader.place()} is against a source, and the matrix names no system of record. "

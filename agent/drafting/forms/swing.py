@@ -2,12 +2,12 @@
 
 from sqlglot import exp
 
-from ..suite import Test
+from ..suite import DraftedTest
 from .calendar import shifted, start_of
 from .gaps import common_kind, too_far
-from .kinds import Kind, kind_of
+from .kinds import ExpressionKind, kind_of
 from .parsing import aggregates
-from .reading import Reader, with_first, words_of
+from .reading import CheckReader, with_first, words_of
 
 # Each total counts in its own period and as what the next one expects, so an empty period beside a full
 # one gets a row. Two empty ones get none, and need none: zero to zero is no move.
@@ -28,12 +28,12 @@ select * from measured where _too_far
 """
 
 
-def compile(reader: Reader) -> tuple[Test, ...]:
+def compile(reader: CheckReader) -> tuple[DraftedTest, ...]:
     form, subject, dialect = reader.check.swing, reader.subject, reader.dialect
     assert form
     value = reader.expression(form.value, "swing", "value")
     kind = common_kind(kind_of(value, subject.model, subject))
-    if not kind.is_number and kind is not Kind.UNKNOWN:
+    if not kind.is_number and kind is not ExpressionKind.UNKNOWN:
         raise reader.refusal(f"`{form.value}` is not a number. Count or sum something.", "swing", "value")
     total = reader.sql("coalesce(_value, 0)", value=value if aggregates(value) else exp.Sum(this=value))
     moment = reader.per_row(form.date, "swing", "date")
@@ -48,7 +48,7 @@ def compile(reader: Reader) -> tuple[Test, ...]:
         next=shifted(exp.column("period_start"), 1, form.period, dialect),
         first=shifted(current, -form.last, form.period, dialect),
         current=current,
-        too_far=too_far(reader, common_kind(kind, Kind.EXACT), form.max),
+        too_far=too_far(reader, common_kind(kind, ExpressionKind.EXACT), form.max),
     )
     query = with_first(query, totals=totals.group_by(exp.convert(1)))
     return (reader.test(f"{words_of(value)}_swing_by_{form.period}", query),)

@@ -9,9 +9,9 @@ from sqlglot import exp
 from ....lineage.sql.queries import Unreadable
 from ....lineage.sql.templates import sql
 from ....matrix.terms import Basis, Scope
-from ..forms.kinds import Kind, kind_of
+from ..forms.kinds import ExpressionKind, kind_of
 from ..forms.parsing import aggregates
-from .flat_query import Block, inputs_of, is_known
+from .flat_query import FlatQuery, inputs_of, is_known
 from .lookups import Lookup, Lookups, not_null
 from .proposal import Proposal, Remark
 from .recomputed import restated
@@ -165,7 +165,7 @@ def _worked_out(name: str, value: exp.Expr, lookups: Lookups) -> Proposal:
     rows = restated(lookups.block, {**values, "expected": value}, facts, subject, counted=False)
     actual, expected = exp.column(name, "built"), exp.column("expected", "parents")
     kind = kind_of(exp.column(name), subject.model, subject)
-    is_number = kind.is_number or (kind is Kind.UNKNOWN and rows.find(exp.Sum, exp.Avg, exp.Div))
+    is_number = kind.is_number or (kind is ExpressionKind.UNKNOWN and rows.find(exp.Sum, exp.Avg, exp.Div))
     differs = "abs(_a - _e) > 1e-6 + 1e-12 * abs(_e)" if is_number else "_a <> _e"
     dialect = subject.project.dialect
     query = (
@@ -188,7 +188,7 @@ def _drawn_from(name: str, value: exp.Expr, lookups: Lookups) -> Proposal | None
     """The least that can be said of a value from one input: some row or group of the parent gives it."""
     block, inputs = lookups.block, inputs_of(value)
     is_flag = lookups.subject.model.columns.get(name, "").lower().startswith("bool")
-    while isinstance(value, exp.Column) and isinstance(inner := block.inputs[value.table].source, Block):
+    while isinstance(value, exp.Column) and isinstance(inner := block.inputs[value.table].source, FlatQuery):
         if value.name not in inner.columns or inner.deduplicated or block.deduplicated:
             break
         block, value = inner, inner.columns[value.name]

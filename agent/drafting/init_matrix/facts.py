@@ -8,9 +8,9 @@ from ....lineage.dbt.project import Node
 from ....lineage.sql.spelling import Spelling
 from ..suite import Subject
 from .existing import tested
-from .flat_query import UNKNOWN, Block, inputs_of, is_known, pairs_of, substituted
+from .flat_query import UNKNOWN, FlatQuery, inputs_of, is_known, pairs_of, substituted
 
-Source = Node | Block | None
+Source = Node | FlatQuery | None
 
 
 @dataclass(frozen=True)
@@ -30,14 +30,14 @@ class Flat:
         return substituted(tree, lambda c: exp.column(c.name) if own is None else own.get(c.name, UNKNOWN))
 
 
-class Facts:
+class RowFacts:
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
         self._spelling = Spelling(subject.project.dialect)
 
     def keys(self, source: Source) -> list[tuple[str, ...]]:
         """Sets of columns that no two rows share, nulls aside."""
-        if not isinstance(source, Block):
+        if not isinstance(source, FlatQuery):
             return self._tested(source, "unique")
         if source.group is not None:
             found = [source.group]
@@ -54,10 +54,10 @@ class Facts:
             if all(each in names for each in key)
         ]
 
-    def fans_out(self, block: Block) -> bool:
+    def fans_out(self, block: FlatQuery) -> bool:
         return not all(self.is_lookup(block, name) for name in list(block.inputs)[1:])
 
-    def is_lookup(self, block: Block, name: str) -> bool:
+    def is_lookup(self, block: FlatQuery, name: str) -> bool:
         """Whether a join finds at most one row."""
         joined = block.inputs[name]
         columns = {own.name for _, own in pairs_of(name, joined)[0] if isinstance(own, exp.Column)}
@@ -65,12 +65,12 @@ class Facts:
 
     def is_filled(self, source: Source, name: str) -> bool:
         """Whether a column is never null."""
-        if isinstance(source, Block):
+        if isinstance(source, FlatQuery):
             return self._is_filled(source, source.columns.get(name, UNKNOWN))
         return (name,) in self._tested(source, "not_null")
 
     def flat(self, source: Source) -> Flat | None:
-        if not isinstance(source, Block):
+        if not isinstance(source, FlatQuery):
             return Flat(source) if source else None
         inner = self.flat(source.inputs[source.first].source)
         if not inner:
@@ -94,7 +94,7 @@ class Facts:
         group = tuple(map(lowered, source.group))
         return replace(flat, group=group) if flat.exact and flat.group is None and is_known(*group) else None
 
-    def _is_filled(self, block: Block, tree: exp.Expr) -> bool:
+    def _is_filled(self, block: FlatQuery, tree: exp.Expr) -> bool:
         if isinstance(tree, exp.Column):
             joined = block.inputs[tree.table]
             required = tree.is_(exp.Null()).not_() in block.where

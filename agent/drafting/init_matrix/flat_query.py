@@ -24,18 +24,18 @@ _UNSTEADY = (
 
 
 @dataclass(frozen=True)
-class Input:
+class QueryInput:
     # None for what cannot be followed.
-    source: "Node | Block | None"
+    source: "Node | FlatQuery | None"
     outer: bool = False
     on: tuple[exp.Expr, ...] = ()
 
 
 @dataclass(frozen=True)
-class Block:
+class FlatQuery:
     """One SELECT. Its expressions name columns as `<input>.<column>`, and its first input gives the rows."""
 
-    inputs: dict[str, Input]
+    inputs: dict[str, QueryInput]
     columns: dict[str, exp.Expr] = field(default_factory=dict)
     # An unknown condition stands for any other way of dropping rows, such as LIMIT.
     where: tuple[exp.Expr, ...] = ()
@@ -50,7 +50,7 @@ class Block:
         return next(iter(self.inputs))
 
 
-def block_of(node: Node, queries: Queries, lineage: ColumnLineage) -> Block:
+def block_of(node: Node, queries: Queries, lineage: ColumnLineage) -> FlatQuery:
     """Raises Unreadable where the SQL cannot be followed."""
     # The compiled SQL holds the time of its compilation as a literal.
     timed = any(word in node.raw_code for word in ("run_started_at", "invocation_id", "modules.datetime"))
@@ -78,7 +78,7 @@ def substituted(tree: exp.Expr, value_of: Callable[[exp.Column], exp.Expr]) -> e
     return tree.transform(swap)
 
 
-def pairs_of(name: str, joined: Input) -> tuple[list[tuple[exp.Expr, exp.Expr]], list[exp.Expr]]:
+def pairs_of(name: str, joined: QueryInput) -> tuple[list[tuple[exp.Expr, exp.Expr]], list[exp.Expr]]:
     """A join's equalities, each with the joined side second, and the rest of its condition."""
     pairs, others = [], []
     for each in joined.on:
@@ -99,7 +99,7 @@ class _Folder:
         self._spelling = Spelling(queries.project.dialect)
         self._numbers = count(1)
 
-    def block(self, query: exp.Expr, ctes: dict[str, Block | None]) -> Block:
+    def block(self, query: exp.Expr, ctes: dict[str, FlatQuery | None]) -> FlatQuery:
         ctes = dict(ctes)
         for cte in query.ctes if isinstance(query, exp.Query) else ():
             ctes[cte.alias.lower()] = None
@@ -133,7 +133,7 @@ class _Folder:
             shared |= set(map(self._spelling.written, using))
             scope[join.this.alias_or_name.lower() or side.first] = side
             on += [self._value(each, scope, shared) for each in conjuncts(join.args.get("on"))]
-            inputs[side.first] = Input(side.inputs[side.first].source, join.side == "LEFT", tuple(on))
+            inputs[side.first] = QueryInput(side.inputs[side.first].source, join.side == "LEFT", tuple(on))
 
         columns: dict[str, exp.Expr] = {}
         for name, value in self._selected(query, scope, shared, columns):
@@ -157,7 +157,7 @@ class _Folder:
             raise Unreadable("it makes several rows or columns of one")
         open_ = [each.rest for each in scope.values() if each.rest]
         rest = open_[0] if query.is_star and len(scope) == len(open_) == 1 else None
-        block = Block(inputs, columns, (*base.where, *where), rest=rest)
+        block = FlatQuery(inputs, columns, (*base.where, *where), rest=rest)
         group = self._group(query, columns, read)
         if group is None and distinct and not distinct.args.get("on"):
             group = (*columns.values(), *([UNKNOWN] if rest else []))
@@ -191,7 +191,7 @@ class _Folder:
         )
 
     def _selected(
-        self, query: exp.Select, scope: dict[str, Block], shared: set[str], earlier: dict[str, exp.Expr]
+        self, query: exp.Select, scope: dict[str, FlatQuery], shared: set[str], earlier: dict[str, exp.Expr]
     ) -> Iterator[tuple[str, exp.Expr]]:
         for number, item in enumerate(query.selects):
             star = item.this if isinstance(item, exp.Column) else item
@@ -210,7 +210,7 @@ class _Folder:
     def _value(
         self,
         tree: exp.Expr,
-        scope: dict[str, Block],
+        scope: dict[str, FlatQuery],
         shared: set[str],
         aliases: dict[str, exp.Expr] | None = None,
     ) -> exp.Expr:
@@ -245,7 +245,7 @@ class _Folder:
         value = substituted(tree.transform(steady), value_of)
         return value.unnest() if isinstance(value, exp.Paren) else value
 
-    def _source(self, table: exp.Expr, ctes: dict[str, Block | None]) -> Node | Block | None:
+    def _source(self, table: exp.Expr, ctes: dict[str, FlatQuery | None]) -> Node | FlatQuery | None:
         if table.alias_column_names or any(
             table.args.get(key) for key in ("pivots", "sample", "joins", "when")
         ):
@@ -258,16 +258,16 @@ class _Folder:
             return ctes[table.name.lower()]
         return self._queries.node_for(table)
 
-    def _tried(self, query: exp.Expr, ctes: dict[str, Block | None]) -> Block | None:
+    def _tried(self, query: exp.Expr, ctes: dict[str, FlatQuery | None]) -> FlatQuery | None:
         try:
             return self.block(query, ctes)
         except Unreadable:
             return None
 
-    def _opened(self, source: Node | Block | None) -> Block:
-        return source if isinstance(source, Block) else self._over(source)
+    def _opened(self, source: Node | FlatQuery | None) -> FlatQuery:
+        return source if isinstance(source, FlatQuery) else self._over(source)
 
-    def _over(self, source: Node | Block | None) -> Block:
+    def _over(self, source: Node | FlatQuery | None) -> FlatQuery:
         """`select * from source`."""
         name = f"t{next(self._numbers)}"
         if isinstance(source, Node):
@@ -279,7 +279,7 @@ class _Folder:
         else:
             names, is_open = (list(source.columns), bool(source.rest)) if source else ([], True)
         columns: dict[str, exp.Expr] = {each: exp.column(each, name) for each in names}
-        return Block({name: Input(source)}, columns, rest=name if is_open else None)
+        return FlatQuery({name: QueryInput(source)}, columns, rest=name if is_open else None)
 
 
 def _partition(condition: exp.Expr) -> tuple[exp.Expr, ...]:

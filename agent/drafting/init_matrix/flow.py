@@ -17,7 +17,7 @@ STDOUT = Path("-")
 
 
 @dataclass(frozen=True)
-class Started:
+class StartedMatrix:
     model: str
     # None where nothing was written.
     path: Path | None
@@ -34,7 +34,7 @@ def init_matrix(
     grain: Sequence[str] = (),
     force: bool = False,
     progress: Progress = silent,
-) -> Started:
+) -> StartedMatrix:
     def needs(project: Project) -> list[str]:
         # Its tests bring in the tables that they refer to.
         model = project.find(name).id
@@ -60,7 +60,7 @@ def init_matrix(
         "undecided": len(undecided(outline)),
         "systems_to_name": list(outline.records.values()).count("TODO"),
     }
-    return Started(model.label, None if path == STDOUT else path, text, counts, outline.grain)
+    return StartedMatrix(model.label, None if path == STDOUT else path, text, counts, outline.grain)
 
 
 def _write(path: Path, text: str, force: bool) -> None:

@@ -8,8 +8,8 @@ from sqlglot import exp
 from ....lineage.sql.spelling import Spelling
 from ..forms.binding import identifier
 from ..suite import Subject
-from .facts import Facts, Flat
-from .flat_query import UNKNOWN, Block, inputs_of, is_known, pairs_of, substituted
+from .facts import Flat, RowFacts
+from .flat_query import UNKNOWN, FlatQuery, inputs_of, is_known, pairs_of, substituted
 from .wording import all_of, name_of, table_of, text_of
 
 
@@ -26,7 +26,7 @@ class Lookup:
 
 
 class Lookups:
-    def __init__(self, block: Block, subject: Subject, facts: Facts) -> None:
+    def __init__(self, block: FlatQuery, subject: Subject, facts: RowFacts) -> None:
         self.block, self.subject, self.facts = block, subject, facts
         model = subject.model
         self._dialect = subject.project.dialect

@@ -25,8 +25,8 @@ from ..forms.binding import held_name
 from ..suite import Subject
 from .columns import column_checks
 from .existing import as_form, tests_reading
-from .facts import Facts
-from .flat_query import Block, Input, block_of
+from .facts import RowFacts
+from .flat_query import FlatQuery, QueryInput, block_of
 from .lookups import Lookups, not_null
 from .proposal import Outline, Proposal, Remark
 from .totals import ties
@@ -42,13 +42,13 @@ def outline_of(model: Node, project: Project, settings: Settings, grain: Sequenc
     held = tuple(dict.fromkeys(held_name(name, model, subject) for name in grain))
     subject = replace(subject, matrix=matrix.model_copy(update={"grain": held}))
     outline = Outline(name_of(model, subject), str(matrix.layer), model.description)
-    facts = Facts(subject)
+    facts = RowFacts(subject)
     derived: list[Proposal | Remark]
     try:
         lookups = Lookups(block_of(model, queries, subject.lineage), subject, facts)
         derived = [*column_checks(lookups), *ties(lookups)]
     except Unreadable as reason:
-        lookups = Lookups(Block({"t": Input(None)}), subject, facts)
+        lookups = Lookups(FlatQuery({"t": QueryInput(None)}), subject, facts)
         derived = [Remark(Scope.COLUMN, Basis.SOURCE, f"Nothing is proposed from the SQL: {reason}.")]
 
     keys = [key for key in (*facts.keys(model), *facts.keys(lookups.block)) if key]

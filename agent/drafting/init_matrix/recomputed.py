@@ -8,13 +8,18 @@ from ....lineage.dbt.project import Node
 from ....lineage.sql.queries import Unreadable
 from ..forms.binding import identifier
 from ..suite import Subject
-from .facts import Facts
-from .flat_query import UNKNOWN, Block, inputs_of, is_known
+from .facts import RowFacts
+from .flat_query import UNKNOWN, FlatQuery, inputs_of, is_known
 from .wording import all_of, table_of
 
 
 def restated(
-    block: Block, values: Mapping[str, exp.Expr], facts: Facts, subject: Subject, *, counted: bool = True
+    block: FlatQuery,
+    values: Mapping[str, exp.Expr],
+    facts: RowFacts,
+    subject: Subject,
+    *,
+    counted: bool = True,
 ) -> exp.Select:
     """The block's rows with only these values, and only the joins that bear on them. Raises Unreadable.
 

@@ -14,7 +14,7 @@ from ....errors import MacError
 from ....lineage.sql.parsing import check_levels, parse_statements
 from ....matrix.yamlfile import suggest
 from ..files.stamp import read_text
-from .config import Config, Curve
+from .config import Curve, SeedConfig
 
 _TEST = """\
 {{{{ config(meta={{'mac': {{'scope': 'aggregate', 'basis': 'absolute'}}}}) }}}}
@@ -63,7 +63,7 @@ _JINJA = re.compile(r"\{\{.*?\}\}", re.DOTALL)
 _DATE_PARTS = (exp.DateTrunc, exp.TimestampTrunc, exp.TimeToStr, exp.ToChar)
 
 
-class Columns(NamedTuple):
+class AssertedColumns(NamedTuple):
     """The model's month and its total. None is to be read from the model's SQL."""
 
     date: str | None = None
@@ -71,7 +71,7 @@ class Columns(NamedTuple):
 
 
 def assertions(
-    config: Config, models: Sequence[str], named: Columns, files: Sequence[Path]
+    config: SeedConfig, models: Sequence[str], named: AssertedColumns, files: Sequence[Path]
 ) -> dict[str, str]:
     """The tests' SQL, by file name."""
     if not models and any(named):
@@ -95,7 +95,7 @@ def assertions(
     return tests
 
 
-def _curve_of(model: str, config: Config, sources: dict[str, Path]) -> Curve:
+def _curve_of(model: str, config: SeedConfig, sources: dict[str, Path]) -> Curve:
     """The only curve, or else the one on a table that the model is built from."""
     above = [model]
     for name in above:
@@ -111,7 +111,7 @@ def _curve_of(model: str, config: Config, sources: dict[str, Path]) -> Curve:
     return curves[0]
 
 
-def _columns(path: Path, curve: Curve, named: Columns) -> Columns:
+def _columns(path: Path, curve: Curve, named: AssertedColumns) -> AssertedColumns:
     outputs = {} if all(named) else _outputs(path)
     sums = [name for name, parts in outputs.items() if any(part.find(exp.Sum) for part in parts)]
     plain = [name for name, parts in outputs.items() if not any(part.find(exp.AggFunc) for part in parts)]
@@ -128,7 +128,7 @@ def _columns(path: Path, curve: Curve, named: Columns) -> Columns:
         ]
         return (reading or names)[0] if len(reading or names) == 1 else None
 
-    found = Columns(
+    found = AssertedColumns(
         named.date or only(months or plain, curve.time_column), named.value or only(sums, curve.column)
     )
     if not all(found):

@@ -17,10 +17,10 @@ MAX_MONTHS = 600
 _MAX_AMOUNT = 10**15
 
 
-def read_config(path: Path) -> "Config":
+def read_config(path: Path) -> "SeedConfig":
     """Each foreign key comes back with its `references`, and with a parent table if it had none."""
     content = read_yaml(path)
-    config = validate(Config, content, path)
+    config = validate(SeedConfig, content, path)
     config._path, config._content = path, content
     for table, name, column in list(config.columns()):
         if column.type == "foreign_key":
@@ -44,7 +44,7 @@ class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
 
-class Column(_Strict):
+class SeedColumn(_Strict):
     type: Literal["int", "float", "date", "text", "boolean", "categorical", "foreign_key"]
     unique: bool = False
     min: Amount | None = None
@@ -66,12 +66,12 @@ class Column(_Strict):
         return self
 
 
-class Table(_Strict):
-    columns: dict[Name, Column] = Field(min_length=1)
+class SeedTable(_Strict):
+    columns: dict[Name, SeedColumn] = Field(min_length=1)
     rows: int | None = Field(default=None, ge=1, le=MAX_ROWS)
 
 
-class Point(_Strict):
+class CurvePoint(_Strict):
     # 1 is the month of the curve's `start_date`.
     month: int = Field(ge=1, le=MAX_MONTHS)
     value: Amount
@@ -84,7 +84,7 @@ class Curve(_Strict):
     time_unit: Literal["month"] = "month"
     avg_transaction_value: Decimal | None = Field(None, ge=Decimal("0.01"), le=_MAX_AMOUNT)
     start_date: date = Field(ge=date(1900, 1, 1), le=date(9000, 1, 1))
-    curve_points: list[Point] = Field(min_length=1)
+    curve_points: list[CurvePoint] = Field(min_length=1)
 
     @property
     def key(self) -> str:
@@ -92,16 +92,16 @@ class Curve(_Strict):
         return f"expected_{self.table}_{self.column}"
 
 
-class Config(_Strict):
+class SeedConfig(_Strict):
     name: str = ""
     seed: int = 0
-    tables: dict[Name, Table] = Field(min_length=1, max_length=100)
+    tables: dict[Name, SeedTable] = Field(min_length=1, max_length=100)
     outcome_curves: list[Curve] = []
 
     _path: Path = PrivateAttr()
     _content: Any = PrivateAttr()
 
-    def columns(self) -> Iterator[tuple[str, str, Column]]:
+    def columns(self) -> Iterator[tuple[str, str, SeedColumn]]:
         for name, table in self.tables.items():
             yield from ((name, *each) for each in table.columns.items())
 
@@ -109,7 +109,7 @@ class Config(_Strict):
         return MacError(f"{self._path}, line {line_of(self._content, keys)}: {problem}")
 
 
-def _parent(config: Config, table: str, name: str, column: Column) -> str:
+def _parent(config: SeedConfig, table: str, name: str, column: SeedColumn) -> str:
     place = ("tables", table, "columns", name)
     if column.references:
         parent, _, key = column.references.partition(".")
@@ -118,7 +118,7 @@ def _parent(config: Config, table: str, name: str, column: Column) -> str:
     elif name.lower().endswith("_id") and len(name) > 3:
         stem, key = name[:-3], name
         parent = next((each for each in (_plural(stem), stem) if each in config.tables), _plural(stem))
-        config.tables.setdefault(parent, Table(columns={name: Column(type="int", unique=True)}))
+        config.tables.setdefault(parent, SeedTable(columns={name: SeedColumn(type="int", unique=True)}))
     else:
         raise config.error(
             f"`{name}` does not say what it points to. Add `references: table.column`.", *place
@@ -142,7 +142,7 @@ def _plural(word: str) -> str:
     return f"{word}es" if word.endswith(("s", "x", "ch", "sh")) else f"{word}s"
 
 
-def _check_curve(config: Config, index: int) -> None:
+def _check_curve(config: SeedConfig, index: int) -> None:
     curve, place = config.outcome_curves[index], ("outcome_curves", index)
     if curve.table not in config.tables:
         raise config.error(

@@ -25,14 +25,14 @@ _KEY_NAME = re.compile(r"(^|_)(id|key|number|code)$", re.IGNORECASE)
 Row = dict[str, Any]
 
 
-class Given(NamedTuple):
+class KnownAnswerRows(NamedTuple):
     # For each direct parent, by node id. A parent that the model never joins has no rows.
     rows: dict[str, list[Row]]
     # Columns that decide which rows the model keeps, and whose values were made up.
     guessed: list[Column]
 
 
-def given_rows(form: KnownAnswer, subject: Subject) -> Given:
+def given_rows(form: KnownAnswer, subject: Subject) -> KnownAnswerRows:
     parents = [each for each in subject.model.depends_on if subject.project.nodes[each].is_data]
     table = _parent(form.input.table, parents, subject)
     amount, time = (_column(table, name, subject) for name in (form.input.column, form.input.time_column))
@@ -61,7 +61,7 @@ def given_rows(form: KnownAnswer, subject: Subject) -> Given:
             if node == table or key or any(each.node == node for each in pins):
                 rows[node].setdefault(number if node == table else key, row)
     guessed = sorted(step.filters - {*pins, amount, time, *joins})
-    return Given({node: list(made.values()) for node, made in rows.items()}, guessed)
+    return KnownAnswerRows({node: list(made.values()) for node, made in rows.items()}, guessed)
 
 
 def type_of(column: Column, subject: Subject) -> exp.DataType | None:

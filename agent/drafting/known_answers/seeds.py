@@ -17,22 +17,22 @@ from ....tools.compiled_project import folders, project_files
 from ....tools.workspace import PROJECT_FILE, Workspace
 from ..files.output import apply, change_to, shown
 from ..files.stamp import digest, read_text
-from .assertion import Columns as ModelColumns
+from .assertion import AssertedColumns as ModelColumns
 from .assertion import assertions
-from .config import Column, Config, read_config
+from .config import SeedColumn, SeedConfig, read_config
 from .tables import Columns, generate
 
 _LOCK_HEADER = "# The files that `mac-agent seed` wrote, with their checksums. It overwrites no others.\n"
 
 
 @dataclass(frozen=True)
-class Seeded:
+class SeedResult:
     # By path from the project's folder: add, update, remove or unchanged.
     files: dict[str, str]
     rows: dict[str, int]
 
 
-def write_seeds(workspace: Workspace, path: Path, models: Sequence[str], named: ModelColumns) -> Seeded:
+def write_seeds(workspace: Workspace, path: Path, models: Sequence[str], named: ModelColumns) -> SeedResult:
     root = workspace.project_dir
     if not workspace.has_project:
         raise MacError(f"{root} has no {PROJECT_FILE}. Run this in a dbt project, or pass --project-dir.")
@@ -62,7 +62,7 @@ def write_seeds(workspace: Workspace, path: Path, models: Sequence[str], named: 
     changes = [change for each in touched for change in change_to(each, wanted.get(each))]
     apply([*changes, *change_to(lock, record)], root)
     actions = dict.fromkeys(sorted(checksums), "unchanged") | {each.path: each.action for each in changes}
-    return Seeded(
+    return SeedResult(
         files={shown(each, root): action for each, action in actions.items()},
         rows={name: len(next(iter(columns.values()))) for name, columns in tables.items()},
     )
@@ -104,14 +104,14 @@ def _csv(columns: Columns) -> str:
     return text.getvalue()
 
 
-def _properties(config: Config, tables: dict[str, Columns], nested: bool) -> str:
-    described: dict[str, tuple[str, dict[str, Column]]] = {
+def _properties(config: SeedConfig, tables: dict[str, Columns], nested: bool) -> str:
+    described: dict[str, tuple[str, dict[str, SeedColumn]]] = {
         name: ("Generated rows.", table.columns) for name, table in config.tables.items()
     }
     for curve in config.outcome_curves:
         described[curve.key] = (
             f"The declared sum of {curve.table}.{curve.column} in each month.",
-            {"period_start": Column(type="date", unique=True), "expected": Column(type="float")},
+            {"period_start": SeedColumn(type="date", unique=True), "expected": SeedColumn(type="float")},
         )
     seeds = [
         {
@@ -127,7 +127,7 @@ def _properties(config: Config, tables: dict[str, Columns], nested: bool) -> str
     return yaml.safe_dump({"version": 2, "seeds": seeds}, sort_keys=False, width=200)
 
 
-def _type(config: Config, column: Column, values: list[Any]) -> str:
+def _type(config: SeedConfig, column: SeedColumn, values: list[Any]) -> str:
     """Stated, since dbt would load amounts as floats, whose sums are not exact."""
     if column.references:
         table, _, name = column.references.partition(".")
@@ -142,7 +142,7 @@ def _type(config: Config, column: Column, values: list[Any]) -> str:
     return column.type
 
 
-def _tests(column: Column, nested: bool) -> list[Any]:
+def _tests(column: SeedColumn, nested: bool) -> list[Any]:
     tests: list[Any] = ["unique", "not_null"] if column.unique else ["not_null"]
     if column.references:
         table, _, field = column.references.partition(".")

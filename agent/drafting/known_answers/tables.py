@@ -11,7 +11,7 @@ from typing import Any
 
 from ....errors import MacError
 from ....matrix.typed import Period
-from .config import MAX_CELLS, MAX_ROWS, Column, Config, Curve
+from .config import MAX_CELLS, MAX_ROWS, Curve, SeedColumn, SeedConfig
 from .periods import days_in
 from .sums import CENT, Bounds, rows_for, split
 
@@ -30,7 +30,7 @@ class _Month:
     rows: int
 
 
-def generate(config: Config) -> dict[str, Columns]:
+def generate(config: SeedConfig) -> dict[str, Columns]:
     """Every table, and then each curve's answer key."""
     plans = {curve.table: _plan(config, index) for index, curve in enumerate(config.outcome_curves)}
     sizes = _sizes(config, plans)
@@ -59,7 +59,7 @@ def generate(config: Config) -> dict[str, Columns]:
     return tables | keys
 
 
-def _plan(config: Config, index: int) -> list[_Month]:
+def _plan(config: SeedConfig, index: int) -> list[_Month]:
     curve = config.outcome_curves[index]
     bounds = _curve_bounds(config, curve)
     totals = _totals(curve, bounds.unit)
@@ -91,7 +91,7 @@ def _totals(curve: Curve, unit: Decimal) -> dict[int, Decimal]:
     return dict(sorted(totals.items()))
 
 
-def _sizes(config: Config, plans: dict[str, list[_Month]]) -> dict[str, int]:
+def _sizes(config: SeedConfig, plans: dict[str, list[_Month]]) -> dict[str, int]:
     sizes = {name: table.rows or DEFAULT_ROWS for name, table in config.tables.items()}
     sizes |= {name: sum(month.rows for month in months) for name, months in plans.items()}
     for table, _, column in config.columns():
@@ -112,7 +112,7 @@ def _sizes(config: Config, plans: dict[str, list[_Month]]) -> dict[str, int]:
     return sizes
 
 
-def _parents_first(config: Config) -> list[str]:
+def _parents_first(config: SeedConfig) -> list[str]:
     parents = {f"{table}.{name}": filter(None, [spec.references]) for table, name, spec in config.columns()}
     try:
         return list(TopologicalSorter(parents).static_order())
@@ -122,7 +122,7 @@ def _parents_first(config: Config) -> list[str]:
         ) from None
 
 
-def _values(config: Config, label: str, rows: int, made: dict[str, list[Any]]) -> list[Any]:
+def _values(config: SeedConfig, label: str, rows: int, made: dict[str, list[Any]]) -> list[Any]:
     table, _, name = label.partition(".")
     column, random = config.tables[table].columns[name], Random(f"{config.seed} {label}")
     pool, value_of = _pool(config, name, column, rows, made)
@@ -138,7 +138,7 @@ def _values(config: Config, label: str, rows: int, made: dict[str, list[Any]]) -
 
 
 def _pool(
-    config: Config, name: str, column: Column, rows: int, made: dict[str, list[Any]]
+    config: SeedConfig, name: str, column: SeedColumn, rows: int, made: dict[str, list[Any]]
 ) -> tuple[Sequence[Any], Callable[[Any], Any]]:
     """What a column draws from, and the value that a draw stands for."""
     match column.type:
@@ -160,7 +160,7 @@ def _pool(
             return made[column.references or ""], lambda each: each
 
 
-def _curve_bounds(config: Config, curve: Curve) -> Bounds:
+def _curve_bounds(config: SeedConfig, curve: Curve) -> Bounds:
     column = config.tables[curve.table].columns[curve.column]
     refunds = any(point.value < 0 for point in curve.curve_points)
     bounds = _bounds(column, -_UNBOUNDED if refunds else Decimal(0), _UNBOUNDED)
@@ -172,7 +172,7 @@ def _curve_bounds(config: Config, curve: Curve) -> Bounds:
     return bounds
 
 
-def _bounds(column: Column, low: Decimal, high: Decimal) -> Bounds:
+def _bounds(column: SeedColumn, low: Decimal, high: Decimal) -> Bounds:
     """The column's own, drawn in to whole units; `low` and `high` stand in for those that it lacks."""
     unit = CENT if column.type == "float" else Decimal(1)
     return Bounds(

@@ -11,15 +11,15 @@ from dataclasses import replace
 from functools import cached_property
 
 from ....matrix.checks import Check
-from ..suite import Draft, Status
-from .counterexample import Verdict
-from .edge_case_trials import Stress
+from ..suite import CheckStatus, Draft
+from .counterexample import BlameVerdict
+from .edge_case_trials import EdgeCaseTrials
 from .key_blame import broken_tie, fan_out
 from .parents import Parents, Unwanted
 from .redrawn import judges_the_model, unexplained_rows
-from .row_exclusions import Case, nulls, strangers
+from .row_exclusions import RowExclusion, nulls, strangers
 from .rule_blame import broken_rule
-from .sandbox import Bench, Compiled
+from .sandbox import CompiledTest, FixtureSandbox
 
 _BROKEN = "The model breaks it on these rows."
 _IN_DOUBT = (
@@ -33,17 +33,21 @@ _REDRAWN = (
 
 
 class Blame:
-    def __init__(self, bench: Bench, suite: Sequence[tuple[Check, Compiled]], stack: ExitStack) -> None:
+    def __init__(
+        self, bench: FixtureSandbox, suite: Sequence[tuple[Check, CompiledTest]], stack: ExitStack
+    ) -> None:
         self._bench, self._suite, self._stack = bench, suite, stack
 
-    def blamed(self, draft: Draft, tests: Sequence[Compiled], failing: Sequence[Compiled]) -> Draft | None:
+    def blamed(
+        self, draft: Draft, tests: Sequence[CompiledTest], failing: Sequence[CompiledTest]
+    ) -> Draft | None:
         """The draft with its status and a few rows, if the model was seen to break it."""
         subject = self._bench.subject
         for test in failing:
             if self._parents.vouch_for(draft.check, test):
                 rows = {subject.model.label: self._bench.failures(test.sql)}
-                return replace(draft, status=Status.FINDING, reason=_BROKEN, counterexample=rows)
-        best: Verdict | None = None
+                return replace(draft, status=CheckStatus.FINDING, reason=_BROKEN, counterexample=rows)
+        best: BlameVerdict | None = None
         for verdict in (
             each for test in tests for each in self._verdicts(draft.check, test, test in failing)
         ):
@@ -54,22 +58,22 @@ class Blame:
             return self._redrawn(draft, tests)
         return replace(
             draft,
-            status=Status.UNPROVEN if best.doubt else Status.FINDING,
+            status=CheckStatus.UNPROVEN if best.doubt else CheckStatus.FINDING,
             reason=_IN_DOUBT.format(best.doubt) if best.doubt else _BROKEN,
             counterexample=best.witness.shown(subject),
         )
 
-    def _redrawn(self, draft: Draft, tests: Sequence[Compiled]) -> Draft | None:
+    def _redrawn(self, draft: Draft, tests: Sequence[CompiledTest]) -> Draft | None:
         """Finding no fault of the model's does not show that there is none."""
         check, at_first = draft.check, self._bench.fixtures.raw_failures
         for test in tests:
             if test.name in at_first and judges_the_model(check, test, self._parents):
                 stated = [rule for name, rule in self._stated.items() if name != test.name]
                 if rows := unexplained_rows(check, test, self._uncleaned, stated):
-                    return replace(draft, status=Status.UNPROVEN, reason=_REDRAWN, counterexample=rows)
+                    return replace(draft, status=CheckStatus.UNPROVEN, reason=_REDRAWN, counterexample=rows)
         return None
 
-    def _verdicts(self, check: Check, test: Compiled, failing: bool) -> Iterator[Verdict]:
+    def _verdicts(self, check: Check, test: CompiledTest, failing: bool) -> Iterator[BlameVerdict]:
         if not self._parents.is_traced:
             return
         hidden = test.name in self._bench.fixtures.raw_failures
@@ -84,7 +88,7 @@ class Blame:
         if verdict := self._stress.verdict(test, failing=failing):
             yield verdict
 
-    def _case(self, check: Check, test: Compiled) -> Case | None:
+    def _case(self, check: Check, test: CompiledTest) -> RowExclusion | None:
         """None where no rows could show it, since the model's SQL does not decide the check."""
         if check.unique:
             return fan_out(check, test, self._parents)
@@ -98,8 +102,8 @@ class Blame:
         return {name: rule for name, rule in rules.items() if rule}
 
     @cached_property
-    def _stress(self) -> Stress:
-        return Stress(self._parents, self._suite)
+    def _stress(self) -> EdgeCaseTrials:
+        return EdgeCaseTrials(self._parents, self._suite)
 
     @cached_property
     def _parents(self) -> Parents:
@@ -108,10 +112,10 @@ class Blame:
     @cached_property
     def _uncleaned(self) -> Parents:
         fixtures = self._stack.enter_context(self._bench.fixtures.uncleaned())
-        return Parents(Bench(self._bench.subject, fixtures))
+        return Parents(FixtureSandbox(self._bench.subject, fixtures))
 
 
-def _looked_for(case: Case, places: Sequence[Parents]) -> Verdict | None:
+def _looked_for(case: RowExclusion, places: Sequence[Parents]) -> BlameVerdict | None:
     """Among tame rows first, and then with the categories that nothing names."""
     nameless = strangers(case.used, places[0])
     for parents in places:
@@ -123,7 +127,7 @@ def _looked_for(case: Case, places: Sequence[Parents]) -> Verdict | None:
     return replace(verdict, doubt=f"{names} holds a value that the model does not name")
 
 
-def _on_nulls(case: Case, parents: Parents, stated: Iterable[Unwanted]) -> Verdict | None:
+def _on_nulls(case: RowExclusion, parents: Parents, stated: Iterable[Unwanted]) -> BlameVerdict | None:
     """The two sides of a comparison read the same null, and make different things of it."""
     nullable = case.used - parents.keys
     tame = [*nulls(case.used, parents, but=nullable), *strangers(case.used, parents).values(), *stated]

@@ -16,10 +16,10 @@ from sqlglot import exp
 from ....lineage.columns.lineage import Column
 from ....lineage.sql.templates import column, query
 from ..fixtures.conditions import constant
-from .counterexample import Witness, remove
+from .counterexample import Counterexample, remove
 from .parents import Parents, Unwanted
 from .row_exclusions import named_values
-from .sandbox import DUCKDB, Compiled
+from .sandbox import DUCKDB, CompiledTest
 
 _NUMBERS = (int, float, Decimal)
 _HUGE = 10**6
@@ -38,7 +38,7 @@ class Reach(Enum):
 
 
 @dataclass(frozen=True)
-class Change:
+class InputChange:
     column: Column
     # 1 for a larger value, -1 for a smaller, 0 for one of no order.
     direction: int
@@ -59,8 +59,8 @@ class _Result(NamedTuple):
 class Experiment:
     def __init__(
         self,
-        witness: Witness,
-        test: Compiled,
+        witness: Counterexample,
+        test: CompiledTest,
         watched: exp.Query,
         parents: Parents,
         forbidden: Sequence[Unwanted],
@@ -74,7 +74,7 @@ class Experiment:
         self._stated = " union all ".join(f"select 1 from ({each})" for each in broken)
         self._results: dict[str, _Result | None] = {}
 
-    def changes(self, columns: Sequence[Column], *reaches: Reach) -> Iterator[Change]:
+    def changes(self, columns: Sequence[Column], *reaches: Reach) -> Iterator[InputChange]:
         before = self._result(_NO_CHANGE)
         for reach, each in ((reach, each) for reach in reaches for each in columns):
             for row, old in self._witness.cells(each).items():
@@ -84,7 +84,7 @@ class Experiment:
                         direction = (1 if new > old else -1) if isinstance(old, (*_NUMBERS, date)) else 0
                         mends = after.passes and not self._is_barred(each, row, new)
                         in_sight = len(before.watched) == len(after.watched)
-                        yield Change(each, direction, mends, in_sight, moves, crosses)
+                        yield InputChange(each, direction, mends, in_sight, moves, crosses)
 
     def sides_share_inputs(self, columns: Sequence[Column]) -> bool:
         """Whether both watched values are worked out from the same inputs, so that no data could reconcile them."""

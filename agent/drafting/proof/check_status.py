@@ -9,10 +9,10 @@ from textwrap import shorten
 import duckdb
 
 from ....lineage.dbt.results import Outcome, Result
-from ..suite import Draft, Examples, Status
+from ..suite import CheckStatus, Draft, Examples
 from .blame import Blame
 from .faults import faults
-from .sandbox import DUCKDB, Bench, Compiled
+from .sandbox import DUCKDB, CompiledTest, FixtureSandbox
 
 LETS_THROUGH = "It passes on its own `failing` rows."
 
@@ -28,37 +28,39 @@ _BAD_NAME = re.compile(
 _BAD_SQL = re.compile(r"(Parser|Binder|Catalog|Permission) Error")
 
 
-def judge(draft: Draft, tests: Sequence[Compiled], bench: Bench, blame: Blame) -> Draft:
+def judge(draft: Draft, tests: Sequence[CompiledTest], bench: FixtureSandbox, blame: Blame) -> Draft:
     try:
         with bench.trial():
             failing = [test for test in tests if bench.fails(test.sql)]
     except duckdb.Error as error:
         return _errored(draft, str(error), bench)
     if draft.check.ask:
-        return replace(draft, status=Status.MANUAL, reason=draft.check.ask.question)
+        return replace(draft, status=CheckStatus.MANUAL, reason=draft.check.ask.question)
     if draft.examples and (problem := _contradiction(draft.examples, tests, bench)):
-        return replace(draft, status=Status.REJECTED, reason=problem)
+        return replace(draft, status=CheckStatus.REJECTED, reason=problem)
     if blamed := blame.blamed(draft, tests, failing):
         return blamed
     if draft.examples and not failing:
-        return replace(draft, status=Status.PROVEN, reason="Fails on the rows that it must fail on.")
+        return replace(draft, status=CheckStatus.PROVEN, reason="Fails on the rows that it must fail on.")
     if failing:
-        return replace(draft, status=Status.UNPROVEN, reason=UNMET)
+        return replace(draft, status=CheckStatus.UNPROVEN, reason=UNMET)
     return _planted(draft, tests, bench)
 
 
-def unrunnable(draft: Draft, results: Mapping[str, Result], bench: Bench) -> Draft | None:
+def unrunnable(draft: Draft, results: Mapping[str, Result], bench: FixtureSandbox) -> Draft | None:
     """The draft with its status, if dbt did not run one of its tests to the end."""
     for test in draft.tests:
         result = results.get(test.name)
         if not result:
-            return replace(draft, status=Status.REJECTED, reason=f"dbt did not find the test {test.name}.")
+            return replace(
+                draft, status=CheckStatus.REJECTED, reason=f"dbt did not find the test {test.name}."
+            )
         if result.outcome not in (Outcome.PASSED, Outcome.FAILED, Outcome.WARNED):
             return _errored(draft, result.message or f"dbt reported {result.status}", bench)
     return None
 
 
-def _errored(draft: Draft, message: str, bench: Bench) -> Draft:
+def _errored(draft: Draft, message: str, bench: FixtureSandbox) -> Draft:
     lines = [line.strip() for line in message.splitlines() if line.strip()]
     # dbt's first line only names the test.
     said = lines[1] if len(lines) > 1 and re.match(r"\w+ Error in ", lines[0]) else lines[0]
@@ -72,25 +74,25 @@ def _errored(draft: Draft, message: str, bench: Bench) -> Draft:
     if re.match("(Compilation|Parsing) Error", message) or (
         _BAD_SQL.search(said) and (exact or (known and _BAD_NAME.search(said)))
     ):
-        return replace(draft, status=Status.REJECTED, reason=f"It does not compile. {said}")
-    status = Status.MANUAL if draft.check.ask else Status.UNPROVEN
+        return replace(draft, status=CheckStatus.REJECTED, reason=f"It does not compile. {said}")
+    status = CheckStatus.MANUAL if draft.check.ask else CheckStatus.UNPROVEN
     return replace(draft, status=status, reason=f"It does not run on the fixtures. {said}")
 
 
-def _planted(draft: Draft, tests: Sequence[Compiled], bench: Bench) -> Draft:
+def _planted(draft: Draft, tests: Sequence[CompiledTest], bench: FixtureSandbox) -> Draft:
     when = bench.expression(draft.check.when, draft.check)
     if draft.check.when and not bench.run("select 1 from _t where _when limit 1", t=bench.model, when=when):
         said = shorten(draft.check.when, 80, placeholder=" ...")
         reason = f"No fixture row meets `{said}`. If real rows can, give one in a CSV fixture."
-        return replace(draft, status=Status.UNPROVEN, reason=reason)
+        return replace(draft, status=CheckStatus.UNPROVEN, reason=reason)
     found = [_first_fault(draft, test, bench) for test in tests]
     if None in found:
         reason = f"No fault was found that makes {tests[found.index(None)].name} fail."
-        return replace(draft, status=Status.UNPROVEN, reason=reason)
-    return replace(draft, status=Status.PROVEN, reason=f"Fails on {'; '.join(filter(None, found))}.")
+        return replace(draft, status=CheckStatus.UNPROVEN, reason=reason)
+    return replace(draft, status=CheckStatus.PROVEN, reason=f"Fails on {'; '.join(filter(None, found))}.")
 
 
-def _first_fault(draft: Draft, test: Compiled, bench: Bench) -> str | None:
+def _first_fault(draft: Draft, test: CompiledTest, bench: FixtureSandbox) -> str | None:
     for fault in islice(faults(draft.check, test.tree, bench), MOST_FAULTS):
         try:
             with bench.trial():
@@ -103,7 +105,7 @@ def _first_fault(draft: Draft, test: Compiled, bench: Bench) -> str | None:
     return None
 
 
-def _contradiction(examples: Examples, tests: Sequence[Compiled], bench: Bench) -> str | None:
+def _contradiction(examples: Examples, tests: Sequence[CompiledTest], bench: FixtureSandbox) -> str | None:
     for name, tables, must_fail in (
         ("passing", examples.passing, False),
         ("failing", examples.failing, True),

@@ -12,7 +12,7 @@ from ....lineage.columns.lineage import Column
 from ....lineage.sql.templates import column, sql
 from ..suite import Rows, Subject
 from .parents import Parents, Unwanted
-from .sandbox import DUCKDB, Bench
+from .sandbox import DUCKDB, FixtureSandbox
 
 # Each costs a build of the model.
 _MOST_ATTEMPTS = 120
@@ -27,7 +27,7 @@ def smallest_failure(
     *,
     needed: Collection[str],
     plant: Callable[[], object] | None = None,
-) -> "Witness | None":
+) -> "Counterexample | None":
     """The rows that remain keep their promises, and their partners in the `needed` parents.
 
     `plant` changes the fixtures before each attempt.
@@ -41,7 +41,7 @@ def smallest_failure(
         for child, parent in dict.fromkeys(links)
     ]
 
-    def attempt(losing: Sequence[Unwanted], *, checked: bool = False) -> Witness | None:
+    def attempt(losing: Sequence[Unwanted], *, checked: bool = False) -> Counterexample | None:
         with suppress(duckdb.Error), bench.trial():
             if plant:
                 plant()
@@ -53,7 +53,7 @@ def smallest_failure(
             if all(kept[node] for node in needed) and not (
                 checked and any(map(bench.fails, parents.promised))
             ):
-                return Witness(kept, list(_rows(bench.model, bench).values()))
+                return Counterexample(kept, list(_rows(bench.model, bench).values()))
         return None
 
     witness = whole = attempt(unwanted, checked=True)
@@ -74,7 +74,7 @@ def smallest_failure(
     return witness and (attempt(witness.others(), checked=True) or whole)
 
 
-def deleting_orphans(child: Column, parent: Column, bench: Bench, *, nulls_too: bool = False) -> str:
+def deleting_orphans(child: Column, parent: Column, bench: FixtureSandbox, *, nulls_too: bool = False) -> str:
     key = column(child.name, "child")
     return sql(
         "delete from _child as child where _among and not exists "
@@ -87,7 +87,7 @@ def deleting_orphans(child: Column, parent: Column, bench: Bench, *, nulls_too: 
     ).sql(DUCKDB)
 
 
-def remove(unwanted: Sequence[Unwanted], bench: Bench, orphans: Sequence[str] = ()) -> None:
+def remove(unwanted: Sequence[Unwanted], bench: FixtureSandbox, orphans: Sequence[str] = ()) -> None:
     """The statements that delete `orphans` are then run until they find none."""
     for node in dict.fromkeys(node for node, _ in unwanted):
         rows = exp.or_(*(rows for each, rows in unwanted if each == node))
@@ -97,7 +97,7 @@ def remove(unwanted: Sequence[Unwanted], bench: Bench, orphans: Sequence[str] = 
 
 
 @dataclass(frozen=True)
-class Witness:
+class Counterexample:
     parents: dict[str, _Rows]
     output: list[dict[str, Any]]
 
@@ -126,12 +126,12 @@ class Witness:
 
 
 @dataclass(frozen=True)
-class Verdict:
-    witness: Witness
+class BlameVerdict:
+    witness: Counterexample
     # What the failure needs and nothing says can happen, as a clause. With none, it is a finding.
     doubt: str = ""
 
 
-def _rows(table: exp.Table, bench: Bench) -> _Rows:
+def _rows(table: exp.Table, bench: FixtureSandbox) -> _Rows:
     rows = bench.rows(f"select rowid as mac_row, * from {table.sql(DUCKDB)} order by 1")
     return {row.pop("mac_row"): row for row in rows}

@@ -11,31 +11,33 @@ from ....lineage.columns.lineage import Column
 from ....matrix.checks import Check
 from ....matrix.terms import Scope
 from ..forms.parsing import aggregates
-from .counterexample import Verdict, Witness, deleting_orphans, smallest_failure
-from .edge_cases import Harm, Hazard, find_hazards
+from .counterexample import BlameVerdict, Counterexample, deleting_orphans, smallest_failure
+from .edge_cases import EdgeCase, EdgeCaseEffect, find_hazards
 from .parents import Parents, Unwanted
 from .row_exclusions import nulls
-from .sandbox import DUCKDB, Compiled
+from .sandbox import DUCKDB, CompiledTest
 
 # Each costs a build of the model and of what stands between it and the changed table.
 _MOST_HAZARDS = 40
 
 
-class Stress:
-    def __init__(self, parents: Parents, suite: Sequence[tuple[Check, Compiled]]) -> None:
+class EdgeCaseTrials:
+    def __init__(self, parents: Parents, suite: Sequence[tuple[Check, CompiledTest]]) -> None:
         self._parents, self._bench = parents, parents.bench
         self._suite = suite
         self._checks = {test.name: check for check, test in suite}
-        self._allowed: dict[Hazard, bool] = {}
-        self._witnesses: dict[Hazard, Witness] = {}
+        self._allowed: dict[EdgeCase, bool] = {}
+        self._witnesses: dict[EdgeCase, Counterexample] = {}
 
-    def verdict(self, test: Compiled, *, failing: bool) -> Verdict | None:
+    def verdict(self, test: CompiledTest, *, failing: bool) -> BlameVerdict | None:
         """From the first hazard that breaks it. Those that are known to occur come first."""
         parents = self._parents
         hazards = [each for each in self._hazards if self._could_break(each, test)]
         tame: list[Unwanted] = []
         if failing and (
-            hazards := [each for each in hazards if each.kind in (Harm.UNMATCHED, Harm.UNFILLED)]
+            hazards := [
+                each for each in hazards if each.kind in (EdgeCaseEffect.UNMATCHED, EdgeCaseEffect.UNFILLED)
+            ]
         ):
             # Cleaning gave up on it. A missing match is the cause only if it passes where every row has one.
             tame = nulls(parents.sources(test.tree), parents)
@@ -50,17 +52,17 @@ class Stress:
             earlier = self._witnesses.get(hazard)
             if witness := (earlier and search([*tame, *earlier.others()])) or search(tame):
                 self._witnesses[hazard] = witness
-                return Verdict(witness, "" if hazard.is_expected else hazard.words)
+                return BlameVerdict(witness, "" if hazard.is_expected else hazard.words)
         return None
 
     @cached_property
-    def _hazards(self) -> list[Hazard]:
+    def _hazards(self) -> list[EdgeCase]:
         found = find_hazards(self._bench, [test.tree for _, test in self._suite])
         # The user's own rows say what the data is like.
         found = [each for each in found if each.node not in self._parents.own]
         return sorted(found, key=lambda each: not each.is_expected)[:_MOST_HAZARDS]
 
-    def _could_break(self, hazard: Hazard, test: Compiled) -> bool:
+    def _could_break(self, hazard: EdgeCase, test: CompiledTest) -> bool:
         check, bench = self._checks[test.name], self._bench
         model = bench.subject.model.id
         others = set(bench.transpiler.reads(test.tree)) - {model, *self._parents.nodes}
@@ -72,18 +74,20 @@ class Stress:
             for name in self._parents.judged(check, test)
             if not self._parents.is_copied(name)
         )
-        if hazard.kind is Harm.UNFILLED:
+        if hazard.kind is EdgeCaseEffect.UNFILLED:
             # With `when`, or under a CASE, it may only say that rows of some kind always have a match.
             return bool(check.not_null and not check.when) and any(each <= hazard.spoils for each in made)
         if not hazard.spoils:
             is_total = check.compare and check.scope is Scope.AGGREGATE
-            return bool(is_total or (hazard.kind is Harm.REPEATED and (check.unique or check.compare)))
+            return bool(
+                is_total or (hazard.kind is EdgeCaseEffect.REPEATED and (check.unique or check.compare))
+            )
         forms = ("not_null", "accepted_values", "expect", "compare", "sql", None)
-        if check.form not in forms and not (check.unique and hazard.kind is Harm.EQUAL):
+        if check.form not in forms and not (check.unique and hazard.kind is EdgeCaseEffect.EQUAL):
             return False
         return any(hazard.spoils <= each for each in made)
 
-    def _is_of_the_data(self, test: Compiled) -> bool:
+    def _is_of_the_data(self, test: CompiledTest) -> bool:
         """Whether it speaks of single rows' values that the model only passes on, as a parent's test would."""
         check = self._checks[test.name]
         if check.compare:
@@ -96,7 +100,7 @@ class Stress:
         judged = self._parents.judged(check, test)
         return bool(judged) and all(map(self._parents.is_copied, judged))
 
-    def _breaks(self, hazard: Hazard, test: Compiled) -> bool:
+    def _breaks(self, hazard: EdgeCase, test: CompiledTest) -> bool:
         bench = self._bench
         if not self._allowed.get(hazard, True) or self._needs(hazard.nulled, test):
             return False
@@ -111,7 +115,7 @@ class Stress:
                 self._allowed[hazard] = not any(map(bench.fails, stated))
         return self._allowed[hazard]
 
-    def _needs(self, nulled: Column | None, test: Compiled) -> bool:
+    def _needs(self, nulled: Column | None, test: CompiledTest) -> bool:
         """`expect: net = gross - fee` fails on a null fee whatever the model does, and so says that there is none."""
         check, bench = self._checks[test.name], self._bench
         if not (nulled and check.expect):
@@ -131,7 +135,7 @@ class Stress:
         checked = (test.sql for _, test in self._suite if self._is_of_the_data(test))
         return list(filter(self._bench.passes, (*promised, *checked)))
 
-    def _plant(self, hazard: Hazard) -> None:
+    def _plant(self, hazard: EdgeCase) -> None:
         bench, changed = self._bench, [hazard.node]
         bench.fetch(hazard.statement)
         # Rows that a test binds to a removed one go with it.

@@ -11,26 +11,26 @@ from sqlglot import exp
 
 from ....lineage.columns.lineage import Column
 from ....lineage.sql.templates import column, query, sql
-from ..fixtures.facts import Kind
+from ..fixtures.facts import ValueKind
 from ..fixtures.tracer import Place, is_of
-from .sandbox import DUCKDB, Bench
+from .sandbox import DUCKDB, FixtureSandbox
 
 _TERMS = (exp.Add, exp.Sub, exp.DPipe)
 _ARITHMETIC = (*_TERMS, exp.Mul, exp.Div, exp.Paren, exp.Neg, exp.Cast)
 _KEEPS_NULL = (exp.Alias, exp.Paren, exp.Cast, exp.Neg, exp.Round, exp.Abs, exp.Trim, exp.Lower, exp.Upper)
 _KEEPS_NULL += (exp.Sum, exp.Min, exp.Max, exp.Avg, exp.Nullif)
 _FRESH = {
-    Kind.TEXT: "_x || '0000'",
-    Kind.WHOLE: "_x + 100000",
-    Kind.AMOUNT: "_x + 100000",
-    Kind.DATE: "_x - interval 1000 day",
-    Kind.TIME: "_x - interval 1000 day",
-    Kind.FLAG: "not _x",
-    Kind.OTHER: "uuid()",
+    ValueKind.TEXT: "_x || '0000'",
+    ValueKind.WHOLE: "_x + 100000",
+    ValueKind.AMOUNT: "_x + 100000",
+    ValueKind.DATE: "_x - interval 1000 day",
+    ValueKind.TIME: "_x - interval 1000 day",
+    ValueKind.FLAG: "not _x",
+    ValueKind.OTHER: "uuid()",
 }
 
 
-class Harm(Enum):
+class EdgeCaseEffect(Enum):
     NULL = auto()
     ZERO = auto()
     UNMATCHED = auto()
@@ -41,8 +41,8 @@ class Harm(Enum):
 
 
 @dataclass(frozen=True)
-class Hazard:
-    kind: Harm
+class EdgeCase:
+    kind: EdgeCaseEffect
     # As a clause.
     words: str
     # The generated table to change, and the statement that changes it.
@@ -55,7 +55,7 @@ class Hazard:
     nulled: Column | None = None
 
 
-def find_hazards(bench: Bench, tests: list[exp.Query]) -> list[Hazard]:
+def find_hazards(bench: FixtureSandbox, tests: list[exp.Query]) -> list[EdgeCase]:
     finder = _Finder(bench, tests)
     return list(
         dict.fromkeys(
@@ -73,12 +73,12 @@ def find_hazards(bench: Bench, tests: list[exp.Query]) -> list[Hazard]:
 
 
 class _Finder:
-    def __init__(self, bench: Bench, tests: list[exp.Query]) -> None:
+    def __init__(self, bench: FixtureSandbox, tests: list[exp.Query]) -> None:
         self._bench, self._tests = bench, tests
         self._model = bench.fixtures.model_query
         self._facts, self._tracer = bench.fixtures.facts, bench.fixtures.tracer
 
-    def repeats(self) -> Iterator[Hazard]:
+    def repeats(self) -> Iterator[EdgeCase]:
         facts, subject = self._facts, self._bench.subject
         outputs = (
             place for name in subject.matrix.grain for place in self._tracer.output(subject.model.id, name)
@@ -99,9 +99,9 @@ class _Finder:
                 facts.fields[each].filters for each in facts.of(node)
             )
             words = f"{self._label(node)} has two rows for one {' and '.join(each.name for each in key)}"
-            yield Hazard(Harm.REPEATED, words, node, copying, is_many)
+            yield EdgeCase(EdgeCaseEffect.REPEATED, words, node, copying, is_many)
 
-    def lost_rows(self) -> Iterator[Hazard]:
+    def lost_rows(self) -> Iterator[EdgeCase]:
         for join in self._model.find_all(exp.Join):
             is_inner = not join.side and join.kind in ("", "INNER")
             if join.side == "LEFT" and self._is_filtered_after(join):
@@ -112,7 +112,7 @@ class _Finder:
                 for place in (place for pair in self._tracer.pairs(join) for side in pair for place in side):
                     yield from (self._null(each) for each in self._gaps(place) if isinstance(each, Column))
 
-    def null_terms(self) -> Iterator[Hazard]:
+    def null_terms(self) -> Iterator[EdgeCase]:
         for step in self._model.find_all(*_TERMS):
             whole = step
             while isinstance(whole.parent, _ARITHMETIC):
@@ -132,7 +132,7 @@ class _Finder:
                 elif not self._facts.fields[gap].kind.is_time:
                     yield self._null(gap, spoils)
 
-    def zeros(self) -> Iterator[Hazard]:
+    def zeros(self) -> Iterator[EdgeCase]:
         for division in self._model.find_all(exp.Div, exp.IntDiv):
             if not _is_value(division):
                 continue
@@ -144,8 +144,8 @@ class _Finder:
                     )
                 elif (field := self._facts.fields[gap]).kind.is_number:
                     is_stated = any(0 in rule.values and rule.holds(0) for rule in field.rules)
-                    yield Hazard(
-                        Harm.ZERO,
+                    yield EdgeCase(
+                        EdgeCaseEffect.ZERO,
                         f"{self._name(gap)} is 0",
                         gap.node,
                         self._setting(gap, 0),
@@ -153,16 +153,16 @@ class _Finder:
                         spoils,
                     )
 
-    def unfilled(self) -> Iterator[Hazard]:
+    def unfilled(self) -> Iterator[EdgeCase]:
         for join in self._model.find_all(exp.Join):
             outputs = join.parent_select.selects if join.parent_select else ()
             bare = [each for each in outputs if any(gap is join for gap in self._gaps(each))]
             if bare and self._expects_no_match(join):
                 spoils = frozenset(source for each in bare for source in self._tracer.sources(each))
                 for hazard in self._unmatched(join, is_expected=True, spoils=spoils):
-                    yield replace(hazard, kind=Harm.UNFILLED)
+                    yield replace(hazard, kind=EdgeCaseEffect.UNFILLED)
 
-    def equal_rows(self) -> Iterator[Hazard]:
+    def equal_rows(self) -> Iterator[EdgeCase]:
         """A tie in a window's order, and two equal terms of a `sum(distinct ...)`."""
         orders = (window.args.get("order") for window in self._model.find_all(exp.Window))
         terms = (call.this for call in self._model.find_all(exp.Sum, exp.Avg))
@@ -172,11 +172,16 @@ class _Finder:
                     table = self._bench.fixtures.table(each.node)
                     same = sql("(select max(_x) from _t)", x=column(each.name), t=table)
                     words = f"two rows have the same {self._name(each)}"
-                    yield Hazard(
-                        Harm.EQUAL, words, each.node, self._setting(each, same), False, frozenset([each])
+                    yield EdgeCase(
+                        EdgeCaseEffect.EQUAL,
+                        words,
+                        each.node,
+                        self._setting(each, same),
+                        False,
+                        frozenset([each]),
                     )
 
-    def equal_columns(self) -> Iterator[Hazard]:
+    def equal_columns(self) -> Iterator[EdgeCase]:
         """The boundary of a comparison between two columns of one table."""
         for sides in self._model.find_all(exp.GT, exp.GTE, exp.LT, exp.LTE):
             pair = [each for side in (sides.left, sides.right) for each in self._tracer.carried(side)]
@@ -184,7 +189,7 @@ class _Finder:
                 one, other = pair
                 words = f"{self._name(one)} equals {other.name}"
                 setting = self._setting(one, column(other.name))
-                yield Hazard(Harm.EQUAL, words, one.node, setting, False, frozenset(pair))
+                yield EdgeCase(EdgeCaseEffect.EQUAL, words, one.node, setting, False, frozenset(pair))
 
     def _gaps(self, place: Place, *, zero: bool = False, depth: int = 0) -> list[Column | exp.Join]:
         """The generated columns, and the model's left joins, that can make a value null, or else zero."""
@@ -245,7 +250,7 @@ class _Finder:
 
     def _unmatched(
         self, join: exp.Join, *, is_expected: bool, spoils: frozenset[Column] = frozenset(), side: int = 1
-    ) -> Iterator[Hazard]:
+    ) -> Iterator[EdgeCase]:
         """Empties one side of a join: the table that it adds, unless `side` is 0."""
         pairs = self._tracer.pairs(join)
         emptied, kept = (
@@ -254,8 +259,8 @@ class _Finder:
         if len(emptied) == 1 and kept and not emptied & kept:
             (node,) = emptied
             words = f"a row of {self._label(min(kept))} has no match in {self._label(node)}"
-            yield Hazard(
-                Harm.UNMATCHED,
+            yield EdgeCase(
+                EdgeCaseEffect.UNMATCHED,
                 words,
                 node,
                 exp.delete(self._bench.fixtures.table(node)).sql(DUCKDB),
@@ -263,7 +268,7 @@ class _Finder:
                 spoils,
             )
 
-    def _null(self, each: Column, spoils: frozenset[Column] = frozenset()) -> Hazard:
+    def _null(self, each: Column, spoils: frozenset[Column] = frozenset()) -> EdgeCase:
         defaults = (use for tree in (self._model, *self._tests) for use in tree.find_all(exp.Coalesce))
         is_expected = any(
             isinstance(use.this, exp.Column)
@@ -271,8 +276,8 @@ class _Finder:
             and not any(self._tracer.sources(use) and isinstance(p, exp.Column) for p in use.expressions)
             for use in defaults
         )
-        return Hazard(
-            Harm.NULL,
+        return EdgeCase(
+            EdgeCaseEffect.NULL,
             f"{self._name(each)} is null",
             each.node,
             self._setting(each, None),

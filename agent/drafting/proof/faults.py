@@ -13,19 +13,19 @@ from ....lineage.sql.templates import Part, column, query, sql
 from ....matrix.checks import Check, Compare, Swing
 from ..fixtures.expressions import unqualified
 from ..forms.calendar import shifted, start_of
-from .sandbox import DUCKDB, Bench
+from .sandbox import DUCKDB, FixtureSandbox
 
 _STRANGER = "mac_unlisted"
 _CENT = Decimal("0.01")
 
 
 @dataclass(frozen=True)
-class Fault:
+class PlantedFault:
     words: str
     plant: Callable[[], object]
 
 
-def faults(check: Check, test: exp.Query, bench: Bench) -> Iterator[Fault]:
+def faults(check: Check, test: exp.Query, bench: FixtureSandbox) -> Iterator[PlantedFault]:
     site = _Site(bench, bench.model, check, bench.expression(check.when, check))
     if check.not_null:
         listed = site.columns(*map(site.read, check.not_null))
@@ -55,7 +55,7 @@ def faults(check: Check, test: exp.Query, bench: Bench) -> Iterator[Fault]:
 class _Site:
     """The rows of a table in which a fault may be planted."""
 
-    bench: Bench
+    bench: FixtureSandbox
     table: exp.Table
     check: Check
     rows: exp.Expr
@@ -93,22 +93,22 @@ class _Site:
             templates = [f"'{_STRANGER}'", "''", "upper(_x)", "' ' || _x", "repeat(_x, 100)", "'-987654'"]
         return [sql(template, DUCKDB, x=column(name)) for template in templates]
 
-    def setting(self, words: str, values: dict[str, exp.Expr], rows: exp.Expr) -> Fault:
+    def setting(self, words: str, values: dict[str, exp.Expr], rows: exp.Expr) -> PlantedFault:
         update = exp.Update(
             this=self.table.copy(),
             expressions=[column(name).eq(value) for name, value in values.items()],
             where=exp.Where(this=rows.copy()),
         )
-        return Fault(self._placed(words), partial(self.bench.fetch, update.sql(DUCKDB)))
+        return PlantedFault(self._placed(words), partial(self.bench.fetch, update.sql(DUCKDB)))
 
-    def copying(self, words: str, rows: exp.Expr, times: int = 1) -> Fault:
+    def copying(self, words: str, rows: exp.Expr, times: int = 1) -> PlantedFault:
         copies = query("select t.* from _t as t, range(_n) where _rows", t=self.table, n=times, rows=rows)
-        return Fault(
+        return PlantedFault(
             self._placed(words), partial(self.bench.fetch, exp.insert(copies, self.table).sql(DUCKDB))
         )
 
-    def losing(self, words: str, rows: exp.Expr) -> Fault:
-        return Fault(
+    def losing(self, words: str, rows: exp.Expr) -> PlantedFault:
+        return PlantedFault(
             self._placed(words),
             partial(self.bench.run, "delete from _t where _rows", t=self.table, rows=rows),
         )
@@ -121,7 +121,7 @@ class _Site:
         return f"{words}, in {self.table.name}" if self.table != self.bench.model else words
 
 
-def _disagreements(compare: Compare, site: _Site) -> Iterator[Fault]:
+def _disagreements(compare: Compare, site: _Site) -> Iterator[PlantedFault]:
     value = site.read(compare.value)
     counted = value.find(exp.Count)
     names = site.columns(value)
@@ -153,7 +153,7 @@ def _gaps(compare: Compare, value: exp.Expr, name: str, row: exp.Expr, site: _Si
     return (least * times * sign for times in (1, 2, 100, 10_000) for sign in (1, -1))
 
 
-def _swings(swing: Swing, site: _Site) -> Iterator[Fault]:
+def _swings(swing: Swing, site: _Site) -> Iterator[PlantedFault]:
     start = shifted(start_of(exp.CurrentDate(), swing.period, DUCKDB), -1, swing.period, DUCKDB)
     last = start_of(site.read(swing.date), swing.period, DUCKDB).eq(start)
     rows = exp.and_(site.rows, last)
@@ -171,7 +171,7 @@ def _swings(swing: Swing, site: _Site) -> Iterator[Fault]:
         yield site.setting(f"every row dated in the last {swing.period}", {name: start}, site.rows)
 
 
-def _volumes(site: _Site) -> Iterator[Fault]:
+def _volumes(site: _Site) -> Iterator[PlantedFault]:
     yield site.losing("a lost row", site.one)
     yield site.copying("a duplicated row", site.one)
     yield site.losing("half of the rows lost", exp.and_(site.rows, "rowid % 2 = 0"))
@@ -180,11 +180,11 @@ def _volumes(site: _Site) -> Iterator[Fault]:
     yield site.copying("every row repeated 1,000 times", site.rows, 999)
 
 
-def _search(sites: list[_Site], rule: exp.Expr) -> Iterator[Fault]:
+def _search(sites: list[_Site], rule: exp.Expr) -> Iterator[PlantedFault]:
     """Sets a column in every row at once, which tries each row's other values beside it."""
     choices = [{name: _candidates(name, rule, site) for name in site.columns(rule)} for site in sites]
 
-    def setting(site: _Site, values: dict[str, exp.Expr]) -> Fault:
+    def setting(site: _Site, values: dict[str, exp.Expr]) -> PlantedFault:
         words = " and ".join(f"{name} set to {_plain(value)}" for name, value in values.items())
         return site.setting(words, values, site.rows)
 

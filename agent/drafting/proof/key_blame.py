@@ -11,29 +11,29 @@ from ....matrix.checks import Check, Compare
 from ....matrix.terms import Scope
 from ..forms.parsing import aggregates
 from .changes import Experiment
-from .counterexample import Verdict, Witness, smallest_failure
+from .counterexample import BlameVerdict, Counterexample, smallest_failure
 from .parents import Parents, Unwanted
-from .row_exclusions import Case
-from .sandbox import Compiled
+from .row_exclusions import RowExclusion
+from .sandbox import CompiledTest
 
 
-def fan_out(check: Check, test: Compiled, parents: Parents) -> Case | None:
+def fan_out(check: Check, test: CompiledTest, parents: Parents) -> RowExclusion | None:
     """One row of a parent comes out twice."""
     keys = [parents.behind(name, check) for name in check.unique or ()]
     if any(len(parents.classes(key)) != 1 for key in keys):
         return None
     needed = parents.needed_for({each.node for key in keys for each in key}, ())
 
-    def look(parents: Parents, unwanted: list[Unwanted]) -> Verdict | None:
+    def look(parents: Parents, unwanted: list[Unwanted]) -> BlameVerdict | None:
         if not (witness := smallest_failure(test.sql, parents, unwanted, needed=needed)):
             return None
         carried = any(all(each.node in witness.repeated for each in key) for key in keys)
-        return None if carried or not all(map(parents.is_many, witness.repeated)) else Verdict(witness)
+        return None if carried or not all(map(parents.is_many, witness.repeated)) else BlameVerdict(witness)
 
-    return Case(set().union(*keys), look)
+    return RowExclusion(set().union(*keys), look)
 
 
-def broken_tie(check: Check, form: Compare, test: Compiled, parents: Parents) -> Case | None:
+def broken_tie(check: Check, form: Compare, test: CompiledTest, parents: Parents) -> RowExclusion | None:
     bench = parents.bench
     other = bench.relation(form.to, check)
     if other.id not in parents.nodes:
@@ -66,7 +66,7 @@ def broken_tie(check: Check, form: Compare, test: Compiled, parents: Parents) ->
     )
     needed = parents.needed_for({other.id, *(each.node for each in used)}, parents.judged(check, test))
 
-    def look(parents: Parents, unwanted: list[Unwanted]) -> Verdict | None:
+    def look(parents: Parents, unwanted: list[Unwanted]) -> BlameVerdict | None:
         if not (witness := smallest_failure(test.sql, parents, [*unwanted, *left_out], needed=needed)):
             return None
         if not follows and not _is_same_sum(witness, test, tie, parents):
@@ -78,12 +78,12 @@ def broken_tie(check: Check, form: Compare, test: Compiled, parents: Parents) ->
             return None
         if other.id in repeated and not (is_summed and (check.scope is Scope.AGGREGATE or len(output) <= 1)):
             return None
-        return Verdict(witness) if all(map(parents.is_many, repeated - {other.id})) else None
+        return BlameVerdict(witness) if all(map(parents.is_many, repeated - {other.id})) else None
 
-    return Case(used, look)
+    return RowExclusion(used, look)
 
 
-def _is_same_sum(witness: Witness, test: Compiled, tie: "_Tie", parents: Parents) -> bool:
+def _is_same_sum(witness: Counterexample, test: CompiledTest, tie: "_Tie", parents: Parents) -> bool:
     """The value may have several paths. On these rows it takes one that reads just what the other side reads."""
     sides = query("select actual, expected from _test as t", test=test.tree)
     amounts = sorted(filter(parents.is_amount, (tie.made | tie.given) - parents.keys))

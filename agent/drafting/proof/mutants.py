@@ -10,7 +10,7 @@ from sqlglot import exp
 from ....lineage.sql.templates import column, sql
 from ..suite import Mutants
 from .mutations import Mutation, mutations
-from .sandbox import Bench, Compiled
+from .sandbox import CompiledTest, FixtureSandbox
 
 MOST_MUTANTS = 80
 
@@ -20,7 +20,7 @@ class _Guard(NamedTuple):
     columns: frozenset[str]
 
 
-def hunt(tests: Sequence[Compiled], bench: Bench) -> Mutants:
+def hunt(tests: Sequence[CompiledTest], bench: FixtureSandbox) -> Mutants:
     """Only a test that passes on the clean fixtures can kill."""
     guards = [
         _Guard(test.sql, frozenset(bench.columns(bench.model, test.tree)))
@@ -45,7 +45,7 @@ def hunt(tests: Sequence[Compiled], bench: Bench) -> Mutants:
 
 
 def _is_killed(
-    mutation: Mutation, guards: Sequence[_Guard], clean: dict[str, object], bench: Bench
+    mutation: Mutation, guards: Sequence[_Guard], clean: dict[str, object], bench: FixtureSandbox
 ) -> bool | None:
     """None for a mutant that does not run or that changes no output."""
     with bench.trial():
@@ -66,7 +66,7 @@ def _is_killed(
             return True
 
 
-def _digest(bench: Bench, names: list[str]) -> dict[str, object]:
+def _digest(bench: FixtureSandbox, names: list[str]) -> dict[str, object]:
     """A hash of each column, and under "" of the whole rows, whatever their order, type or rounding noise."""
     types = bench.types(bench.model)
 

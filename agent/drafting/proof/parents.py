@@ -14,7 +14,7 @@ from ....matrix.terms import Scope
 from ..fixtures.declared_constraints import promises_of
 from ..fixtures.expressions import unqualified
 from ..fixtures.overrides import find_overrides
-from .sandbox import DUCKDB, Bench, Compiled
+from .sandbox import DUCKDB, CompiledTest, FixtureSandbox
 
 # A parent, and a condition on its rows.
 Unwanted = tuple[str, exp.Expr]
@@ -23,7 +23,7 @@ Unwanted = tuple[str, exp.Expr]
 class Parents:
     """Column names are in lower case here, as DuckDB tells none apart by case."""
 
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, bench: FixtureSandbox) -> None:
         self.bench = bench
         self.nodes = bench.transpiler.reads(bench.fixtures.model_query)
         step = bench.subject.lineage.step(bench.subject.model.id)
@@ -52,7 +52,7 @@ class Parents:
         """The parents' own tests that can be run here."""
         return [text for each in self._promises if self.bench.runs(text := each.broken.sql(DUCKDB))]
 
-    def judged(self, check: Check, test: Compiled) -> list[str]:
+    def judged(self, check: Check, test: CompiledTest) -> list[str]:
         """The model's columns that a test judges, as against those that pick or name its rows."""
         bench = self.bench
         form = check.accepted_values or check.references
@@ -77,7 +77,7 @@ class Parents:
         # Where lineage is incomplete, the built model has columns that it does not list.
         return self._outputs.get(name.lower(), Output())
 
-    def as_rule_of_a_parent(self, check: Check, test: Compiled) -> Unwanted | None:
+    def as_rule_of_a_parent(self, check: Check, test: CompiledTest) -> Unwanted | None:
         """The rows of a parent that a test forbids, where the model only passes on the columns that it reads."""
         where = test.tree.args.get("where")
         if check.expect:
@@ -117,7 +117,7 @@ class Parents:
             joined.add_edges_from((b.node, a.node) for a, b in join.pairs if join.kind != "left")
         return nodes.union(*(nx.ancestors(joined, node) for node in nodes if node in joined))
 
-    def vouch_for(self, check: Check, test: Compiled) -> bool:
+    def vouch_for(self, check: Check, test: CompiledTest) -> bool:
         """Whether all that the test judges comes from the user's own rows."""
         model = self.bench.subject.model.id
         if not {*self.bench.transpiler.reads(test.tree)} - {model} <= self.own:

@@ -7,41 +7,45 @@ import duckdb
 from sqlglot import exp
 
 from ....matrix.checks import Frozen, KnownAnswer
-from ..fixtures import Unfaithful
+from ..fixtures import TranspileError
 from ..forms import frozen, known_answer
-from ..forms.reading import Reader
-from ..known_answers.given import Given
-from ..suite import Draft, Status, Subject
-from .sandbox import DUCKDB, Bench
+from ..forms.reading import CheckReader
+from ..known_answers.given import KnownAnswerRows
+from ..suite import CheckStatus, Draft, Subject
+from .sandbox import DUCKDB, FixtureSandbox
 
 
-def judge_periodic(draft: Draft, bench: Bench) -> Draft:
+def judge_periodic(draft: Draft, bench: FixtureSandbox) -> Draft:
     form = draft.check.frozen or draft.check.known_answer
     assert form
     try:
         with bench.trial():
             return _frozen(draft, form, bench) if isinstance(form, Frozen) else _answered(draft, form, bench)
-    except (Unfaithful, duckdb.Error) as error:
+    except (TranspileError, duckdb.Error) as error:
         reason = f"It cannot be run on DuckDB: {str(error).splitlines()[0]}"
-        return replace(draft, status=Status.UNPROVEN, reason=reason)
+        return replace(draft, status=CheckStatus.UNPROVEN, reason=reason)
 
 
-def _frozen(draft: Draft, form: Frozen, bench: Bench) -> Draft:
-    reader = Reader(draft.check, bench.subject)
+def _frozen(draft: Draft, form: Frozen, bench: FixtureSandbox) -> Draft:
+    reader = CheckReader(draft.check, bench.subject)
     changes = bench.fixtures.to_duckdb(frozen.changes(reader, form, frozen.settled(reader, form)))
     remembered = changes.ctes[0]
     bench.fetch(f"create temp table mac_memory as {remembered.this.sql(DUCKDB)}")
     remembered.set("this", exp.select("*").from_("mac_memory"))
     if bench.fails(changes.sql(DUCKDB)):
-        return replace(draft, status=Status.UNPROVEN, reason="Its value differs from one run to the next.")
+        return replace(
+            draft, status=CheckStatus.UNPROVEN, reason="Its value differs from one run to the next."
+        )
     bench.run("delete from _t", t=bench.model)
     if not bench.fails(changes.sql(DUCKDB)):
-        return replace(draft, status=Status.UNPROVEN, reason="No settled period of the fixtures has a value.")
-    return replace(draft, status=Status.PROVEN, reason="Fails when a settled period's rows are removed.")
+        return replace(
+            draft, status=CheckStatus.UNPROVEN, reason="No settled period of the fixtures has a value."
+        )
+    return replace(draft, status=CheckStatus.PROVEN, reason="Fails when a settled period's rows are removed.")
 
 
-def _answered(draft: Draft, form: KnownAnswer, bench: Bench) -> Draft:
-    reader, fixtures = Reader(draft.check, bench.subject), bench.fixtures
+def _answered(draft: Draft, form: KnownAnswer, bench: FixtureSandbox) -> Draft:
+    reader, fixtures = CheckReader(draft.check, bench.subject), bench.fixtures
     given = known_answer.given(reader, form)
     for node, rows in given.rows.items():
         held = {name.lower() for name in bench.types(fixtures.table(node))}
@@ -55,14 +59,16 @@ def _answered(draft: Draft, form: KnownAnswer, bench: Bench) -> Draft:
     for fault, statement in faults.items():
         bench.fetch(statement)
         if bench.fails(gaps):
-            return replace(draft, status=Status.PROVEN, reason=f"Fails when the model's rows are {fault}.")
+            return replace(
+                draft, status=CheckStatus.PROVEN, reason=f"Fails when the model's rows are {fault}."
+            )
     return replace(
-        draft, status=Status.REJECTED, reason="Every answer is zero, which an empty model gives too."
+        draft, status=CheckStatus.REJECTED, reason="Every answer is zero, which an empty model gives too."
     )
 
 
 def _missed(
-    draft: Draft, form: KnownAnswer, wrong: list[tuple[Any, ...]], given: Given, subject: Subject
+    draft: Draft, form: KnownAnswer, wrong: list[tuple[Any, ...]], given: KnownAnswerRows, subject: Subject
 ) -> Draft:
     period, expected, actual, _ = wrong[0]
     reason = (
@@ -73,8 +79,8 @@ def _missed(
         reason += f" If that is due to a made-up value, pin it with `set`: {names}."
         # A filter that drops every made-up row is no bug, and the test would be red for good.
         if len(wrong) == sum(map(bool, form.answers.values())) and not any(row[2] for row in wrong):
-            return replace(draft, status=Status.REJECTED, reason=reason)
+            return replace(draft, status=CheckStatus.REJECTED, reason=reason)
     table = subject.project.find(form.input.table)
     return replace(
-        draft, status=Status.FINDING, reason=reason, counterexample={table.label: given.rows[table.id]}
+        draft, status=CheckStatus.FINDING, reason=reason, counterexample={table.label: given.rows[table.id]}
     )

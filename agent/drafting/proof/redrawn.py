@@ -19,10 +19,10 @@ from ..suite import Rows
 from .counterexample import deleting_orphans, remove, smallest_failure
 from .parents import Parents, Unwanted
 from .row_exclusions import nulls
-from .sandbox import DUCKDB, Bench, Compiled
+from .sandbox import DUCKDB, CompiledTest, FixtureSandbox
 
 
-def judges_the_model(check: Check, test: Compiled, parents: Parents) -> bool:
+def judges_the_model(check: Check, test: CompiledTest, parents: Parents) -> bool:
     """False where the test only reads values that the model passes on, as a parent's test would."""
     bench = parents.bench
     for name in _columns_read(check, test, parents):
@@ -39,7 +39,7 @@ def judges_the_model(check: Check, test: Compiled, parents: Parents) -> bool:
 
 
 def unexplained_rows(
-    check: Check, test: Compiled, first: Parents, stated: Sequence[Unwanted]
+    check: Check, test: CompiledTest, first: Parents, stated: Sequence[Unwanted]
 ) -> dict[str, Rows] | None:
     """The rows of the `first` draw that break the test though they lack nothing, by their relation's label."""
     bench, subject = first.bench, first.bench.subject
@@ -68,12 +68,12 @@ def unexplained_rows(
     return {subject.model.label: failing}
 
 
-def _has_rows_to_judge(check: Check, bench: Bench) -> bool:
+def _has_rows_to_judge(check: Check, bench: FixtureSandbox) -> bool:
     when = bench.expression(check.when, check)
     return len(bench.run("select 1 from _t where _when limit 2", t=bench.model, when=when)) == 2
 
 
-def _columns_read(check: Check, test: Compiled, parents: Parents) -> list[str]:
+def _columns_read(check: Check, test: CompiledTest, parents: Parents) -> list[str]:
     """The model's columns that decide whether the test fails, and not those that it only shows."""
     bench = parents.bench
     if check.form in ("sql", None):
@@ -107,7 +107,7 @@ def _is_passed_on(place: Place, parents: Parents) -> bool:
 
 
 def _incomplete(
-    check: Check, test: Compiled, parents: Parents, names: Sequence[str], *, has_default: bool
+    check: Check, test: CompiledTest, parents: Parents, names: Sequence[str], *, has_default: bool
 ) -> Iterator[Unwanted]:
     """The rows with a null among what the test reads, and those that a total leaves out of one side only."""
     bench = parents.bench

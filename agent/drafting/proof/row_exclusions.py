@@ -7,17 +7,17 @@ from sqlglot import exp
 
 from ....lineage.columns.lineage import Column
 from ....lineage.sql.templates import column
-from .counterexample import Verdict
+from .counterexample import BlameVerdict
 from .parents import Parents, Unwanted
 
 
-class Case(NamedTuple):
+class RowExclusion(NamedTuple):
     """A way to show that the model is to blame for a test."""
 
     # The parents' columns that the test is judged by.
     used: set[Column]
     # Looks among the parents' rows, less the unwanted ones.
-    look: Callable[[Parents, list[Unwanted]], Verdict | None]
+    look: Callable[[Parents, list[Unwanted]], BlameVerdict | None]
 
 
 def nulls(used: Collection[Column], parents: Parents, but: Collection[Column] = ()) -> list[Unwanted]:

@@ -14,11 +14,11 @@ from ....lineage.sql.templates import column, query, sql
 from ....matrix.checks import Check
 from ..fixtures.expressions import unqualified
 from ..forms.parsing import aggregates, has_window, own_nodes
-from .changes import Change, Experiment, Reach
-from .counterexample import Verdict, Witness, smallest_failure
+from .changes import Experiment, InputChange, Reach
+from .counterexample import BlameVerdict, Counterexample, smallest_failure
 from .parents import Parents, Unwanted
-from .row_exclusions import Case, choices_on, named_values
-from .sandbox import DUCKDB, Compiled
+from .row_exclusions import RowExclusion, choices_on, named_values
+from .sandbox import DUCKDB, CompiledTest
 
 # A row that is only bad data may stand in front of one that shows a bug, so several branches are tried.
 _MOST_WITNESSES = 4
@@ -27,8 +27,8 @@ _Sides = tuple[exp.Expr, exp.Expr]
 
 
 def broken_rule(
-    check: Check, test: Compiled, parents: Parents, stated: Mapping[str, Unwanted]
-) -> Case | None:
+    check: Check, test: CompiledTest, parents: Parents, stated: Mapping[str, Unwanted]
+) -> RowExclusion | None:
     """`stated` is what each test of the suite says of the parents' rows."""
     bench = parents.bench
     reads = set(bench.transpiler.reads(test.tree)) - {bench.subject.model.id}
@@ -49,23 +49,23 @@ def broken_rule(
     ]
     needed = parents.needed_for({each.node for each in rule.used}, rule.judged)
 
-    def look(parents: Parents, unwanted: list[Unwanted]) -> Verdict | None:
+    def look(parents: Parents, unwanted: list[Unwanted]) -> BlameVerdict | None:
         unwanted = [*unwanted, *([] if is_carried else forbidden)]
         for _ in range(_MOST_WITNESSES):
             witness = smallest_failure(test.sql, parents, unwanted, needed=needed)
             if not witness:
                 return None
             if is_carried:
-                return Verdict(witness, _may_be_kept_out(witness, rule, parents))
+                return BlameVerdict(witness, _may_be_kept_out(witness, rule, parents))
             experiment = Experiment(witness, test, rule.watched.from_(bench.model), parents, forbidden)
             if verdict := _verdict(rule, witness, experiment, parents):
-                return verdict if rule.is_read else Verdict(witness, "its parents hold these rows")
+                return verdict if rule.is_read else BlameVerdict(witness, "its parents hold these rows")
             if not (branch := _branch_of(witness, rule, parents)):
                 return None
             unwanted.append(branch)
         return None
 
-    return Case(rule.used, look)
+    return RowExclusion(rule.used, look)
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class _Rule:
     is_total: bool
 
     @classmethod
-    def of(cls, check: Check, test: Compiled, parents: Parents) -> "_Rule":
+    def of(cls, check: Check, test: CompiledTest, parents: Parents) -> "_Rule":
         bench = parents.bench
         when, judged = bench.expression(check.when, check), parents.judged(check, test)
         if check.expect:
@@ -125,14 +125,16 @@ class _Rule:
         return exp.select(*(each.copy() for each in (*sides, *ways))).where(self.when.copy())
 
 
-def _verdict(rule: _Rule, witness: Witness, experiment: Experiment, parents: Parents) -> Verdict | None:
+def _verdict(
+    rule: _Rule, witness: Counterexample, experiment: Experiment, parents: Parents
+) -> BlameVerdict | None:
     """None if the rule is one about the data."""
     inputs = sorted(rule.used - (parents.keys - parents.listed))
     free = [each for each in inputs if not _is_category(each, parents)]
     if rule.equation and experiment.is_rounding_noise():
         return None
     if rule.equation and _is_identity(rule.equation, free, experiment, parents):
-        return Verdict(witness)
+        return BlameVerdict(witness)
     if _other_rows_might_do(rule, inputs, witness, experiment, parents):
         return None
     valued = [each for each in free if each not in rule.steering or _is_passed_on(each, rule, experiment)]
@@ -142,13 +144,13 @@ def _verdict(rule: _Rule, witness: Witness, experiment: Experiment, parents: Par
     picks_rows = rule.when != exp.true()
     reach = [Reach.NEGATIVE] if not rule.equation else [Reach.ZERO] if picks_rows else []
     if odd := next((each for each in experiment.changes(valued, *reach) if each.mends), None):
-        return Verdict(witness, f"{parents.name(odd.column)} is above zero on such a row")
+        return BlameVerdict(witness, f"{parents.name(odd.column)} is above zero on such a row")
     steering = [each for each in inputs if each in rule.steering]
     return _verdict_on_branch(list(experiment.changes(steering, *Reach)), rule, witness, experiment, parents)
 
 
 def _other_rows_might_do(
-    rule: _Rule, inputs: list[Column], witness: Witness, experiment: Experiment, parents: Parents
+    rule: _Rule, inputs: list[Column], witness: Counterexample, experiment: Experiment, parents: Parents
 ) -> bool:
     if rule.is_total or witness.repeated or parents.involves(rule.judged, exp.Window):
         return True
@@ -180,18 +182,18 @@ def _other_values_might_do(
 
 
 def _against_its_own_input(
-    rule: _Rule, witness: Witness, experiment: Experiment, parents: Parents
-) -> Verdict | None:
+    rule: _Rule, witness: Counterexample, experiment: Experiment, parents: Parents
+) -> BlameVerdict | None:
     """`billed_kg >= kg`, where the one is made from the other alone, says more of the model than of the data."""
     bench = parents.bench
     pairs = ([set(bench.columns(bench.model, side)) for side in sides] for sides in rule.comparisons)
     if len(rule.used) != 1 or not any(left and right and left != right for left, right in pairs):
         return None
     (only,) = rule.used
-    return Verdict(witness, f"{parents.name(only)} is {experiment.shown(only)}")
+    return BlameVerdict(witness, f"{parents.name(only)} is {experiment.shown(only)}")
 
 
-def _may_be_kept_out(witness: Witness, rule: _Rule, parents: Parents) -> str:
+def _may_be_kept_out(witness: Counterexample, rule: _Rule, parents: Parents) -> str:
     """A filter on another column, such as `deleted_at is null`, may be what keeps a category out."""
     (judged,) = rule.used
     value = next(iter(witness.cells(judged).values()))
@@ -200,8 +202,8 @@ def _may_be_kept_out(witness: Witness, rule: _Rule, parents: Parents) -> str:
 
 
 def _verdict_on_branch(
-    tried: list[Change], rule: _Rule, witness: Witness, experiment: Experiment, parents: Parents
-) -> Verdict | None:
+    tried: list[InputChange], rule: _Rule, witness: Counterexample, experiment: Experiment, parents: Parents
+) -> BlameVerdict | None:
     mends = [each for each in tried if each.mends]
     deciding = sorted({each.column for each in mends})
     held = " and ".join(f"{parents.name(each)} is {experiment.shown(each)}" for each in deciding)
@@ -213,12 +215,12 @@ def _verdict_on_branch(
         failing = {each.column for each in tried if not each.mends}
         deciding = [each for each in deciding if each not in failing & parents.listed]
         if len(deciding) > 1:
-            return Verdict(witness, held)
+            return BlameVerdict(witness, held)
     if not deciding or _is_category(deciding[0], parents) or None in witness.cells(deciding[0]).values():
-        return Verdict(witness)
+        return BlameVerdict(witness)
     # A value between two that pass, or within the bounds that a test gives, is surely one that occurs.
     is_gap = {-1, 1} <= {each.direction for each in mends if each.column == deciding[0]}
-    return Verdict(witness, "" if is_gap or experiment.is_within_bounds(deciding[0]) else held)
+    return BlameVerdict(witness, "" if is_gap or experiment.is_within_bounds(deciding[0]) else held)
 
 
 def _is_identity(sides: _Sides, free: list[Column], experiment: Experiment, parents: Parents) -> bool:
@@ -241,7 +243,7 @@ def _is_category(each: Column, parents: Parents) -> bool:
     )
 
 
-def _branch_of(witness: Witness, rule: _Rule, parents: Parents) -> Unwanted | None:
+def _branch_of(witness: Counterexample, rule: _Rule, parents: Parents) -> Unwanted | None:
     """The rows of one parent that take the same branch as the witness."""
     categories = [each for each in sorted(rule.steering | parents.filters) if _is_category(each, parents)]
     held = [(each, value) for each in categories for value in witness.cells(each).values()]

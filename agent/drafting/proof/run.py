@@ -10,17 +10,17 @@ from tempfile import TemporaryDirectory
 from ....lineage.dbt.results import Outcome, Result
 from ....matrix.terms import Scope
 from ....tools.clients.dbt import Dbt
-from ..fixtures import NoFixtures, Unfaithful, make_fixtures
-from ..suite import Draft, Mutants, Proof, Status, Subject
+from ..fixtures import NoFixtures, TranspileError, make_fixtures
+from ..suite import CheckStatus, Draft, Mutants, Proof, Subject
 from .blame import Blame
 from .check_status import UNMET, judge, unrunnable
 from .mutants import hunt
 from .periodic import judge_periodic
-from .sandbox import DUCKDB, Bench, Compiled
+from .sandbox import DUCKDB, CompiledTest, FixtureSandbox
 from .scratch import run_suite
 from .vacuous import cannot_fail
 
-_Runner = Callable[[list[Draft], Bench], dict[str, Result]]
+_Runner = Callable[[list[Draft], FixtureSandbox], dict[str, Result]]
 
 
 def prove(subject: Subject, drafts: Sequence[Draft]) -> Proof:
@@ -36,7 +36,7 @@ def prove_quickly(subject: Subject, drafts: Sequence[Draft]) -> list[Draft]:
 
 def _prove(subject: Subject, drafts: Sequence[Draft], run: _Runner | None) -> Proof:
     screened = [_screened(draft, subject) for draft in drafts]
-    waiting = [draft for draft in screened if draft.tests and draft.status is not Status.REJECTED]
+    waiting = [draft for draft in screened if draft.tests and draft.status is not CheckStatus.REJECTED]
     try:
         proof = _on_fixtures(subject, waiting, run) if waiting else Proof((), Mutants())
     except NoFixtures as reason:
@@ -47,25 +47,25 @@ def _prove(subject: Subject, drafts: Sequence[Draft], run: _Runner | None) -> Pr
 
 def _screened(draft: Draft, subject: Subject) -> Draft:
     if draft.tests and not draft.check.ask and cannot_fail(draft, subject):
-        return replace(draft, status=Status.REJECTED, reason="It cannot fail, whatever the data.")
+        return replace(draft, status=CheckStatus.REJECTED, reason="It cannot fail, whatever the data.")
     return draft
 
 
 def _on_fixtures(subject: Subject, drafts: Sequence[Draft], run: _Runner | None) -> Proof:
     with make_fixtures(subject, drafts) as fixtures, ExitStack() as stack:
-        bench = Bench(subject, fixtures)
+        bench = FixtureSandbox(subject, fixtures)
         done: list[Draft] = []
-        ready: list[tuple[Draft, list[Compiled]]] = []
+        ready: list[tuple[Draft, list[CompiledTest]]] = []
         for draft in drafts:
             try:
                 ready.append((draft, list(_transpiled(draft, bench))))
-            except Unfaithful as reason:
+            except TranspileError as reason:
                 done.append(_unproven(draft, f"It cannot be run on DuckDB: {reason}."))
         # Support files are text in the project's dialect, which only its own warehouse can run.
         for_dbt = [draft for draft, tests in ready if run and (tests or subject.project.dialect == DUCKDB)]
         results = run(for_dbt, bench) if run else {}
         blame = Blame(bench, [(draft.check, test) for draft, tests in ready for test in tests], stack)
-        suite: list[Compiled] = []
+        suite: list[CompiledTest] = []
         for draft, tests in ready:
             if draft in for_dbt:
                 if refused := unrunnable(draft, results, bench):
@@ -74,22 +74,22 @@ def _on_fixtures(subject: Subject, drafts: Sequence[Draft], run: _Runner | None)
                 tests = [test._replace(sql=results[test.name].sql or test.sql) for test in tests]
             is_own = draft.check.frozen or draft.check.known_answer
             done.append(_by_itself(draft, results, bench) if is_own else judge(draft, tests, bench, blame))
-            suite += () if done[-1].status is Status.REJECTED else tests
+            suite += () if done[-1].status is CheckStatus.REJECTED else tests
         mutants = hunt(suite, bench) if run else Mutants()
         return Proof(tuple(done), mutants, (*fixtures.notes, *_notes(done, suite, mutants, bench)))
 
 
-def _transpiled(draft: Draft, bench: Bench) -> Iterator[Compiled]:
+def _transpiled(draft: Draft, bench: FixtureSandbox) -> Iterator[CompiledTest]:
     for test in draft.tests:
         if test.query:
             tree = bench.fixtures.to_duckdb(test.query)
-            yield Compiled(test.name, tree, tree.sql(DUCKDB))
+            yield CompiledTest(test.name, tree, tree.sql(DUCKDB))
 
 
-def _by_itself(draft: Draft, results: Mapping[str, Result], bench: Bench) -> Draft:
+def _by_itself(draft: Draft, results: Mapping[str, Result], bench: FixtureSandbox) -> Draft:
     draft = judge_periodic(draft, bench)
     ran = [results[test.name] for test in draft.tests if test.name in results]
-    if draft.status is Status.PROVEN and any(result.outcome is not Outcome.PASSED for result in ran):
+    if draft.status is CheckStatus.PROVEN and any(result.outcome is not Outcome.PASSED for result in ran):
         return _unproven(draft, "It fails when dbt runs it on the fixtures.")
     return draft
 
@@ -98,17 +98,17 @@ def _retried(subject: Subject, drafts: Sequence[Draft]) -> list[Draft]:
     """A total that no data can meet may spoil the cleaning for the checks of rows, so they get another try."""
     unmet = [draft for draft in drafts if draft.reason == UNMET]
     of_rows = [draft for draft in unmet if draft.check.scope is not Scope.AGGREGATE]
-    has_rival = len(of_rows) < len(unmet) or any(draft.status is Status.FINDING for draft in drafts)
+    has_rival = len(of_rows) < len(unmet) or any(draft.status is CheckStatus.FINDING for draft in drafts)
     return prove_quickly(subject, of_rows) if has_rival else []
 
 
 def _notes(
-    drafts: Sequence[Draft], suite: Sequence[Compiled], mutants: Mutants, bench: Bench
+    drafts: Sequence[Draft], suite: Sequence[CompiledTest], mutants: Mutants, bench: FixtureSandbox
 ) -> Iterator[str]:
     cleaned = [
         draft.check.id
         for draft in drafts
-        if draft.status is Status.PROVEN
+        if draft.status is CheckStatus.PROVEN
         and any(test.name in bench.fixtures.raw_failures for test in draft.tests)
     ]
     if cleaned:
@@ -123,4 +123,6 @@ def _notes(
 
 
 def _unproven(draft: Draft, reason: str) -> Draft:
-    return replace(draft, status=Status.MANUAL if draft.check.ask else Status.UNPROVEN, reason=reason)
+    return replace(
+        draft, status=CheckStatus.MANUAL if draft.check.ask else CheckStatus.UNPROVEN, reason=reason
+    )

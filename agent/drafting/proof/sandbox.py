@@ -12,16 +12,16 @@ from ....lineage.sql.templates import Part, column, sql
 from ....matrix.checks import Check
 from ..fixtures import Fixtures
 from ..fixtures.builder import named_rows
-from ..fixtures.expressions import Expressions
+from ..fixtures.expressions import FixtureExpressions
 from ..forms.known_answer import literal
-from ..forms.reading import Reader
+from ..forms.reading import CheckReader
 from ..suite import Rows, Subject
 
 DUCKDB = "duckdb"
 _ROWS_SHOWN = 5
 
 
-class Compiled(NamedTuple):
+class CompiledTest(NamedTuple):
     """A test on the fixtures. `sql` is dbt's own text of it, where dbt has run."""
 
     name: str
@@ -29,12 +29,12 @@ class Compiled(NamedTuple):
     sql: str
 
 
-class Bench:
+class FixtureSandbox:
     def __init__(self, subject: Subject, fixtures: Fixtures) -> None:
         self.subject = subject
         self.fixtures = fixtures
         self.transpiler = fixtures.transpiler
-        self.expression = Expressions(subject, fixtures.transpiler)
+        self.expression = FixtureExpressions(subject, fixtures.transpiler)
         self.model = fixtures.table(subject.model.id)
         self._types: dict[str, dict[str, exp.DataType]] = {}
 
@@ -101,4 +101,4 @@ class Bench:
         return list(dict.fromkeys(held[name] for name in named if name in held))
 
     def relation(self, name: str, check: Check) -> Node:
-        return Reader(check, self.subject).relation(name)
+        return CheckReader(check, self.subject).relation(name)

@@ -15,12 +15,12 @@ from ....lineage.sql.queries import Queries
 from ....tools.clients.dbt import Dbt
 from ..files.render import render, with_refs
 from ..suite import Draft, Subject
-from .sandbox import DUCKDB, Bench
+from .sandbox import DUCKDB, FixtureSandbox
 
 _FOLDERS = {"test-paths": "tests", "snapshot-paths": "snapshots"}
 
 
-def run_suite(drafts: Sequence[Draft], bench: Bench, dbt: Dbt, folder: Path) -> dict[str, Result]:
+def run_suite(drafts: Sequence[Draft], bench: FixtureSandbox, dbt: Dbt, folder: Path) -> dict[str, Result]:
     """Results by test name. A test that dbt did not run has none."""
     twin = _twin(bench)
     files = {draft.check.id: _files(draft, bench, twin) for draft in drafts}
@@ -57,7 +57,7 @@ def run_suite(drafts: Sequence[Draft], bench: Bench, dbt: Dbt, folder: Path) -> 
     return results
 
 
-def _twin(bench: Bench) -> Subject:
+def _twin(bench: FixtureSandbox) -> Subject:
     """The subject as a DuckDB project whose relations are the fixtures' tables."""
     subject = bench.subject
 
@@ -76,7 +76,7 @@ def _twin(bench: Bench) -> Subject:
     return replace(subject, project=project, model=nodes[subject.model.id], queries=Queries(project))
 
 
-def _files(draft: Draft, bench: Bench, twin: Subject) -> dict[str, str]:
+def _files(draft: Draft, bench: FixtureSandbox, twin: Subject) -> dict[str, str]:
     subject = bench.subject
     if subject.project.dialect == DUCKDB:
         files = render(draft, subject)
@@ -94,7 +94,7 @@ def _files(draft: Draft, bench: Bench, twin: Subject) -> dict[str, str]:
     return {moved(PurePosixPath(path)): text for path, text in files.items()}
 
 
-def _project(drafts: Sequence[Draft], bench: Bench, twin: Subject) -> dict[str, str]:
+def _project(drafts: Sequence[Draft], bench: FixtureSandbox, twin: Subject) -> dict[str, str]:
     """Each relation has a stand-in that ref() or source() resolves to its fixture, and that is never run."""
     subject, model = bench.subject, bench.fixtures.model_query
     queries = (test.query for draft in drafts for test in draft.tests if test.query)

@@ -6,13 +6,13 @@ from ....lineage.sql.empty_queries import is_never_true, returns_nothing
 from ....lineage.sql.templates import sql
 from ....matrix.terms import Scope
 from ..forms.parsing import aggregates
-from ..forms.reading import Reader
+from ..forms.reading import CheckReader
 from ..suite import Draft, Subject
 
 
 def cannot_fail(draft: Draft, subject: Subject) -> bool:
     """False wherever that cannot be shown."""
-    check, reader = draft.check, Reader(draft.check, subject)
+    check, reader = draft.check, CheckReader(draft.check, subject)
     when = reader.expression(check.when) if check.when else exp.true()
     if check.expect:
         holds = reader.expression(check.expect)

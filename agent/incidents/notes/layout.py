@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from ....matrix.terms import Tier
 from ...classify.failure import Failure
-from ..findings import Confidence, Count, Finding, Report, RowCounts
+from ..findings import BuildCount, Confidence, Finding, Report, RowCounts
 
 _CONFIDENCE = {
     Confidence.CONFIRMED: "cause confirmed",
@@ -22,7 +22,7 @@ _REMARKS = 6
 
 
 @dataclass(frozen=True)
-class Section:
+class NoteSection:
     """With one line, it reads as `title: line`."""
 
     title: str
@@ -35,7 +35,7 @@ class Section:
 
 
 @dataclass(frozen=True)
-class Layout:
+class NoteLayout:
     """Plain text throughout, free of control characters. Only `sql` has line breaks."""
 
     headline: str
@@ -45,12 +45,12 @@ class Layout:
     verdict: str
     remarks: tuple[str, ...]
     explanation: tuple[str, ...]
-    sections: tuple[Section, ...]
+    sections: tuple[NoteSection, ...]
     footer: str
 
 
 @dataclass(frozen=True)
-class Limits:
+class LayoutLimits:
     """How many items a list shows, and how many characters a piece of text."""
 
     names: int
@@ -60,14 +60,14 @@ class Limits:
     sql_length: int
 
 
-BRIEF = Limits(names=5, sentences=3, word_length=90, sentence_length=260, sql_length=2000)
-TIGHT = Limits(names=3, sentences=1, word_length=50, sentence_length=150, sql_length=500)
+BRIEF = LayoutLimits(names=5, sentences=3, word_length=90, sentence_length=260, sql_length=2000)
+TIGHT = LayoutLimits(names=3, sentences=1, word_length=50, sentence_length=150, sql_length=500)
 _EVIDENCE = replace(BRIEF, sentence_length=600)
 # Cuts nothing, and adds the evidence.
-FULL = Limits(*[sys.maxsize] * 5)
+FULL = LayoutLimits(*[sys.maxsize] * 5)
 
 
-def lay_out(report: Report, limits: Limits, *, update: bool = False) -> Layout:
+def lay_out(report: Report, limits: LayoutLimits, *, update: bool = False) -> NoteLayout:
     """An `update` follows an earlier note on the same incident."""
     finding, note = report.finding, report.finding.note
     page = _Page(limits)
@@ -77,17 +77,17 @@ def lay_out(report: Report, limits: Limits, *, update: bool = False) -> Layout:
     sections = [
         _failures(finding.failures, page),
         *_row_counts(finding.row_counts, page),
-        Section("Path", _path(finding.path, page)),
+        NoteSection("Path", _path(finding.path, page)),
         *_impact(finding, page),
-        Section("Ruled out", page.sentences([claim.text for claim in finding.ruled_out])),
-        Section("Could not see", page.sentences(finding.blind_spots)),
+        NoteSection("Ruled out", page.sentences([claim.text for claim in finding.ruled_out])),
+        NoteSection("Could not see", page.sentences(finding.blind_spots)),
         _next_step(finding, page),
         *(_evidence(finding, page) if limits is FULL else ()),
     ]
     remarks = page.sentences(report.remarks, at_least=_REMARKS)
     where = f"{page.name(report.project)} ({page.name(report.target)})"
     when = f"{report.at:%Y-%m-%d %H:%M %Z}".strip()
-    return Layout(
+    return NoteLayout(
         headline=f"{', '.join(labels)}: {headline}" if labels else headline,
         tier=finding.tier,
         settled=report.state not in ("open", "rejected"),
@@ -99,7 +99,7 @@ def lay_out(report: Report, limits: Limits, *, update: bool = False) -> Layout:
     )
 
 
-def lay_out_evidence(finding: Finding) -> tuple[Section, ...]:
+def lay_out_evidence(finding: Finding) -> tuple[NoteSection, ...]:
     """Each piece on one line, with its whole query."""
     return tuple(_evidence(finding, _Page(_EVIDENCE)))
 
@@ -107,7 +107,7 @@ def lay_out_evidence(finding: Finding) -> tuple[Section, ...]:
 class _Page:
     """Fits text to the limits, and remembers whether anything was lost."""
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: LayoutLimits) -> None:
         self.limits = limits
         self.cut = False
 
@@ -142,7 +142,7 @@ class _Page:
         return f"{text[: length - tail - 1]}…{text[-tail:]}"
 
 
-def _failures(failures: Sequence[Failure], page: _Page) -> Section:
+def _failures(failures: Sequence[Failure], page: _Page) -> NoteSection:
     groups: dict[tuple[Tier, str], list[Failure]] = {}
     for failure in sorted(failures, key=lambda failure: -failure.tier.rank):
         groups.setdefault((failure.tier, failure.rule), []).append(failure)
@@ -156,7 +156,7 @@ def _failures(failures: Sequence[Failure], page: _Page) -> Section:
         lines.append(f"{tier.title()}: {page.sentence(rule)}")
         lines += [f"  {_failure(failure, page)}" for failure in listed]
     title = "Failed check" if len(failures) == 1 else f"{len(failures):,} failed checks"
-    return Section(title, (*lines, *page.more(left_out)))
+    return NoteSection(title, (*lines, *page.more(left_out)))
 
 
 def _failure(failure: Failure, page: _Page) -> str:
@@ -173,19 +173,19 @@ def _amount(value: float) -> str:
     return f"{value:.3g}" if abs(value) < 1 else f"{value:,.2f}".removesuffix(".00")
 
 
-def _row_counts(row_counts: RowCounts | None, page: _Page) -> Iterator[Section]:
+def _row_counts(row_counts: RowCounts | None, page: _Page) -> Iterator[NoteSection]:
     if row_counts is None or not row_counts.counts:
         return
     label, counts = page.name(row_counts.label), row_counts.counts[-_CHART_POINTS:]
     *earlier, latest = (f"{count.rows:,}" for count in counts)
     if earlier:
         line = f"{_sparkline(counts)}  {', '.join(earlier)} → {latest}"
-        yield Section("Row counts", (f"{label}  {line}",), chart=RowCounts(label=label, counts=counts))
+        yield NoteSection("Row counts", (f"{label}  {line}",), chart=RowCounts(label=label, counts=counts))
     else:
-        yield Section("Row counts", (f"{label}  {latest}, with no earlier count",))
+        yield NoteSection("Row counts", (f"{label}  {latest}, with no earlier count",))
 
 
-def _sparkline(counts: Sequence[Count]) -> str:
+def _sparkline(counts: Sequence[BuildCount]) -> str:
     # The scale spans at least 5% of the count, or one row in a million would look like a cliff.
     most = max(1, *(count.rows for count in counts))
     base = min(0.95 * most, *(count.rows for count in counts))
@@ -202,7 +202,7 @@ def _path(path: Sequence[str], page: _Page) -> tuple[str, ...]:
     return (" → ".join(steps),)
 
 
-def _impact(finding: Finding, page: _Page) -> Iterator[Section]:
+def _impact(finding: Finding, page: _Page) -> Iterator[NoteSection]:
     exposures = [node.label for node in finding.affected if node.id.startswith("exposure.")]
     models = [node.label for node in finding.affected if not node.id.startswith("exposure.")]
     for title, labels, are_people in (
@@ -212,22 +212,22 @@ def _impact(finding: Finding, page: _Page) -> Iterator[Section]:
         ("Subscribers", finding.subscribers, True),
     ):
         if names := page.names(labels):
-            yield Section(title, (", ".join(names),), people=names if are_people else ())
+            yield NoteSection(title, (", ".join(names),), people=names if are_people else ())
 
 
-def _next_step(finding: Finding, page: _Page) -> Section:
+def _next_step(finding: Finding, page: _Page) -> NoteSection:
     step = page.sentence(finding.note.next_step)
     sql = _sql(finding.confirm_sql)
     if sql and len(sql) > page.limits.sql_length:
         # Part of a query is of no use.
         page.cut = True
         step, sql = f"{step} The query to confirm it is too long to show here.".strip(), None
-    return Section("Next step", (step or "Run this query.",) if step or sql else (), sql=sql)
+    return NoteSection("Next step", (step or "Run this query.",) if step or sql else (), sql=sql)
 
 
-def _evidence(finding: Finding, page: _Page) -> Iterator[Section]:
+def _evidence(finding: Finding, page: _Page) -> Iterator[NoteSection]:
     for evidence in finding.evidence:
-        yield Section(page.name(evidence.id), (page.sentence(evidence.says),), sql=_sql(evidence.sql))
+        yield NoteSection(page.name(evidence.id), (page.sentence(evidence.says),), sql=_sql(evidence.sql))
 
 
 def _footer(report: Report, page: _Page) -> str:

@@ -7,8 +7,8 @@ from typing import Any
 
 from ....matrix.terms import Tier
 from ....tools.clients.slack import Message
-from ..findings import Count, Report, RowCounts
-from .layout import BRIEF, TIGHT, Layout, Section, lay_out, lay_out_evidence
+from ..findings import BuildCount, Report, RowCounts
+from .layout import BRIEF, TIGHT, NoteLayout, NoteSection, lay_out, lay_out_evidence
 from .text import as_text
 
 _Block = dict[str, Any]
@@ -29,10 +29,10 @@ _LIGHTS = {Tier.STOP: "🔴", Tier.PAUSE: "🟡", Tier.GO: "🟢"}
 _SLACK_ID = re.compile(r"(?:<@|<!subteam\^|@)?((?=[A-Z]*[0-9])[UWS][A-Z0-9]{8,12})>?")
 
 
-def render_slack(report: Report, letter: int = 0, *, reply: bool = False) -> Message:
+def render_slack(report: Report, queued: int = 0, *, reply: bool = False) -> Message:
     """The buttons name the `letter` that holds the report, so that a click says what its maker saw."""
     # A reply is never edited, so buttons on it would go stale.
-    controls = list(_controls(report, f"{report.incident}:{letter}")) if report.buttons and not reply else []
+    controls = list(_controls(report, f"{report.incident}:{queued}")) if report.buttons and not reply else []
     layout = lay_out(report, BRIEF, update=reply)
     blocks = _blocks(layout, controls)
     if _length(blocks) > _BLOCKS_LENGTH:
@@ -75,8 +75,8 @@ def render_evidence(report: Report) -> Message:
 
 def read_button(value: str) -> tuple[str, int]:
     """The incident and the letter. No letter has the id 0, which stands in where an older note names none."""
-    incident, _, letter = value.partition(":")
-    return incident, int(letter or 0)
+    incident, _, queued = value.partition(":")
+    return incident, int(queued or 0)
 
 
 def reject_form(incident: str, private_metadata: str) -> _Block:
@@ -96,7 +96,7 @@ def reject_form(incident: str, private_metadata: str) -> _Block:
     }
 
 
-def _blocks(layout: Layout, controls: list[_Block]) -> list[_Block]:
+def _blocks(layout: NoteLayout, controls: list[_Block]) -> list[_Block]:
     # Slack may count an emoji as two.
     fits_header = len(layout.headline.encode("utf-16-le")) // 2 <= _HEADER_LENGTH
     light = "⚪" if layout.settled else _LIGHTS[layout.tier]
@@ -130,7 +130,7 @@ def _button(label: str, action: str, value: str) -> _Block:
     return {"type": "button", "text": _plain(label), "action_id": action, "value": value}
 
 
-def _section(section: Section) -> Iterator[_Block]:
+def _section(section: NoteSection) -> Iterator[_Block]:
     if section.chart:
         yield _chart(section.chart)
     mentions = {name: mention for name in section.people if (mention := _mention(name))}
@@ -163,7 +163,7 @@ def _chart(row_counts: RowCounts) -> _Block:
     }
 
 
-def _labels(counts: Sequence[Count]) -> list[str]:
+def _labels(counts: Sequence[BuildCount]) -> list[str]:
     """The shortest labels that tell the runs apart: a chart takes one point for each."""
     for pattern in ("%a %d %b", "%d %b %H:%M", "%d %b %H:%M:%S"):
         labels = [count.at.strftime(pattern) for count in counts]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..findings import Report
-from .layout import BRIEF, FULL, Layout, lay_out
+from .layout import BRIEF, FULL, NoteLayout, lay_out
 
 Role = Literal["headline", "verdict", "remark", "body", "sql", "footer"]
 
@@ -26,11 +26,11 @@ def render_text(report: Report, *, full: bool = False) -> str:
     return as_text(lay_out(report, FULL if full else BRIEF))
 
 
-def as_text(layout: Layout) -> str:
+def as_text(layout: NoteLayout) -> str:
     return "\n".join(map(str, lines(layout)))
 
 
-def lines(layout: Layout) -> Iterator[Line]:
+def lines(layout: NoteLayout) -> Iterator[Line]:
     yield Line(layout.headline, "headline")
     yield Line(layout.verdict, "verdict")
     yield from (Line(remark, "remark") for remark in layout.remarks)

@@ -7,19 +7,19 @@ from sqlglot.errors import SqlglotError
 
 from ....lineage.dbt.project import Node
 from ....lineage.sql.queries import table_name
-from .context import Scene
-from .verdicts import Verdict, unless
+from .context import AuditContext
+from .verdicts import RuleVerdict, unless
 
 _CATALOGS = ("information_schema", "pg_catalog")
 
 
-def registered_sources(scene: Scene, node: Node) -> Verdict:
+def registered_sources(scene: AuditContext, node: Node) -> RuleVerdict:
     declared = {each.id for each in (node, *scene.parents(node))}
     bypassed = [each.label for each in scene.reads(node) if each.id not in declared]
     return unless([*unregistered(scene, node), *bypassed], "hard-codes")
 
 
-def unregistered(scene: Scene, node: Node) -> list[str]:
+def unregistered(scene: AuditContext, node: Node) -> list[str]:
     """The tables and files that a model reads and the project does not know."""
     tree = scene.logic(node).tree
     # With dbt-duckdb a source can be any expression, which no name will match.

@@ -13,18 +13,18 @@ from ....lineage.dbt.project import Node, Project
 from ....lineage.sql.queries import Queries, Unreadable
 from ....lineage.sql.test_leniency import why_it_cannot_fail
 from ....matrix.terms import Layer
-from ....tools.compiled_project import Opened
+from ....tools.compiled_project import CompiledProject
 from ....tools.workspace import Workspace
 from ...classify.placement import Placement
 from .rows import RowLogic
-from .verdicts import Unseen
+from .verdicts import NotChecked
 
 _PREFIX = re.compile(r"(?:gold_)?(fct|fact|dim|agg|rpt)_")
 _INTERMEDIATE = re.compile(r"(?<![a-z])(int|intermediate)(?![a-z])")
 
 
-class Scene:
-    def __init__(self, workspace: Workspace, opened: Opened, chosen: Sequence[Node]) -> None:
+class AuditContext:
+    def __init__(self, workspace: Workspace, opened: CompiledProject, chosen: Sequence[Node]) -> None:
         project = self.project = opened.project
         self.workspace, self.last, self.warehouse = workspace, opened.last, opened.warehouse
         self.chosen = chosen
@@ -48,7 +48,7 @@ class Scene:
             reason = (
                 str(error).replace(f"the SQL of {node.label}", "its SQL").replace(f"{node.label} ", "it ", 1)
             )
-            raise Unseen(reason) from None
+            raise NotChecked(reason) from None
 
     def flags(self, node: Node) -> set[str]:
         # Kept, since every gold model asks it of all its ancestors.
@@ -77,7 +77,7 @@ class Scene:
         found = {each.id: each for each in self.parents(node)}
         # A source may be declared over a table that a model builds: that is one table, not two.
         tables = {each.relation for each in found.values() if each.relation}
-        with suppress(Unseen):
+        with suppress(NotChecked):
             for _, each in self.queries.tables(self.logic(node).tree):
                 if each is not node and each.relation not in tables:
                     found[each.id] = each
@@ -111,7 +111,7 @@ class Scene:
         readers = [each for each in children if each.is_data]
         if set(map(self.layer, readers)) != {Layer.SILVER}:
             return False
-        with suppress(Unseen):
+        with suppress(NotChecked):
             tree = self.logic(node).tree
             is_bare = {key for key, part in tree.args.items() if part} == {"expressions", "from_"}
             # A macro may spell the star out, or add a constant such as the name of the connection.

@@ -7,8 +7,8 @@ from pathlib import Path
 from ....errors import MacError
 from ....matrix.yamlfile import read_dbt_yaml
 from ....tools.compiled_project import project_files
-from .context import Scene
-from .verdicts import Unseen, Verdict, failed, passed
+from .context import AuditContext
+from .verdicts import NotChecked, RuleVerdict, failed, passed
 
 _WORDS = r"(?:password|passwd|passphrase|pwd|secret|token|(?:api|access|private|secret)_?key)"
 _KEY = re.compile(rf"(?:.*[_+-])?(?:{_WORDS}|pass)", re.IGNORECASE)
@@ -25,7 +25,7 @@ _BESIDE_THE_PROJECT = ("profiles.yml", "packages.yml", "dependencies.yml")
 _NOT_CONFIG = ("description", "unit_tests", "column_types", "tests", "data_tests", "mac")
 
 
-def no_credentials(scene: Scene) -> list[Verdict]:
+def no_credentials(scene: AuditContext) -> list[RuleVerdict]:
     found: dict[str, list[str]] = {}
     unread = []
     root = scene.workspace.project_dir
@@ -50,9 +50,9 @@ def no_credentials(scene: Scene) -> list[Verdict]:
     if verdicts:
         return verdicts
     if not scene.workspace.has_project:
-        raise Unseen("the manifest shows none, but the project's files are not here")
+        raise NotChecked("the manifest shows none, but the project's files are not here")
     if unread:
-        raise Unseen(f"{unread[0]} could not be read as YAML")
+        raise NotChecked(f"{unread[0]} could not be read as YAML")
     return [passed()]
 
 

@@ -14,11 +14,11 @@ from ....errors import MacError
 from ....lineage.dbt.project import Node
 from ....lineage.sql.queries import Unreadable
 from ....matrix.checks import Matrix
-from ...drafting.fixtures import Fixtures, NoFixtures, Unfaithful, make_fixtures
-from ...drafting.fixtures.builder import Unbuilt
+from ...drafting.fixtures import Fixtures, NoFixtures, TranspileError, make_fixtures
+from ...drafting.fixtures.builder import BuildError
 from ...drafting.suite import Subject
-from .context import Scene
-from .verdicts import Status, Unseen, Verdict, failed, passed, some, unless
+from .context import AuditContext
+from .verdicts import NotChecked, RuleStatus, RuleVerdict, failed, passed, some, unless
 
 # dbt turns these into constants, so the compiled SQL looks steady.
 _STAMP = re.compile(r"\{\{[-\s]*(invocation_id|run_started_at)[-\s]*\}\}'[^,\n]*\bas\s", re.IGNORECASE)
@@ -36,11 +36,13 @@ def riskiest(nodes: Sequence[Node], most: int) -> list[str]:
     return [node.id for node in models[:most]]
 
 
-def same_rows(scene: Scene, node: Node) -> Verdict:
+def same_rows(scene: AuditContext, node: Node) -> RuleVerdict:
     if volatile := list(_volatile(scene, node)):
         return unless(volatile)
     if node.id not in scene.to_build or scene.build_seconds <= 0:
-        raise Unseen("not built twice, to save time; name it, or raise audit.build_twice and build_seconds")
+        raise NotChecked(
+            "not built twice, to save time; name it, or raise audit.build_twice and build_seconds"
+        )
     started = time.monotonic()
     root = scene.workspace.project_dir
     subject = Subject(
@@ -56,14 +58,22 @@ def same_rows(scene: Scene, node: Node) -> Verdict:
     try:
         with make_fixtures(subject, []) as fixtures:
             return _build_again(scene, node, fixtures)
-    except (NoFixtures, Unfaithful, Unbuilt, Unreadable, MacError, SqlglotError, duckdb.Error) as error:
+    except (
+        NoFixtures,
+        TranspileError,
+        BuildError,
+        Unreadable,
+        MacError,
+        SqlglotError,
+        duckdb.Error,
+    ) as error:
         reason = str(error).partition("\n")[0].removeprefix(f"{node.label} ")
-        raise Unseen(f"no fixtures: {reason}") from None
+        raise NotChecked(f"no fixtures: {reason}") from None
     finally:
         scene.build_seconds -= time.monotonic() - started
 
 
-def _volatile(scene: Scene, node: Node) -> Iterator[str]:
+def _volatile(scene: AuditContext, node: Node) -> Iterator[str]:
     """What changes on every run. This needs no build, so every model gets it."""
     selects = scene.logic(node).selects
     yield from (f"it stores {name}" for name in _STAMP.findall(node.raw_code))
@@ -79,10 +89,10 @@ def _volatile(scene: Scene, node: Node) -> Iterator[str]:
             yield f"{each.alias or 'a column'} is {'the time of the run' if is_clock else 'random'}"
 
 
-def _build_again(scene: Scene, node: Node, fixtures: Fixtures) -> Verdict:
+def _build_again(scene: AuditContext, node: Node, fixtures: Fixtures) -> RuleVerdict:
     first = _read(fixtures, node)
     if not (count := _count(first)):
-        raise Unseen("it gives no rows on fixtures")
+        raise NotChecked("it gives no rows on fixtures")
     fixtures.rebuild()
     if change := _change(first, _read(fixtures, node)):
         return failed(f"a second build {change}")
@@ -99,18 +109,20 @@ def _build_again(scene: Scene, node: Node, fixtures: Fixtures) -> Verdict:
         says = f"with its input in another order, it {change}"
         if _picks_blindly(fixtures.model_query):
             return failed(says)
-        return Verdict(Status.MANUAL, f"{says}; check that its ORDER BY cannot tie in real data")
+        return RuleVerdict(RuleStatus.MANUAL, f"{says}; check that its ORDER BY cannot tie in real data")
     return passed(f"the same {count:,} rows" if count > 1 else "the same row")
 
 
-def _run_incrementally(scene: Scene, node: Node, fixtures: Fixtures) -> None:
+def _run_incrementally(scene: AuditContext, node: Node, fixtures: Fixtures) -> None:
     strategy = node.config.get("incremental_strategy")
     if strategy not in (None, "append", "merge", "delete+insert"):
-        raise Unseen(f"its second run uses the strategy {strategy}, which is not imitated")
+        raise NotChecked(f"its second run uses the strategy {strategy}, which is not imitated")
     # Our own compile is a full refresh, so the second run's SQL is in dbt's last artifacts or nowhere.
     batch = scene.queries.parse((scene.as_last_run(node) or node).sql or node.sql, node.label)
     if "is_incremental" in node.raw_code and all(each is not node for _, each in scene.queries.tables(batch)):
-        raise Unseen("the SQL of its second run is not in the artifacts; run `dbt compile` once it is built")
+        raise NotChecked(
+            "the SQL of its second run is not in the artifacts; run `dbt compile` once it is built"
+        )
     name, run = fixtures.table(node.id).sql("duckdb"), fixtures.connection.execute
     run(f"create temp table mac_batch as {fixtures.to_duckdb(batch).sql('duckdb')}")
     if (key := node.config.get("unique_key")) and strategy != "append":

@@ -2,8 +2,8 @@
 
 from ....lineage.dbt.project import Node
 from ....matrix.terms import Basis, Layer
-from .context import Scene, prefix_of
-from .verdicts import Unseen, Verdict, failed, passed, some, unless
+from .context import AuditContext, prefix_of
+from .verdicts import NotChecked, RuleVerdict, failed, passed, some, unless
 
 _STORED = ("table", "incremental", "materialized_view", "dynamic_table", "external")
 _MATERIALIZED = {"fct": _STORED, "dim": _STORED, "agg": _STORED, "rpt": ("view",)}
@@ -11,11 +11,11 @@ _MAY_READ = {"agg": ("fct",), "rpt": ("agg", "fct")}
 _COMPARES = (Basis.SOURCE, Basis.PRODUCTION, Basis.RECONCILIATION)
 
 
-def materialization(scene: Scene, node: Node) -> Verdict:
+def materialization(scene: AuditContext, node: Node) -> RuleVerdict:
     prefix = _prefix(node)
     allowed = {**_MATERIALIZED, **scene.settings.materializations}[prefix]
     if not node.materialized:
-        raise Unseen("the manifest does not say how it is materialized")
+        raise NotChecked("the manifest does not say how it is materialized")
     if node.materialized in allowed:
         return passed(node.materialized)
     return failed(
@@ -23,7 +23,7 @@ def materialization(scene: Scene, node: Node) -> Verdict:
     )
 
 
-def reads(scene: Scene, node: Node) -> Verdict | None:
+def reads(scene: AuditContext, node: Node) -> RuleVerdict | None:
     def may_read(parent: Node) -> bool:
         if prefix == "fct":
             return scene.layer(parent) is Layer.SILVER
@@ -34,7 +34,7 @@ def reads(scene: Scene, node: Node) -> Verdict | None:
     return unless((f"{p.label} ({scene.layer(p)})" for p in scene.reads(node) if not may_read(p)), "reads")
 
 
-def reference(scene: Scene, node: Node) -> Verdict:
+def reference(scene: AuditContext, node: Node) -> RuleVerdict:
     tests = [
         test.label
         for test in scene.tests(node)
@@ -46,4 +46,4 @@ def reference(scene: Scene, node: Node) -> Verdict:
 def _prefix(node: Node) -> str:
     if prefix := prefix_of(node):
         return prefix
-    raise Unseen("its name has no fct_, dim_, agg_ or rpt_ to say what it is")
+    raise NotChecked("its name has no fct_, dim_, agg_ or rpt_ to say what it is")

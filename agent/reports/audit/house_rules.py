@@ -6,16 +6,16 @@ from ....lineage.dbt.project import Node
 from ....matrix.layers import layer_of_name
 from ....matrix.terms import Layer
 from .bronze import is_text
-from .context import Scene, prefix_of
-from .verdicts import Unseen, Verdict, failed, passed, unless
+from .context import AuditContext, prefix_of
+from .verdicts import NotChecked, RuleVerdict, failed, passed, unless
 
 
-def metadata_columns(scene: Scene, node: Node) -> Verdict:
+def metadata_columns(scene: AuditContext, node: Node) -> RuleVerdict:
     held = {name.lower() for name in _columns(node)}
     return unless((name for name in scene.settings.metadata_columns if name.lower() not in held), "lacks")
 
 
-def text_bronze(scene: Scene, node: Node) -> Verdict:
+def text_bronze(scene: AuditContext, node: Node) -> RuleVerdict:
     columns = _columns(node)
     typed = [
         f"{name} is {kind.lower()}"
@@ -23,11 +23,11 @@ def text_bronze(scene: Scene, node: Node) -> Verdict:
         if kind and not is_text(kind, scene.project.dialect)
     ]
     if not typed and not all(columns.values()):
-        raise Unseen("the types of some columns are not known")
+        raise NotChecked("the types of some columns are not known")
     return unless(typed)
 
 
-def naming(scene: Scene, node: Node) -> Verdict | None:
+def naming(scene: AuditContext, node: Node) -> RuleVerdict | None:
     layer = scene.layer(node)
     if layer is Layer.BRONZE:
         return passed() if "_" in (node.identifier or "").strip("_") else failed("is not named source_object")
@@ -40,7 +40,7 @@ def naming(scene: Scene, node: Node) -> Verdict | None:
     return passed() if layer in node.folders else failed(f"is not in a folder named {layer}")
 
 
-def roster_filter(scene: Scene, node: Node) -> Verdict | None:
+def roster_filter(scene: AuditContext, node: Node) -> RuleVerdict | None:
     if prefix_of(node) not in ("fct", "agg"):
         return None
     flag = str(scene.settings.roster_filter)
@@ -53,18 +53,18 @@ def roster_filter(scene: Scene, node: Node) -> Verdict | None:
         try:
             if any(fnmatchcase(name, flag.lower()) for name in scene.flags(model)):
                 return passed(f"filtered in {model.label}")
-        except Unseen as reason:
-            unseen = Unseen(f"{model.label}: {reason}")
+        except NotChecked as reason:
+            unseen = NotChecked(f"{model.label}: {reason}")
     if unseen:
         raise unseen
     return failed(f"does not keep only the rows where {flag} is true")
 
 
-def replaces(_: Scene, node: Node) -> Verdict:
+def replaces(_: AuditContext, node: Node) -> RuleVerdict:
     return passed() if node.meta.get("replaces") else failed("has no meta.replaces")
 
 
 def _columns(node: Node) -> dict[str, str]:
     if not node.columns:
-        raise Unseen("its columns are not known; `dbt docs generate` records them")
+        raise NotChecked("its columns are not known; `dbt docs generate` records them")
     return node.columns

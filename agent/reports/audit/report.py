@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 from ....quoting import code_span, one_line
 from ....wording import counted
 from .rules import RULES, SPOT_CHECK
-from .run import Audit, Result
-from .verdicts import Status, some
+from .run import Audit, RuleResult
+from .verdicts import RuleStatus, some
 from .warehouse_checks import SpotChecks
 
 _MOST_SHOWN = 5
@@ -19,17 +19,17 @@ Key = TypeVar("Key")
 def as_text(audit: Audit, *, full: bool = False) -> str:
     """Grouped by rule, failures first. What passed is only counted."""
     lines, cut = [], 0
-    for status in (Status.FAILED, Status.WAIVED, Status.NOT_CHECKED, Status.MANUAL):
+    for status in (RuleStatus.FAILED, RuleStatus.WAIVED, RuleStatus.NOT_CHECKED, RuleStatus.MANUAL):
         groups = _grouped(
             (each for each in audit.results if each.status is status), lambda each: each.rule.id
         )
         lines += ["", status.words.capitalize()] * bool(groups)
-        if status is Status.NOT_CHECKED:
+        if status is RuleStatus.NOT_CHECKED:
             lines += _unchecked(each for results in groups.values() for each in results)
             continue
         for rule in (rule for rule in RULES if rule.id in groups):
             results = groups[rule.id]
-            if status is Status.FAILED:
+            if status is RuleStatus.FAILED:
                 rows, most = [f"{each.file}: {_named(each)}" for each in results], _MOST_SHOWN
             else:
                 rows, most = list(_by_reason(results)), _MOST_REASONS
@@ -38,8 +38,8 @@ def as_text(audit: Audit, *, full: bool = False) -> str:
             lines.append(f"  {rule.id}{f' ({len(results)})' * bool(results[0].node)}: {rule.words}")
             lines += [f"    {row}" for row in shown]
             lines += [f"    ... and {len(rows) - len(shown)} more"] * (len(rows) > len(shown))
-            if status in (Status.FAILED, Status.MANUAL):
-                lines.append(f"    {'Mend' if status is Status.FAILED else 'How'}: {rule.mend}")
+            if status in (RuleStatus.FAILED, RuleStatus.MANUAL):
+                lines.append(f"    {'Mend' if status is RuleStatus.FAILED else 'How'}: {rule.fix}")
     lines += ["", *audit.notices]
     lines += [f"{counted(cut, 'line')} cut. See them with --all, or name a model."] * bool(cut)
     lines.append(f"{audit.project}, {_totals(audit)}")
@@ -60,7 +60,7 @@ def as_json(audit: Audit) -> dict[str, Any]:
                 "file": each.file,
                 "status": each.status,
                 "says": each.says,
-                "mend": each.rule.mend if each.status in (Status.FAILED, Status.MANUAL) else None,
+                "mend": each.rule.fix if each.status in (RuleStatus.FAILED, RuleStatus.MANUAL) else None,
                 "waiver": each.waiver,
             }
             for each in audit.results
@@ -80,16 +80,16 @@ def as_markdown(audit: Audit) -> str:
     return "\n".join(lines)
 
 
-def _item(result: Result) -> str:
+def _item(result: RuleResult) -> str:
     status, rule = result.status, result.rule
-    parts = [f"- [{'x' if status is Status.PASSED else ' '}] {rule.words} (`{rule.id}`)"]
-    parts += [f"**{status.words.capitalize()}.**"] * (status is not Status.PASSED)
-    parts += [_code(result.file)] * (status is Status.FAILED and not result.node)
+    parts = [f"- [{'x' if status is RuleStatus.PASSED else ' '}] {rule.words} (`{rule.id}`)"]
+    parts += [f"**{status.words.capitalize()}.**"] * (status is not RuleStatus.PASSED)
+    parts += [_code(result.file)] * (status is RuleStatus.FAILED and not result.node)
     parts += [_code(result.says)] * bool(result.says)
     if result.waiver:
         parts.append(f"Reason: {_code(result.waiver)}")
-    elif status in (Status.FAILED, Status.MANUAL) and rule.id != SPOT_CHECK:
-        parts.append(rule.mend)
+    elif status in (RuleStatus.FAILED, RuleStatus.MANUAL) and rule.id != SPOT_CHECK:
+        parts.append(rule.fix)
     return " ".join(parts)
 
 
@@ -109,20 +109,20 @@ def _spot_table(checks: SpotChecks | str) -> Iterator[str]:
         yield from ("", f"Nulls were not counted in the last {counted(checks.columns_left_out, 'column')}.")
 
 
-def _unchecked(results: Iterable[Result]) -> Iterator[str]:
+def _unchecked(results: Iterable[RuleResult]) -> Iterator[str]:
     """One cause, such as no compiled SQL, stops many rules."""
     for reason, group in _grouped(results, lambda each: each.says).items():
         yield f"  {_who(group) or 'the project'}: {reason}"
         yield f"    {', '.join(dict.fromkeys(each.rule.id for each in group))}"
 
 
-def _by_reason(results: list[Result]) -> Iterator[str]:
+def _by_reason(results: list[RuleResult]) -> Iterator[str]:
     for reason, group in _grouped(results, lambda each: each.waiver or each.says).items():
         if reason:
             yield f"{_who(group) or group[0].file}: {reason}"
 
 
-def _who(results: list[Result]) -> str:
+def _who(results: list[RuleResult]) -> str:
     nodes = {each.node.label: each.node.kind for each in results if each.node}
     kinds = set(nodes.values())
     return (
@@ -132,15 +132,15 @@ def _who(results: list[Result]) -> str:
     )
 
 
-def _named(result: Result) -> str:
+def _named(result: RuleResult) -> str:
     """A model's file names it. Sources share a file."""
     return (
         f"{result.node.label} {result.says}" if result.node and result.node.kind != "model" else result.says
     )
 
 
-def _counts(audit: Audit) -> dict[Status, int]:
-    return {status: sum(each.status is status for each in audit.results) for status in Status}
+def _counts(audit: Audit) -> dict[RuleStatus, int]:
+    return {status: sum(each.status is status for each in audit.results) for status in RuleStatus}
 
 
 def _totals(audit: Audit) -> str:
@@ -148,8 +148,8 @@ def _totals(audit: Audit) -> str:
     return f"{counted(audit.models, 'model')}: {counts}."
 
 
-def _grouped(results: Iterable[Result], key: Callable[[Result], Key]) -> dict[Key, list[Result]]:
-    groups: dict[Key, list[Result]] = {}
+def _grouped(results: Iterable[RuleResult], key: Callable[[RuleResult], Key]) -> dict[Key, list[RuleResult]]:
+    groups: dict[Key, list[RuleResult]] = {}
     for result in results:
         groups.setdefault(key(result), []).append(result)
     return groups

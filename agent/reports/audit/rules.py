@@ -10,24 +10,24 @@ from . import determinism as twice
 from . import house_rules as house
 from . import test_rules as tested
 from . import warehouse_checks as counts
-from .context import Scene
-from .verdicts import Status, Verdict
+from .context import AuditContext
+from .verdicts import RuleStatus, RuleVerdict
 
 
 @dataclass(frozen=True)
-class Each:
+class RuleSubject:
     """Judges each node that it covers. None from the judge means that the rule has nothing to say of it."""
 
-    covers: Callable[[Scene, Node], bool]
-    judge: Callable[[Scene, Node], Verdict | None]
+    covers: Callable[[AuditContext, Node], bool]
+    judge: Callable[[AuditContext, Node], RuleVerdict | None]
 
 
 @dataclass(frozen=True)
-class Rule:
+class AuditRule:
     id: str
     words: str
-    mend: str
-    judge: Each | Callable[[Scene], list[Verdict]]
+    fix: str
+    judge: RuleSubject | Callable[[AuditContext], list[RuleVerdict]]
     # Whether it needs the warehouse.
     asks: bool = False
 
@@ -35,182 +35,185 @@ class Rule:
     def layer(self) -> str:
         return self.id.partition(".")[0]
 
-    def is_on(self, scene: Scene) -> bool:
+    def is_on(self, scene: AuditContext) -> bool:
         """A house rule is turned on by the setting of its name."""
         return self.layer != "house" or bool(getattr(scene.settings, self.id.partition(".")[2]))
 
 
-def _model(_: Scene, node: Node) -> bool:
+def _model(_: AuditContext, node: Node) -> bool:
     return node.kind == "model"
 
 
-def _bronze(scene: Scene, node: Node) -> bool:
+def _bronze(scene: AuditContext, node: Node) -> bool:
     return scene.layer(node) is Layer.BRONZE
 
 
-def _manual(_: Scene) -> list[Verdict]:
-    return [Verdict(Status.MANUAL)]
+def _manual(_: AuditContext) -> list[RuleVerdict]:
+    return [RuleVerdict(RuleStatus.MANUAL)]
 
 
-_silver, _gold = Scene.is_silver, Scene.is_gold
+_silver, _gold = AuditContext.is_silver, AuditContext.is_gold
 _GRAIN = "The description states the grain.", "Start its description with `One row per ...`."
 _KEY = "The key has unique and not_null tests.", "Add both tests to the key in the model's YAML."
 _MOVE = "Move this to an intermediate model (int_, or an intermediate folder)."
 SPOT_CHECK = "silver.spot_check"
 
 RULES = (
-    Rule(
+    AuditRule(
         "bronze.registered_sources",
         "Every table that a model reads is registered with dbt.",
         "Declare it as a source, and read it with source() or ref().",
-        Each(_model, bronze.registered_sources),
+        RuleSubject(_model, bronze.registered_sources),
     ),
-    Rule(
+    AuditRule(
         "bronze.no_credentials",
         "No credential is written in config.",
         "Read it with env_var('DBT_ENV_SECRET_...'), and change it if it was ever committed.",
         credentials.no_credentials,
     ),
-    Rule(
+    AuditRule(
         "bronze.extraction",
         "The extractor's config validates, and its load strategy and file paths suit the source.",
         "Check this in the extraction tool.",
         _manual,
     ),
-    Rule(
+    AuditRule(
         "bronze.fidelity",
         "Bronze has the source's columns and values, unaltered, and its record key is documented.",
         "Compare an extract with its bronze table: headers, column count, leading zeros, long ids.",
         _manual,
     ),
-    Rule(
-        "silver.one_source", "A silver model reads one bronze table.", _MOVE, Each(_silver, silver.one_source)
+    AuditRule(
+        "silver.one_source",
+        "A silver model reads one bronze table.",
+        _MOVE,
+        RuleSubject(_silver, silver.one_source),
     ),
-    Rule("silver.no_join", "A silver model joins nothing.", _MOVE, Each(_silver, silver.no_join)),
-    Rule(
+    AuditRule("silver.no_join", "A silver model joins nothing.", _MOVE, RuleSubject(_silver, silver.no_join)),
+    AuditRule(
         "silver.no_filter",
         "A silver model drops no rows but duplicates.",
         "Keep the rows, with a flag if need be, and filter them downstream.",
-        Each(_silver, silver.no_filter),
+        RuleSubject(_silver, silver.no_filter),
     ),
-    Rule(
+    AuditRule(
         "silver.no_aggregation",
         "A silver model keeps the grain of bronze.",
         _MOVE,
-        Each(_silver, silver.no_aggregation),
+        RuleSubject(_silver, silver.no_aggregation),
     ),
-    Rule(
+    AuditRule(
         "silver.explicit_casts",
         "Text becomes a number, a date or a flag by an explicit cast.",
         "Write cast(column as type).",
-        Each(_silver, silver.explicit_casts),
+        RuleSubject(_silver, silver.explicit_casts),
     ),
-    Rule(
+    AuditRule(
         "silver.row_counts",
         "A silver model has as many rows as bronze, after its dedup.",
         "Build it again; if the counts still differ, find the filter or the join.",
-        Each(_silver, counts.row_counts),
+        RuleSubject(_silver, counts.row_counts),
         asks=True,
     ),
-    Rule(
+    AuditRule(
         "silver.dedup",
         "The dedup suits the source: by record key for events, the latest batch for current state.",
         "Check the key and the order against how the source is loaded.",
-        Each(_silver, silver.dedup),
+        RuleSubject(_silver, silver.dedup),
     ),
-    Rule("silver.grain", *_GRAIN, Each(_silver, tested.grain)),
-    Rule("silver.key_tests", *_KEY, Each(_silver, tested.key_tests)),
-    Rule(
+    AuditRule("silver.grain", *_GRAIN, RuleSubject(_silver, tested.grain)),
+    AuditRule("silver.key_tests", *_KEY, RuleSubject(_silver, tested.key_tests)),
+    AuditRule(
         "silver.foreign_keys",
         "Each column with a relationships test has a not_null test.",
         "Add not_null, or waive this for a key that is optional.",
-        Each(_silver, tested.foreign_keys),
+        RuleSubject(_silver, tested.foreign_keys),
     ),
-    Rule(
+    AuditRule(
         SPOT_CHECK,
         "Rows, distinct keys and nulls look right in three date ranges.",
         "`--format markdown` fills in the figures for you to judge.",
-        Each(_silver, lambda *_: Verdict(Status.MANUAL)),
+        RuleSubject(_silver, lambda *_: RuleVerdict(RuleStatus.MANUAL)),
         asks=True,
     ),
-    Rule(
+    AuditRule(
         "gold.materialization",
         "Facts, dimensions and aggregates are stored; reports are views.",
         "Change `materialized` or the prefix, or set audit.materializations.",
-        Each(_gold, gold.materialization),
+        RuleSubject(_gold, gold.materialization),
     ),
-    Rule(
+    AuditRule(
         "gold.reads",
         "Facts read silver, aggregates read facts, and reports read aggregates or facts.",
         "Bring the columns in through the layer that it may read.",
-        Each(_gold, gold.reads),
+        RuleSubject(_gold, gold.reads),
     ),
-    Rule("gold.grain", *_GRAIN, Each(_gold, tested.grain)),
-    Rule("gold.key_tests", *_KEY, Each(_gold, tested.key_tests)),
-    Rule(
+    AuditRule("gold.grain", *_GRAIN, RuleSubject(_gold, tested.grain)),
+    AuditRule("gold.key_tests", *_KEY, RuleSubject(_gold, tested.key_tests)),
+    AuditRule(
         "gold.reference",
         "A test compares the model with a source, a legacy report or a ledger.",
         "Start one with `mac-agent init-matrix MODEL`.",
-        Each(_gold, gold.reference),
+        RuleSubject(_gold, gold.reference),
     ),
-    Rule(
+    AuditRule(
         "gold.tests_pass",
         "The model's tests passed in the last run.",
         "`mac-agent triage` finds the cause.",
-        Each(_gold, tested.tests_pass),
+        RuleSubject(_gold, tested.tests_pass),
     ),
-    Rule(
+    AuditRule(
         "end_to_end.same_rows",
         "Building twice on fixtures gives the same rows.",
         "Give an incremental model a unique_key, order every pick, and store no clock or random value.",
-        Each(_model, twice.same_rows),
+        RuleSubject(_model, twice.same_rows),
     ),
-    Rule(
+    AuditRule(
         "end_to_end.tests_pass",
         "Every test from bronze to gold passed in the last run.",
         "`mac-agent triage` finds the cause.",
         tested.suite_passes,
     ),
-    Rule(
+    AuditRule(
         "end_to_end.trace",
         "One record has been followed through every layer.",
         "Run `mac-agent trace MODEL KEY=VALUE`.",
         _manual,
     ),
-    Rule(
+    AuditRule(
         "end_to_end.reload",
         "Loading the same date again adds no rows to gold.",
         "Run the load twice in the orchestrator, and count.",
         _manual,
     ),
-    Rule(
+    AuditRule(
         "house.metadata_columns",
         "A bronze table has the metadata columns.",
         "Add them in the loader.",
-        Each(_bronze, house.metadata_columns),
+        RuleSubject(_bronze, house.metadata_columns),
     ),
-    Rule(
+    AuditRule(
         "house.text_bronze",
         "Every bronze column is text.",
         "Load it as text, and cast it in silver.",
-        Each(_bronze, house.text_bronze),
+        RuleSubject(_bronze, house.text_bronze),
     ),
-    Rule(
+    AuditRule(
         "house.naming",
         "Bronze is source_object, silver has no prefix, gold has one, and each has its folder.",
         "Rename or move it.",
-        Each(lambda *_: True, house.naming),
+        RuleSubject(lambda *_: True, house.naming),
     ),
-    Rule(
+    AuditRule(
         "house.roster_filter",
         "Facts and aggregates keep only the people on the roster.",
         "Join the roster, and filter on its flag.",
-        Each(_gold, house.roster_filter),
+        RuleSubject(_gold, house.roster_filter),
     ),
-    Rule(
+    AuditRule(
         "house.replaces",
         "A gold model names the legacy view that it replaces.",
         "Add meta.replaces in the model's YAML.",
-        Each(_gold, house.replaces),
+        RuleSubject(_gold, house.replaces),
     ),
 )

@@ -8,21 +8,21 @@ from ....lineage.dbt.project import Node, Project
 from ....tools.compiled_project import Progress, open_project, own_models, silent
 from ....tools.workspace import Workspace
 from ....wording import counted
-from .context import Scene
+from .context import AuditContext
 from .determinism import riskiest
-from .rules import RULES, SPOT_CHECK, Each, Rule
-from .verdicts import Status, Unseen, Verdict
+from .rules import RULES, SPOT_CHECK, AuditRule, RuleSubject
+from .verdicts import NotChecked, RuleStatus, RuleVerdict
 from .waivers import Waivers
 from .warehouse_checks import SpotChecks, spot_checks
 
 
 @dataclass(frozen=True)
-class Result:
-    rule: Rule
+class RuleResult:
+    rule: AuditRule
     # None for a rule about the whole project.
     node: Node | None
     file: str
-    status: Status
+    status: RuleStatus
     says: str
     waiver: str | None = None
 
@@ -31,14 +31,14 @@ class Result:
 class Audit:
     project: str
     models: int
-    results: list[Result]
+    results: list[RuleResult]
     notices: list[str]
     # By node id: the figures, or why there are none.
     spots: dict[str, SpotChecks | str]
 
     @property
     def exit_code(self) -> int:
-        return int(any(result.status is Status.FAILED for result in self.results))
+        return int(any(result.status is RuleStatus.FAILED for result in self.results))
 
 
 def audit(
@@ -54,9 +54,9 @@ def audit(
         sources = [node for node in project.nodes.values() if node.kind == "source" and node.id in above]
         nodes = {node.id: node for node in (*sources, *chosen)}
         waivers = Waivers(workspace.settings.audit.waive, nodes.values())
-        scene = Scene(workspace, opened, chosen)
+        scene = AuditContext(workspace, opened, chosen)
         rules = [rule for rule in RULES if rule.is_on(scene)]
-        judged: dict[str | None, list[Result]] = {key: [] for key in (*nodes, None)}
+        judged: dict[str | None, list[RuleResult]] = {key: [] for key in (*nodes, None)}
 
         def judge(key: str | None, *, asking: bool) -> None:
             node = nodes[key] if key else None
@@ -70,7 +70,7 @@ def audit(
         # The warehouse is asked everything at one sitting: a held DuckDB file stops dbt, and is slow to reopen.
         for key in judged:
             judge(key, asking=True)
-        manual = (each for own in judged.values() for each in own if each.status is Status.MANUAL)
+        manual = (each for own in judged.values() for each in own if each.status is RuleStatus.MANUAL)
         to_spot = [each.node for each in manual if with_spots and each.rule.id == SPOT_CHECK and each.node]
         spots = spot_checks(scene, to_spot)
     scene.to_build = riskiest(chosen, len(chosen) if names else scene.settings.build_twice)
@@ -100,17 +100,17 @@ def _choose(project: Project, names: Sequence[str]) -> tuple[list[Node], list[st
     return own, [notice] if left else []
 
 
-def _judge(scene: Scene, rule: Rule, node: Node | None) -> Iterator[Verdict]:
+def _judge(scene: AuditContext, rule: AuditRule, node: Node | None) -> Iterator[RuleVerdict]:
     try:
-        if not isinstance(rule.judge, Each):
+        if not isinstance(rule.judge, RuleSubject):
             yield from () if node else rule.judge(scene)
         elif node and rule.judge.covers(scene, node) and (verdict := rule.judge.judge(scene, node)):
             yield verdict
-    except Unseen as reason:
-        yield Verdict(Status.NOT_CHECKED, str(reason))
+    except NotChecked as reason:
+        yield RuleVerdict(RuleStatus.NOT_CHECKED, str(reason))
 
 
-def _result(rule: Rule, node: Node | None, verdict: Verdict, waivers: Waivers) -> Result:
+def _result(rule: AuditRule, node: Node | None, verdict: RuleVerdict, waivers: Waivers) -> RuleResult:
     file = verdict.file or (node.path if node else "dbt_project.yml")
-    waiver = None if verdict.status is Status.PASSED else waivers.reason(rule.id, node, file)
-    return Result(rule, node, file, Status.WAIVED if waiver else verdict.status, verdict.says, waiver)
+    waiver = None if verdict.status is RuleStatus.PASSED else waivers.reason(rule.id, node, file)
+    return RuleResult(rule, node, file, RuleStatus.WAIVED if waiver else verdict.status, verdict.says, waiver)

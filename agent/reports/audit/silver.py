@@ -8,8 +8,8 @@ from sqlglot import exp
 from ....lineage.dbt.project import Node
 from ....matrix.terms import Layer
 from .bronze import is_text, unregistered
-from .context import Scene
-from .verdicts import Status, Unseen, Verdict, failed, passed, some, unless
+from .context import AuditContext
+from .verdicts import NotChecked, RuleStatus, RuleVerdict, failed, passed, some, unless
 
 _SOUNDS_TYPED = re.compile(
     r"(is|has)_.*|.*_(at|on)|(.*_)?(date|timestamp|amount|price|cost|quantity|qty|count)"
@@ -27,7 +27,7 @@ _NEEDS_A_TYPE = (
 )
 
 
-def one_source(scene: Scene, node: Node) -> Verdict:
+def one_source(scene: AuditContext, node: Node) -> RuleVerdict:
     reads = scene.reads(node)
     if len(reads) > 1:
         return failed(f"reads {some(each.label for each in reads)}")
@@ -43,25 +43,25 @@ def one_source(scene: Scene, node: Node) -> Verdict:
     return passed(f"reads {names[0]}")
 
 
-def no_join(scene: Scene, node: Node) -> Verdict:
+def no_join(scene: AuditContext, node: Node) -> RuleVerdict:
     return unless(scene.logic(node).joins(), "joins")
 
 
-def no_filter(scene: Scene, node: Node) -> Verdict:
+def no_filter(scene: AuditContext, node: Node) -> RuleVerdict:
     return unless(scene.logic(node).filters())
 
 
-def no_aggregation(scene: Scene, node: Node) -> Verdict:
+def no_aggregation(scene: AuditContext, node: Node) -> RuleVerdict:
     return unless(scene.logic(node).aggregations(), "aggregates with")
 
 
-def dedup(scene: Scene, node: Node) -> Verdict | None:
+def dedup(scene: AuditContext, node: Node) -> RuleVerdict | None:
     keys = [key for _, keys in scene.logic(node).dedups[:1] for key in keys]
     names = some(column.name for key in keys for column in key.find_all(exp.Column))
-    return Verdict(Status.MANUAL, f"dedups by {names or 'whole rows'}") if keys else None
+    return RuleVerdict(RuleStatus.MANUAL, f"dedups by {names or 'whole rows'}") if keys else None
 
 
-def explicit_casts(scene: Scene, node: Node) -> Verdict:
+def explicit_casts(scene: AuditContext, node: Node) -> RuleVerdict:
     logic, reads = scene.logic(node), scene.reads(node)
     if reads and all(each.columns and all(each.columns.values()) for each in reads):
         columns = (column for each in reads for column in each.columns.items())
@@ -69,10 +69,10 @@ def explicit_casts(scene: Scene, node: Node) -> Verdict:
         return unless(_uncast(scene, node, text))
     if any(all(isinstance(each.unalias(), exp.Cast) for each in select.selects) for select in logic.selects):
         return passed("every column is cast")
-    raise Unseen("the types of what it reads are not known; `dbt docs generate` records them")
+    raise NotChecked("the types of what it reads are not known; `dbt docs generate` records them")
 
 
-def _uncast(scene: Scene, node: Node, text: set[str]) -> Iterator[str]:
+def _uncast(scene: AuditContext, node: Node, text: set[str]) -> Iterator[str]:
     tree = scene.logic(node).tree
     # Past a select that computes a column under the same name, the name no longer means the text.
     remade = {

@@ -11,8 +11,8 @@ from ....lineage.dbt.project import Node
 from ....lineage.dbt.results import Outcome
 from ....lineage.sql.queries import EPHEMERAL_PREFIX, Unreadable
 from ....lineage.sql.test_leniency import keeps_all, why_it_allows_failures, why_it_skips_rows
-from .context import Scene
-from .verdicts import Unseen, Verdict, failed, passed, some, unless
+from .context import AuditContext
+from .verdicts import NotChecked, RuleVerdict, failed, passed, some, unless
 
 _GRAIN = re.compile(
     r"\b(grain|granularity)\b|\b(one|1|a|single|unique) ([\w-]+ )?(row|record|line|entry) (per|for (each|every))\b"
@@ -40,13 +40,13 @@ class _Claim(NamedTuple):
     gap: str | None
 
 
-def grain(_: Scene, node: Node) -> Verdict:
+def grain(_: AuditContext, node: Node) -> RuleVerdict:
     if node.meta.get("grain") or _GRAIN.search(" ".join(node.description.split())):
         return passed()
     return failed("its description does not state the grain" if node.description else "has no description")
 
 
-def key_tests(scene: Scene, node: Node) -> Verdict:
+def key_tests(scene: AuditContext, node: Node) -> RuleVerdict:
     keys, filled = _tested(scene, node, "unique"), _filled(scene, node)
     if not keys:
         return failed(f"has no unique test{_uncounted(scene, node, 'unique')}")
@@ -58,7 +58,7 @@ def key_tests(scene: Scene, node: Node) -> Verdict:
     return passed(some(key))
 
 
-def foreign_keys(scene: Scene, node: Node) -> Verdict | None:
+def foreign_keys(scene: AuditContext, node: Node) -> RuleVerdict | None:
     names = [name for claim in _claims_on(scene, node, "foreign") for name in claim.columns]
     filled = _filled(scene, node)
     return (
@@ -66,31 +66,31 @@ def foreign_keys(scene: Scene, node: Node) -> Verdict | None:
     )
 
 
-def key_of(scene: Scene, node: Node) -> tuple[str, ...]:
+def key_of(scene: AuditContext, node: Node) -> tuple[str, ...]:
     return next(iter(_tested(scene, node, "unique")), ())
 
 
-def tests_pass(scene: Scene, node: Node) -> Verdict:
+def tests_pass(scene: AuditContext, node: Node) -> RuleVerdict:
     return _results(scene, scene.tests(node), [node])
 
 
-def suite_passes(scene: Scene) -> list[Verdict]:
+def suite_passes(scene: AuditContext) -> list[RuleVerdict]:
     nodes = [scene.project.nodes[each] for each in sorted(scene.project.upstream(n.id for n in scene.chosen))]
     return [_results(scene, list({t.id: t for node in nodes for t in scene.tests(node)}.values()), nodes)]
 
 
-def _results(scene: Scene, tests: Sequence[Node], nodes: Sequence[Node]) -> Verdict:
+def _results(scene: AuditContext, tests: Sequence[Node], nodes: Sequence[Node]) -> RuleVerdict:
     if not tests:
-        raise Unseen("it has no tests")
+        raise NotChecked("it has no tests")
     run = scene.last and scene.last.run
     if not run:
-        raise Unseen("there is no run_results.json; run `dbt build`")
+        raise NotChecked("there is no run_results.json; run `dbt build`")
     if not run.executed or run.command not in ("build", "test", "retry"):
-        raise Unseen(f"the last results are from `dbt {run.command}`, which ran no tests")
+        raise NotChecked(f"the last results are from `dbt {run.command}`, which ran no tests")
     if run.target and scene.workspace.target_name(run.target) != run.target:
-        raise Unseen(f"the last results are from the target {run.target}")
+        raise NotChecked(f"the last results are from the target {run.target}")
     if not all(map(scene.as_last_run, nodes)):
-        raise Unseen("the code has changed since the last results")
+        raise NotChecked("the code has changed since the last results")
     ran = [
         (each, run.results[each.id])
         for each in (*nodes, *tests)
@@ -100,26 +100,26 @@ def _results(scene: Scene, tests: Sequence[Node], nodes: Sequence[Node]) -> Verd
         return failed(some(broken))
     good = sum(not each.is_data and result.outcome is Outcome.PASSED for each, result in ran)
     if good < len(tests):
-        raise Unseen("some of its tests were skipped or not selected in the last run")
+        raise NotChecked("some of its tests were skipped or not selected in the last run")
     if not any(map(scene.can_fail, tests)):
-        raise Unseen("none of its tests can fail")
+        raise NotChecked("none of its tests can fail")
     return passed(f"{good} of {good} passed")
 
 
-def _filled(scene: Scene, node: Node) -> set[str]:
+def _filled(scene: AuditContext, node: Node) -> set[str]:
     return {name for key in _tested(scene, node, "not_null") for name in key}
 
 
-def _tested(scene: Scene, node: Node, kind: str) -> list[tuple[str, ...]]:
+def _tested(scene: AuditContext, node: Node, kind: str) -> list[tuple[str, ...]]:
     return [claim.columns for claim in _claims_on(scene, node, kind) if not claim.gap]
 
 
-def _uncounted(scene: Scene, node: Node, kind: str, among: Sequence[str] = ()) -> str:
+def _uncounted(scene: AuditContext, node: Node, kind: str, among: Sequence[str] = ()) -> str:
     claims = (each for each in _claims_on(scene, node, kind) if not among or set(among) & set(each.columns))
     return next((f": {each.test} {each.gap}" for each in claims if each.gap), "")
 
 
-def _claims_on(scene: Scene, node: Node, kind: str) -> Iterator[_Claim]:
+def _claims_on(scene: AuditContext, node: Node, kind: str) -> Iterator[_Claim]:
     dialect = scene.project.dialect
     for test in scene.tests(node):
         for each, names, is_whole in _claims(scene, test):
@@ -131,7 +131,7 @@ def _claims_on(scene: Scene, node: Node, kind: str) -> Iterator[_Claim]:
                 yield _Claim(test.label, columns, gap or (None if is_whole else "checks only some rows"))
 
 
-def _claims(scene: Scene, test: Node) -> Iterator[tuple[str, list[str], bool]]:
+def _claims(scene: AuditContext, test: Node) -> Iterator[tuple[str, list[str], bool]]:
     if not test.test:
         return
     if test.test.generic:

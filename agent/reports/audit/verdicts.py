@@ -7,7 +7,7 @@ from enum import StrEnum
 _MOST_NAMED = 5
 
 
-class Status(StrEnum):
+class RuleStatus(StrEnum):
     FAILED = "failed"
     NOT_CHECKED = "not_checked"
     MANUAL = "manual"
@@ -20,26 +20,26 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True)
-class Verdict:
-    status: Status
+class RuleVerdict:
+    status: RuleStatus
     says: str = ""
     # Where to look, if not in the subject's own file.
     file: str | None = None
 
 
-class Unseen(Exception):
+class NotChecked(Exception):
     """A judge could not look. The message says why, as a phrase."""
 
 
-def passed(says: str = "") -> Verdict:
-    return Verdict(Status.PASSED, says)
+def passed(says: str = "") -> RuleVerdict:
+    return RuleVerdict(RuleStatus.PASSED, says)
 
 
-def failed(says: str, file: str | None = None) -> Verdict:
-    return Verdict(Status.FAILED, says, file)
+def failed(says: str, file: str | None = None) -> RuleVerdict:
+    return RuleVerdict(RuleStatus.FAILED, says, file)
 
 
-def unless(faults: Iterable[str], lead: str = "") -> Verdict:
+def unless(faults: Iterable[str], lead: str = "") -> RuleVerdict:
     """Failed if there is any fault to name."""
     faults = list(faults)
     return failed(f"{lead} {some(faults)}".strip()) if faults else passed()

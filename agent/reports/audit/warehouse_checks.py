@@ -13,10 +13,10 @@ from ....lineage.sql.templates import column, query, relation, sql, union_all
 from ....tools.warehouse.base import Unreachable, WarehouseError
 from ....wording import rows_of
 from ...diagnose.replay import Replay
-from .context import Scene
+from .context import AuditContext
 from .rows import RowLogic
 from .test_rules import key_of
-from .verdicts import Unseen, Verdict, failed, passed
+from .verdicts import NotChecked, RuleVerdict, failed, passed
 
 # Each range's first and last day, counted back from the newest date, so that a stale table still shows rows.
 _RANGES = {"last 7 days": (6, 0), "last 30 days": (29, 0), "30 days, a quarter earlier": (119, 90)}
@@ -24,7 +24,7 @@ _MOST_COLUMNS = 100
 
 
 @dataclass(frozen=True)
-class Spot:
+class SpotCheck:
     period: str
     rows: int
     # None where no test names a key.
@@ -35,14 +35,14 @@ class Spot:
 @dataclass(frozen=True)
 class SpotChecks:
     by: str
-    spots: list[Spot]
+    spots: list[SpotCheck]
     columns_left_out: int
 
 
-def row_counts(scene: Scene, node: Node) -> Verdict:
+def row_counts(scene: AuditContext, node: Node) -> RuleVerdict:
     logic, reads = scene.logic(node), scene.reads(node)
     if len(reads) != 1:
-        raise Unseen("it has no single table to be counted against")
+        raise NotChecked("it has no single table to be counted against")
     (parent,) = reads
     if (
         logic.dedups
@@ -54,7 +54,7 @@ def row_counts(scene: Scene, node: Node) -> Verdict:
         replay = Replay(scene.queries)
         tables = [replay.stored(node), replay.stored(parent), *([_deduped(logic)] if logic.dedups else [])]
         if not all(tables):
-            raise Unseen("it is ephemeral, and has no SQL to count")
+            raise NotChecked("it is ephemeral, and has no SQL to count")
         counts = [sql("(select count(*) from _t as t)", t=table) for table in tables if table]
         named = [exp.alias_(each, f"n{at}") for at, each in enumerate(counts)]
         rows, bronze, *kept = map(int, scene.warehouse.query(replay.over(exp.select(*named), {}))[0])
@@ -63,7 +63,7 @@ def row_counts(scene: Scene, node: Node) -> Verdict:
     return passed(says) if rows == (kept[0] if kept else bronze) else failed(says)
 
 
-def spot_checks(scene: Scene, nodes: Sequence[Node]) -> dict[str, SpotChecks | str]:
+def spot_checks(scene: AuditContext, nodes: Sequence[Node]) -> dict[str, SpotChecks | str]:
     """By node id: the figures, or why there are none."""
     found: dict[str, SpotChecks | str] = {node.id: "it is ephemeral" for node in nodes if not node.relation}
     stored = [node for node in nodes if node.relation]
@@ -71,29 +71,29 @@ def spot_checks(scene: Scene, nodes: Sequence[Node]) -> dict[str, SpotChecks | s
         _may_scan(scene)
         with _asking():
             columns = scene.warehouse.columns(stored)
-    except Unseen as reason:
+    except NotChecked as reason:
         return found | {node.id: str(reason) for node in stored}
     for node in stored:
         try:
             with _asking():
                 found[node.id] = _spot_checks(scene, node, columns.get(node.id, {}))
-        except Unseen as reason:
+        except NotChecked as reason:
             found[node.id] = str(reason)
     return found
 
 
-def _spot_checks(scene: Scene, node: Node, columns: dict[str, str]) -> SpotChecks:
+def _spot_checks(scene: AuditContext, node: Node, columns: dict[str, str]) -> SpotChecks:
     if not columns:
-        raise Unseen("it has not been built")
+        raise NotChecked("it has not been built")
     dates = [name for name, kind in columns.items() if kind.lower().startswith(("date", "timestamp"))]
     if not dates:
-        raise Unseen("it has no date column")
+        raise NotChecked("it has no date column")
     by = min(dates, key=lambda name: ("birth" in name.lower(), name.startswith("_")))
     table, day = relation(node, scene.project.dialect), sql("cast(_by as date)", by=column(by))
     today = _day(datetime.now(UTC).date())
     asked = query("select max(_day) from _t where _day <= _today", day=day, t=table, today=today)
     if not (newest := scene.warehouse.query(asked)[0][0]):
-        raise Unseen(f"it has no rows with a past {by}")
+        raise NotChecked(f"it has no rows with a past {by}")
     last = date.fromisoformat(str(newest)[:10]).toordinal()
     spelt = {name.lower(): name for name in columns}
     key = [column(spelt[name]) for name in key_of(scene, node) if name in spelt]
@@ -110,7 +110,7 @@ def _spot_checks(scene: Scene, node: Node, columns: dict[str, str]) -> SpotCheck
     for period, answer in zip(_RANGES, answers, strict=True):
         _, count, keys, *filled = map(int, answer)
         nulls = {name: count - each for name, each in zip(names, filled, strict=True) if each < count}
-        spots.append(Spot(period, count, keys if key else None, nulls))
+        spots.append(SpotCheck(period, count, keys if key else None, nulls))
     return SpotChecks(by, spots, len(columns) - len(names))
 
 
@@ -169,10 +169,10 @@ def _day(day: date) -> exp.Expr:
     return sql("cast(_day as date)", day=day.isoformat())
 
 
-def _may_scan(scene: Scene) -> None:
+def _may_scan(scene: AuditContext) -> None:
     scan = scene.workspace.settings.warehouse.scan
     if not (not scene.warehouse.bills_by_scan if scan is None else scan):
-        raise Unseen("it takes a scan; allow that with `warehouse.scan: true` in mac-agent.yaml")
+        raise NotChecked("it takes a scan; allow that with `warehouse.scan: true` in mac-agent.yaml")
 
 
 @contextmanager
@@ -180,6 +180,6 @@ def _asking() -> Iterator[None]:
     try:
         yield
     except Unreachable as error:
-        raise Unseen(f"no warehouse: {error}") from None
+        raise NotChecked(f"no warehouse: {error}") from None
     except (WarehouseError, Unreadable) as error:
-        raise Unseen(str(error)) from None
+        raise NotChecked(str(error)) from None

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable
 
 from ....quoting import code_span
-from .report import Section, Theirs
+from .report import CoverageSection, ExistingTests
 
 
-def as_markdown(headline: str, sections: Iterable[Section]) -> str:
+def as_markdown(headline: str, sections: Iterable[CoverageSection]) -> str:
     blocks = ["## MAC coverage", headline]
     for section in sections:
         rows = (section.head, ["---"] * len(section.head), *section.rows)
@@ -17,7 +17,7 @@ def as_markdown(headline: str, sections: Iterable[Section]) -> str:
 
 
 def _text(text: str) -> str:
-    if not isinstance(text, Theirs) or not text:
+    if not isinstance(text, ExistingTests) or not text:
         return text
     # A bar ends the cell even inside a span, and some renderers let a backslash undo its escape.
     return code_span(re.sub(r"(\\*)\|", r"\1\1\\|", text))

@@ -18,12 +18,12 @@ _LEGEND = (
 )
 
 
-class Theirs(str):
+class ExistingTests(str):
     """Text from the user's project, which no format may take for its own markup."""
 
 
 @dataclass(frozen=True)
-class Section:
+class CoverageSection:
     title: str
     head: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -37,7 +37,7 @@ def headline(coverage: Coverage) -> str:
     return f"{coverage.percent}% of cells have a test or a reason to skip ({layers})."
 
 
-def sections(coverage: Coverage, *, named: bool, everything: bool) -> Iterator[Section]:
+def sections(coverage: Coverage, *, named: bool, everything: bool) -> Iterator[CoverageSection]:
     for section in _sections(coverage, named):
         if (cut := len(section.rows) - MAX_ROWS) > 0 and not everything:
             note = f"{cut:,} more not shown: pass --all. {section.note}".strip()
@@ -46,7 +46,7 @@ def sections(coverage: Coverage, *, named: bool, everything: bool) -> Iterator[S
             yield section
 
 
-def _sections(coverage: Coverage, named: bool) -> Iterator[Section]:
+def _sections(coverage: Coverage, named: bool) -> Iterator[CoverageSection]:
     models = coverage.models
     if named and len(models) <= MAX_GRIDS:
         yield from map(_grid, models)
@@ -54,9 +54,11 @@ def _sections(coverage: Coverage, named: bool) -> Iterator[Section]:
         yield _project_grid(coverage)
         yield _gaps(coverage)
         rows = [_row(model) for model in models]
-        yield Section("Models, worst gold first", ("model", "layer", "tests", "cells", *Scope), rows, _LEGEND)
+        yield CoverageSection(
+            "Models, worst gold first", ("model", "layer", "tests", "cells", *Scope), rows, _LEGEND
+        )
     yield _sources(coverage)
-    yield Section(
+    yield CoverageSection(
         "Cells skipped with a reason",
         ("model", "cell", "reason"),
         [
@@ -66,10 +68,10 @@ def _sections(coverage: Coverage, named: bool) -> Iterator[Section]:
         ],
     )
     yield _guesses(coverage)
-    yield Section("Notices", ("problem",), [(_theirs(notice),) for notice in coverage.notices])
+    yield CoverageSection("Notices", ("problem",), [(_theirs(notice),) for notice in coverage.notices])
 
 
-def _grid(model: ModelCoverage) -> Section:
+def _grid(model: ModelCoverage) -> CoverageSection:
     # Bases run down the side: six columns would not fit in 80 characters.
     rows = [
         (basis, *(str(model.counts[scope, basis] or model.state((scope, basis))) for scope in Scope))
@@ -82,16 +84,16 @@ def _grid(model: ModelCoverage) -> Section:
         notes.append("Absolute only: nothing compares it with its sources, another system or its past.")
     if model.planned:
         notes.append("A planned cell counts once draft-tests has written its test and dbt has parsed it.")
-    return Section(_theirs(model.node.label), ("tests", *Scope), rows, " ".join(notes))
+    return CoverageSection(_theirs(model.node.label), ("tests", *Scope), rows, " ".join(notes))
 
 
-def _project_grid(coverage: Coverage) -> Section:
+def _project_grid(coverage: Coverage) -> CoverageSection:
     rows = [(basis, *(f"{coverage.counts[scope, basis]:,}" for scope in Scope)) for basis in Basis]
     note = f"Not counted, since they judge none of these models: {coverage.tests_elsewhere:,}."
-    return Section("Tests by cell", ("tests", *Scope), rows, note if coverage.tests_elsewhere else "")
+    return CoverageSection("Tests by cell", ("tests", *Scope), rows, note if coverage.tests_elsewhere else "")
 
 
-def _gaps(coverage: Coverage) -> Section:
+def _gaps(coverage: Coverage) -> CoverageSection:
     layers = coverage.layers
     counted = {
         "in all": [len(own) for own in layers.values()],
@@ -102,7 +104,7 @@ def _gaps(coverage: Coverage) -> Section:
         for scope in Scope
     }
     rows = [(gap, *(f"{count:,}" for count in counts)) for gap, counts in counted.items()]
-    return Section("Gaps", ("models", *layers), rows)
+    return CoverageSection("Gaps", ("models", *layers), rows)
 
 
 def _row(model: ModelCoverage) -> tuple[str, ...]:
@@ -114,11 +116,11 @@ def _row(model: ModelCoverage) -> tuple[str, ...]:
 
     return (
         *(_theirs(model.node.label), model.layer, f"{len(model.tests):,}", f"{model.decided}/{len(SQUARES)}"),
-        *(Theirs("".join(mark(scope, basis) for basis in Basis)) for scope in Scope),
+        *(ExistingTests("".join(mark(scope, basis) for basis in Basis)) for scope in Scope),
     )
 
 
-def _sources(coverage: Coverage) -> Section:
+def _sources(coverage: Coverage) -> CoverageSection:
     tables: dict[str, list[str]] = defaultdict(list)
     for source in coverage.sources_without_system:
         tables[source.source_name or ""].append(source.name)
@@ -127,10 +129,10 @@ def _sources(coverage: Coverage) -> Section:
         for name, own in sorted(tables.items(), key=lambda item: -len(item[1]))
     ]
     note = "Set meta.mac.system_of_record on the source, or name it under system_of_record in a matrix."
-    return Section("Sources with no system of record", ("source", "tables", "such as"), rows, note)
+    return CoverageSection("Sources with no system of record", ("source", "tables", "such as"), rows, note)
 
 
-def _guesses(coverage: Coverage) -> Section:
+def _guesses(coverage: Coverage) -> CoverageSection:
     # One custom generic test may be used a hundred times, and is the same guess each time.
     alike = Counter(
         ((test.node.test and test.node.test.generic) or test.node.label, test.square, test.cell.why)
@@ -141,9 +143,9 @@ def _guesses(coverage: Coverage) -> Section:
         (_theirs(name), f"{uses:,}", " x ".join(at), why) for (name, at, why), uses in alike.most_common()
     ]
     note = "To settle one, give it a scope and a basis under config.meta.mac."
-    return Section("Tests placed by a guess", ("test", "uses", "cell", "why"), rows, note)
+    return CoverageSection("Tests placed by a guess", ("test", "uses", "cell", "why"), rows, note)
 
 
-def _theirs(text: str) -> Theirs:
+def _theirs(text: str) -> ExistingTests:
     text = printable(" ".join(text.split()))
-    return Theirs(f"{text[:MAX_TEXT]}..." if text[MAX_TEXT:] else text)
+    return ExistingTests(f"{text[:MAX_TEXT]}..." if text[MAX_TEXT:] else text)

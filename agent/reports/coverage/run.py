@@ -11,7 +11,7 @@ from ....lineage.sql.test_leniency import why_it_cannot_fail
 from ....matrix.terms import Layer
 from ....tools.clients.compiler import parsed_project
 from ....tools.compiled_project import Progress, own_models, project_files, silent
-from ....tools.matrix_files import Matrices
+from ....tools.matrix_files import MatrixFiles
 from ....tools.workspace import Workspace
 from ...classify.placement import Placement
 from .model import Coverage, ModelCoverage, PlacedTest
@@ -35,7 +35,7 @@ def measure(
         )
 
     wanted = {node.id for node in chosen}
-    matrices = Matrices(project, workspace, matrix_paths, about=wanted if names else ())
+    matrices = MatrixFiles(project, workspace, matrix_paths, about=wanted if names else ())
     placed: dict[str, list[PlacedTest]] = defaultdict(list)
     elsewhere, uncounted = 0, []
     for test in (node for node in project.nodes.values() if node.kind in ("test", "unit_test")):

@@ -19,7 +19,7 @@ from ....tools.compiled_project import Progress, open_project
 from ....tools.warehouse.base import BudgetSpent, QueryFailed, Warehouse
 from ....tools.workspace import Workspace
 from ...classify.placement import Placement
-from ...diagnose.baseline.lenses import Lens, any_number
+from ...diagnose.baseline.lenses import ColumnSql, any_number
 from ...diagnose.replay import Replay
 from .reasons import why_dropped, why_multiplied
 
@@ -30,7 +30,7 @@ Fate = Literal["found", "absent", "carried", "dropped", "multiplied", "collapsed
 
 
 @dataclass(frozen=True)
-class Stop:
+class TraceStep:
     node: str
     label: str
     layer: str
@@ -44,7 +44,7 @@ class Stop:
     sample: list[dict[str, Any]] = field(default_factory=list)
 
 
-def trace(workspace: Workspace, model: str, assignment: str, progress: Progress) -> list[Stop]:
+def trace(workspace: Workspace, model: str, assignment: str, progress: Progress) -> list[TraceStep]:
     """Sources first."""
     key, equals, value = (part.strip() for part in assignment.partition("="))
     if not (key and equals and value):
@@ -67,18 +67,18 @@ class _Tracer:
         self._queries = Queries(project)
         self._lineage = ColumnLineage(project, self._queries)
         self._replay = Replay(self._queries)
-        self._stops: dict[Column, Stop] = {}
+        self._stops: dict[Column, TraceStep] = {}
         self._made_from: dict[Column, list[Column]] = defaultdict(list)
 
-    def run(self, model: str, key: str, value: str) -> list[Stop]:
+    def run(self, model: str, key: str, value: str) -> list[TraceStep]:
         node = self._queries.as_read(self._project.find(model))
         if not (start := self._lineage.column(node.id, key)):
             names = list(self._lineage.step(node.id).outputs)
-            mend = next(
+            fix = next(
                 (f"Did you mean {name}?" for name in get_close_matches(key, names, n=1)),
                 f"It has {', '.join(names[:20])}.",
             )
-            raise MacError(f"{node.label} has no column {key}. {mend}")
+            raise MacError(f"{node.label} has no column {key}. {fix}")
         self._stops[start] = self._look(start, value, loosely=False)
         for read, made in self._lineage.downstream(*start).edges:
             self._made_from[read].append(made)
@@ -118,9 +118,9 @@ class _Tracer:
         sources = self._lineage.output(made).sources
         return all(each.name.lower() == made.name.lower() for each in sources)
 
-    def _look(self, key: Column, value: str, *, loosely: bool) -> Stop:
+    def _look(self, key: Column, value: str, *, loosely: bool) -> TraceStep:
         node = self._project.nodes[key.node]
-        stop = Stop(node.id, node.label, self._placement.layer(node.id), key.name, value)
+        stop = TraceStep(node.id, node.label, self._placement.layer(node.id), key.name, value)
         try:
             if (table := self._replay.stored(node)) is None:
                 return replace(stop, why=f"{node.label} has no table, and no SQL that can be run")
@@ -146,7 +146,7 @@ class _Tracer:
     def _conditions(self, key: Column, value: str, loosely: bool) -> Iterator[exp.Expr]:
         """The exact match first. Between layers a key is often cast, trimmed or recased."""
         dialect, x = self._project.dialect, column(key.name)
-        family = Lens(key.name, self._project.nodes[key.node].columns.get(key.name, ""), dialect).family
+        family = ColumnSql(key.name, self._project.nodes[key.node].columns.get(key.name, ""), dialect).family
         number = exp.Literal.number(value) if _NUMBER.fullmatch(value) else None
         if family == "number" and number:
             yield sql("_x = _v", x=x, v=number)
@@ -158,7 +158,7 @@ class _Tracer:
         if loosely and number and len(value) < 15:
             yield sql("_x = _v", x=any_number(key.name, dialect), v=number)
 
-    def _judged(self, key: Column) -> Stop:
+    def _judged(self, key: Column) -> TraceStep:
         stop, output = self._stops[key], self._lineage.output(key)
         before = [self._stops[source] for source in output.sources if source in self._stops]
         if stop.rows is None:
@@ -177,7 +177,7 @@ class _Tracer:
             return replace(stop, fate="collapsed", why="it groups or deduplicates, or a filter drops some")
         return replace(stop, fate="multiplied" if stop.rows else "dropped", why=self._why(key, stop))
 
-    def _why(self, key: Column, stop: Stop) -> str | None:
+    def _why(self, key: Column, stop: TraceStep) -> str | None:
         try:
             if stop.rows:
                 return why_multiplied(key.node, self._lineage, self._replay, self._warehouse)

@@ -4,20 +4,20 @@ from collections.abc import Iterator, Sequence
 
 from ....lineage.columns.drawing import printable
 from ....wording import rows_of
-from .follow import Stop
+from .follow import TraceStep
 
 _SHOWN_COLUMNS = 8
 _MOST_NAMED = 5
 _LOUD = ("dropped", "multiplied", "appears")
 
 
-def as_text(stops: Sequence[Stop]) -> str:
+def as_text(stops: Sequence[TraceStep]) -> str:
     lines = [*(line for stop in stops for line in _lines(stop)), *_summary(stops)]
     # A row can hold anything, and a terminal obeys control codes.
     return "\n".join(map(printable, lines))
 
 
-def _lines(stop: Stop) -> Iterator[str]:
+def _lines(stop: TraceStep) -> Iterator[str]:
     rows = "could not look" if stop.rows is None else rows_of(stop.rows)
     fate = stop.fate.upper() if stop.fate in _LOUD else stop.fate if stop.fate == "collapsed" else ""
     verdict = ", ".join(filter(None, (rows, fate))) + (f": {stop.why}" if stop.why else "")
@@ -30,7 +30,7 @@ def _lines(stop: Stop) -> Iterator[str]:
     yield ""
 
 
-def _summary(stops: Sequence[Stop]) -> Iterator[str]:
+def _summary(stops: Sequence[TraceStep]) -> Iterator[str]:
     unseen = [stop for stop in stops if stop.rows is None]
     if loud := [f"{stop.fate} in {stop.label}" for stop in stops if stop.fate in _LOUD]:
         rest = len(loud) - _MOST_NAMED

@@ -9,7 +9,7 @@ from .relations import Named, Relation, Value, computed
 
 
 @dataclass(frozen=True)
-class Context:
+class ResolverContext:
     label: str
     spelling: Spelling
     label_of: Callable[[str], str]

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from ..steps import Wildcard
 from .relations import Entry, Named, Relation, Value, computed
-from .scopes import Scope, Source
+from .scopes import ScopeSource, SelectScope
 
 UNNAMED = "_col_"
 _CARRIERS = frozenset({exp.Alias, exp.Paren, exp.Cast, exp.TryCast})
@@ -23,13 +23,13 @@ _BUILT_IN = {
 class Host(Protocol):
     """The query around an expression."""
 
-    def subquery(self, query: exp.Expr, scope: Scope) -> Value: ...
+    def subquery(self, query: exp.Expr, scope: SelectScope) -> Value: ...
 
     def decides_rows(self, value: Value) -> None: ...
 
 
 class Expressions:
-    def __init__(self, scope: Scope, host: Host) -> None:
+    def __init__(self, scope: SelectScope, host: Host) -> None:
         self.scope = scope
         self.context = scope.context
         self._key = scope.context.spelling.written
@@ -101,7 +101,7 @@ class Expressions:
         starred = None if isinstance(node.parent, exp.Count) else self._star(node)
         return self.context.whole(starred) if starred else Value()
 
-    def _position(self, node: exp.Expr, source: Source | None = None) -> Value | None:
+    def _position(self, node: exp.Expr, source: ScopeSource | None = None) -> Value | None:
         if not node.name.isdigit():
             return None
         return self.context.at(source.relation if source else self.scope.star, int(node.name) - 1)
@@ -155,8 +155,8 @@ class Expressions:
     def _comprehension(self, node: exp.Comprehension) -> Value:
         items = self.of([node.args["iterator"]])
         names = filter(None, (node.expression, node.args.get("position")))
-        bound = Source(None, Relation([Named(self._key(name), items) for name in names]))
-        inner = Expressions(Scope.over(self.context, bound, self.scope), self._host)
+        bound = ScopeSource(None, Relation([Named(self._key(name), items) for name in names]))
+        inner = Expressions(SelectScope.over(self.context, bound, self.scope), self._host)
         return computed([items, inner.of(filter(None, (node.this, node.args.get("condition"))))])
 
     def _explode(self, node: exp.Expr) -> Value:

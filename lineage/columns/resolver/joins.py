@@ -9,18 +9,18 @@ from sqlglot import exp
 from ..steps import Column, Join, JoinKind
 from .expressions import Expressions
 from .relations import Value
-from .scopes import Source
+from .scopes import ScopeSource
 
 Pair = tuple[Column, Column]
 _SIDES: dict[str, JoinKind] = {"LEFT": "left", "RIGHT": "right", "FULL": "full"}
 
 
 @dataclass
-class Link:
+class JoinCondition:
     """A join whose conditions wait for the select list, whose aliases some warehouses let them use."""
 
     join: exp.Join
-    right: list[Source]
+    right: list[ScopeSource]
     pairs: list[Pair] = field(default_factory=list)
 
     @property
@@ -28,7 +28,7 @@ class Link:
         return self.join.kind in ("SEMI", "ANTI")
 
 
-def joins_of(select: exp.Expr, links: list[Link], reader: Expressions) -> Iterator[Join]:
+def joins_of(select: exp.Expr, links: list[JoinCondition], reader: Expressions) -> Iterator[Join]:
     where = list(_equalities(select.args.get("where"), reader)) if links or reader.scope.outer else []
     for link in links:
         right = set(link.right)
@@ -84,7 +84,7 @@ def _kind(join: exp.Join, has_pairs: bool) -> JoinKind:
     return "inner" if has_pairs or any(map(join.args.get, ("on", "using", "method"))) else "cross"
 
 
-_Equality = tuple[Value, set[Source], Value, set[Source]]
+_Equality = tuple[Value, set[ScopeSource], Value, set[ScopeSource]]
 
 
 def _equalities(condition: exp.Expr | None, reader: Expressions) -> Iterator[_Equality]:
@@ -106,12 +106,12 @@ def _equalities(condition: exp.Expr | None, reader: Expressions) -> Iterator[_Eq
                     yield (*second, *first)
 
 
-def _side(node: exp.Expr, reader: Expressions) -> tuple[Value, set[Source]]:
+def _side(node: exp.Expr, reader: Expressions) -> tuple[Value, set[ScopeSource]]:
     reader.scope.touched.clear()
     return reader.value(node), set(reader.scope.touched)
 
 
-def _between(equalities: list[_Equality], left: set[Source], right: set[Source]) -> list[Pair]:
+def _between(equalities: list[_Equality], left: set[ScopeSource], right: set[ScopeSource]) -> list[Pair]:
     return [
         pair
         for one, one_reads, other, other_reads in equalities

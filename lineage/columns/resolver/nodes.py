@@ -10,13 +10,13 @@ from ...dbt.project import Node
 from ...sql.parsing import parse_statements
 from ...sql.queries import Unreadable
 from ..steps import Column, Output, Step, Wildcard
-from .context import Context
+from .context import ResolverContext
 from .expressions import UNNAMED
 from .relations import Entry, Named, Relation, Value, computed
 from .selects import Resolved, Resolver, settled
 
 
-class Shape(NamedTuple):
+class NodeColumns(NamedTuple):
     """All that a reader needs to know of a node."""
 
     names: tuple[str, ...]
@@ -27,9 +27,9 @@ class Shape(NamedTuple):
 def resolve(
     node: Node,
     query: exp.Query,
-    shapes: Mapping[str, Shape],
+    shapes: Mapping[str, NodeColumns],
     node_for: Callable[[exp.Table], Node | None],
-    context: Context,
+    context: ResolverContext,
 ) -> Step:
     relations = {parent: _relation(parent, shape, context) for parent, shape in shapes.items()}
     reads_itself = False
@@ -72,7 +72,7 @@ def resolve(
     )
 
 
-def _relation(node: str, shape: Shape, context: Context) -> Relation:
+def _relation(node: str, shape: NodeColumns, context: ResolverContext) -> Relation:
     held = context.spelling.held
     entries: list[Entry] = [
         Named(held(name), Value(frozenset((Column(node, name),)), True)) for name in shape.names
@@ -81,7 +81,7 @@ def _relation(node: str, shape: Shape, context: Context) -> Relation:
     return Relation([Wildcard(node), *entries]) if shape.open else Relation(entries, [Wildcard(node)])
 
 
-def _outputs(node: Node, relation: Relation, context: Context) -> dict[str, Output]:
+def _outputs(node: Node, relation: Relation, context: ResolverContext) -> dict[str, Output]:
     spelled = {context.spelling.held(name): name for name in node.columns}
     values = relation.named
     if relation.wildcards:
@@ -97,7 +97,7 @@ def _outputs(node: Node, relation: Relation, context: Context) -> dict[str, Outp
     }
 
 
-def _snapshot(node: Node, query: exp.Query, context: Context) -> exp.Query:
+def _snapshot(node: Node, query: exp.Query, context: ResolverContext) -> exp.Query:
     """The query with the columns that dbt adds to it."""
 
     def setting(name: str) -> list[exp.Expr]:

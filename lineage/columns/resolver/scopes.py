@@ -7,7 +7,7 @@ from functools import reduce
 
 from sqlglot import exp
 
-from .context import Context
+from .context import ResolverContext
 from .relations import Named, Relation, Value, computed
 
 _NO_LATERAL_ALIASES = frozenset(
@@ -23,18 +23,18 @@ class Clause(Enum):
 
 
 @dataclass(eq=False)
-class Source:
+class ScopeSource:
     alias: str | None
     relation: Relation
     # The rows of a function, such as UNNEST.
     generated: bool = False
 
 
-class Scope:
-    def __init__(self, context: Context, outer: "Scope | None" = None) -> None:
+class SelectScope:
+    def __init__(self, context: ResolverContext, outer: "SelectScope | None" = None) -> None:
         self.context = context
         self.outer = outer
-        self.sources: list[Source] = []
+        self.sources: list[ScopeSource] = []
         # What `*` stands for: the sources side by side, with the columns of USING once.
         self.star = Relation([])
         self.shared: dict[str, Value] = {}
@@ -42,10 +42,12 @@ class Scope:
         self.windows: dict[str, exp.Expr] = {}
         self.clause = Clause.SELECT
         # The sources that names have resolved to, so that a join can tell its sides apart.
-        self.touched: list[Source] = outer.touched if outer else []
+        self.touched: list[ScopeSource] = outer.touched if outer else []
 
     @classmethod
-    def over(cls, context: Context, source: Source, outer: "Scope | None" = None) -> "Scope":
+    def over(
+        cls, context: ResolverContext, source: ScopeSource, outer: "SelectScope | None" = None
+    ) -> "SelectScope":
         scope = cls(context, outer)
         scope.sources, scope.star = [source], source.relation
         return scope
@@ -62,7 +64,7 @@ class Scope:
                 return reduce(Value.field, parts[at + 2 :], self.context.get(source.relation, parts[at + 1]))
         return reduce(Value.field, parts[1:], self._unqualified(parts[0], alone))
 
-    def source(self, alias: str) -> Source | None:
+    def source(self, alias: str) -> ScopeSource | None:
         for source in self.sources:
             if source.alias == alias:
                 return source
@@ -72,7 +74,7 @@ class Scope:
         return name in self.star.named or bool(self.outer and self.outer.lists(name))
 
     def _unqualified(self, name: str, alone: bool) -> Value:
-        scope: Scope | None = self
+        scope: SelectScope | None = self
         while scope:
             if value := scope._own(name, alone):
                 return value
@@ -129,7 +131,7 @@ class Scope:
             return computed([value, self.context.gap(f"reads {name} in a subquery, maybe from outside it")])
         return value
 
-    def join(self, right: "Scope", shared: dict[str, Value]) -> None:
+    def join(self, right: "SelectScope", shared: dict[str, Value]) -> None:
         """Adds the right side of a join, with the columns that USING makes one."""
         self.sources += right.sources
         self.shared |= right.shared | shared

@@ -8,12 +8,12 @@ from sqlglot import exp
 
 from ...sql.queries import Unreadable
 from ..steps import Join, Wildcard
-from .context import Context
+from .context import ResolverContext
 from .expressions import Expressions
-from .joins import Link, joins_of, lookup_kind, pairs
+from .joins import JoinCondition, joins_of, lookup_kind, pairs
 from .pivots import pivoted
 from .relations import Entry, Named, Relation, Value, computed, either
-from .scopes import Clause, Scope, Source
+from .scopes import Clause, ScopeSource, SelectScope
 from .unions import combined
 
 _NOT_FOLLOWED = {"match": "MATCH_RECOGNIZE", "connect": "CONNECT BY", "for_": "FOR XML or FOR JSON"}
@@ -32,21 +32,21 @@ Resolved = tuple[Relation, Rows]
 
 
 class Resolver:
-    def __init__(self, context: Context, table: Callable[[exp.Table], Relation | None]) -> None:
+    def __init__(self, context: ResolverContext, table: Callable[[exp.Table], Relation | None]) -> None:
         self._context = context
         self._key = context.spelling.written
         self._table = table
         self._ctes: dict[str, Resolved] = {}
         self._rows = Rows()
 
-    def resolve(self, query: exp.Expr, outer: Scope | None = None) -> Resolved:
+    def resolve(self, query: exp.Expr, outer: SelectScope | None = None) -> Resolved:
         """The rows are kept apart, so that a CTE which nothing reads filters nothing."""
         around, self._rows = self._rows, Rows()
         relation = self._query(query, outer)
         rows, self._rows = self._rows, around
         return relation, Rows([computed(rows.filters)], rows.joins)
 
-    def subquery(self, query: exp.Expr, scope: Scope) -> Value:
+    def subquery(self, query: exp.Expr, scope: SelectScope) -> Value:
         relation, rows = self.resolve(query.this if isinstance(query, exp.Exists) else query, scope)
         self._include(rows)
         if isinstance(query, exp.Exists):
@@ -71,7 +71,7 @@ class Resolver:
         self._rows.filters += rows.filters
         self._rows.joins |= rows.joins
 
-    def _query(self, query: exp.Expr, outer: Scope | None) -> Relation:
+    def _query(self, query: exp.Expr, outer: SelectScope | None) -> Relation:
         for clause, words in _NOT_FOLLOWED.items():
             if query.args.get(clause):
                 raise self._unreadable(words)
@@ -91,11 +91,13 @@ class Resolver:
             else:
                 raise self._unreadable(query.key.upper())
             if _is_cut(query):
-                self._order(query, relation, Scope.over(self._context, Source(None, relation), outer))
+                self._order(
+                    query, relation, SelectScope.over(self._context, ScopeSource(None, relation), outer)
+                )
             return relation
 
     @contextmanager
-    def _with(self, query: exp.Expr, outer: Scope | None) -> Iterator[None]:
+    def _with(self, query: exp.Expr, outer: SelectScope | None) -> Iterator[None]:
         around = self._ctes
         if clause := query.args.get("with_"):
             self._ctes = dict(around)
@@ -104,7 +106,7 @@ class Resolver:
         yield
         self._ctes = around
 
-    def _define(self, cte: exp.CTE, recursive: bool, outer: Scope | None) -> None:
+    def _define(self, cte: exp.CTE, recursive: bool, outer: SelectScope | None) -> None:
         if cte.args.get("scalar"):
             raise self._unreadable("a WITH that names an expression")
         name = self._key(cte.args["alias"].this)
@@ -123,7 +125,7 @@ class Resolver:
         )
         self._ctes[name] = settled(attempt, attempt(Relation([Wildcard()]))[0]) if recurses else attempt(None)
 
-    def _set_operation(self, query: exp.SetOperation, outer: Scope | None) -> Relation:
+    def _set_operation(self, query: exp.SetOperation, outer: SelectScope | None) -> Relation:
         # A union of hundreds of tables leans left, deeper than Python recurses.
         chain = [query]
         while isinstance(first := chain[-1].this, exp.SetOperation) and not first.args.get("with_"):
@@ -136,9 +138,9 @@ class Resolver:
             left = combined(operation, left, right, self._context)
         return left
 
-    def _select(self, select: exp.Select, outer: Scope | None) -> Relation:
+    def _select(self, select: exp.Select, outer: SelectScope | None) -> Relation:
         args = select.args
-        scope, links = Scope(self._context, outer), list[Link]()
+        scope, links = SelectScope(self._context, outer), list[JoinCondition]()
         if source := args.get("from_"):
             scope.join(self._item(source.this, outer, links), {})
         self._join_all(select, scope, links)
@@ -169,17 +171,17 @@ class Resolver:
             self._order(select, relation, scope)
         return relation
 
-    def _group_by_all(self, select: exp.Select, scope: Scope) -> None:
+    def _group_by_all(self, select: exp.Select, scope: SelectScope) -> None:
         keys = [item for item in select.expressions if not _aggregates(item)]
         self.decides_rows(Expressions(scope, self).of(keys))
 
-    def _order(self, query: exp.Expr, relation: Relation, scope: Scope) -> None:
+    def _order(self, query: exp.Expr, relation: Relation, scope: SelectScope) -> None:
         limits = (query.args.get("limit"), query.args.get("offset"))
         self.decides_rows(Expressions(scope, self).of(filter(None, limits)))
         if order := query.args.get("order"):
             self._keys([ordered.this for ordered in order.expressions], relation, scope)
 
-    def _keys(self, keys: list[exp.Expr], relation: Relation, scope: Scope) -> None:
+    def _keys(self, keys: list[exp.Expr], relation: Relation, scope: SelectScope) -> None:
         """The keys of GROUP BY, ORDER BY or DISTINCT ON, where a number is a place in the select list."""
         reader = Expressions(scope, self)
         while keys:
@@ -196,7 +198,7 @@ class Resolver:
                 if isinstance(key, exp.Column) and not key.table and self._key(key) in relation.named:
                     self.decides_rows(relation.named[self._key(key)])
 
-    def _join_all(self, holder: exp.Expr, scope: Scope, links: list[Link]) -> None:
+    def _join_all(self, holder: exp.Expr, scope: SelectScope, links: list[JoinCondition]) -> None:
         for lateral in holder.args.get("laterals") or ():
             scope.join(self._item(lateral, scope, links), {})
         for join in holder.args.get("joins") or ():
@@ -204,7 +206,7 @@ class Resolver:
                 raise self._unreadable("ARRAY JOIN")
             # DuckDB and BigQuery need no LATERAL for a table to see those before it.
             right = self._item(join.this, scope, links)
-            link = Link(join, right.sources)
+            link = JoinCondition(join, right.sources)
             links.append(link)
             shared = self._using(link, scope, right)
             if link.semi:
@@ -214,7 +216,7 @@ class Resolver:
             for pivot in join.args.get("pivots") or ():
                 raise self._unreadable(f"{'UNPIVOT' if pivot.args.get('unpivot') else 'PIVOT'} on a join")
 
-    def _using(self, link: Link, left: Scope, right: Scope) -> dict[str, Value]:
+    def _using(self, link: JoinCondition, left: SelectScope, right: SelectScope) -> dict[str, Value]:
         names = [self._key(name) for name in link.join.args.get("using") or ()]
         if link.join.method == "NATURAL":
             if wildcards := left.star.wildcards + right.star.wildcards:
@@ -228,7 +230,7 @@ class Resolver:
             shared[name] = {"RIGHT": theirs, "FULL": either([ours, theirs])}.get(link.join.side, ours)
         return shared
 
-    def _item(self, item: exp.Expr, outer: Scope | None, links: list[Link]) -> Scope:
+    def _item(self, item: exp.Expr, outer: SelectScope | None, links: list[JoinCondition]) -> SelectScope:
         """One thing in FROM, as a scope of its own, since parentheses can hold a whole join."""
         alias = item.args.get("alias")
         inner = item.this
@@ -237,22 +239,24 @@ class Resolver:
         else:
             name = alias.this if alias else inner if isinstance(item, exp.Table) else None
             relation = self._stored(item, outer)
-            source = Source(
+            source = ScopeSource(
                 self._key(name) if isinstance(name, exp.Identifier) else None,
                 self._aliased(relation, item) if relation else self._generated(item, outer),
                 generated=not relation,
             )
-            scope = Scope.over(self._context, source, outer)
+            scope = SelectScope.over(self._context, source, outer)
         for pivot in item.args.get("pivots") or ():
             relation = self._aliased(self._pivot(pivot, scope), pivot)
             name = pivot.args["alias"].this if pivot.args.get("alias") else None
-            scope = Scope.over(
-                self._context, Source(self._key(name) if name else scope.sources[0].alias, relation), outer
+            scope = SelectScope.over(
+                self._context,
+                ScopeSource(self._key(name) if name else scope.sources[0].alias, relation),
+                outer,
             )
         self._join_all(item, scope, links)
         return scope
 
-    def _stored(self, item: exp.Expr, outer: Scope | None) -> Relation | None:
+    def _stored(self, item: exp.Expr, outer: SelectScope | None) -> Relation | None:
         """The columns of a table, CTE or subquery; None for a function."""
         if isinstance(item, exp.Values):
             return self._values(item, outer)
@@ -274,9 +278,9 @@ class Resolver:
         name = ".".join(part.name for part in item.parts)
         return Relation([Wildcard(gap=self._context.gap(f"reads {name}, which is not in the project").gap)])
 
-    def _generated(self, item: exp.Expr, outer: Scope | None) -> Relation:
+    def _generated(self, item: exp.Expr, outer: SelectScope | None) -> Relation:
         """The rows of UNNEST, FLATTEN or another table function."""
-        reader = Expressions(outer or Scope(self._context), self)
+        reader = Expressions(outer or SelectScope(self._context), self)
         calls = (
             item.expressions if isinstance(item, exp.Unnest) else item.args.get("rows_from") or [item.this]
         )
@@ -303,8 +307,8 @@ class Resolver:
             entries.append(Named(self._key(offset), value))
         return Relation(entries)
 
-    def _values(self, values: exp.Values, outer: Scope | None) -> Relation:
-        reader = Expressions(outer or Scope(self._context), self)
+    def _values(self, values: exp.Values, outer: SelectScope | None) -> Relation:
+        reader = Expressions(outer or SelectScope(self._context), self)
         rows = [row.expressions if isinstance(row, exp.Tuple) else [row] for row in values.expressions]
         prefix, first = ("col", 0) if self._context.dialect == "duckdb" else ("column", 1)
         return Relation(
@@ -316,7 +320,7 @@ class Resolver:
             ]
         )
 
-    def _pivot(self, pivot: exp.Pivot, scope: Scope) -> Relation:
+    def _pivot(self, pivot: exp.Pivot, scope: SelectScope) -> Relation:
         relation, rows = pivoted(pivot, Expressions(scope, self))
         self.decides_rows(rows)
         return relation

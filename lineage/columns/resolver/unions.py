@@ -3,11 +3,13 @@
 from sqlglot import exp
 
 from ..steps import Wildcard
-from .context import Context
+from .context import ResolverContext
 from .relations import Entry, Named, Relation, Value, either
 
 
-def combined(operation: exp.SetOperation, left: Relation, right: Relation, context: Context) -> Relation:
+def combined(
+    operation: exp.SetOperation, left: Relation, right: Relation, context: ResolverContext
+) -> Relation:
     if isinstance(operation, exp.Except):
         return left
     if operation.args.get("by_name"):
@@ -15,7 +17,7 @@ def combined(operation: exp.SetOperation, left: Relation, right: Relation, conte
     return _by_position(left, right, context)
 
 
-def _by_position(left: Relation, right: Relation, context: Context) -> Relation:
+def _by_position(left: Relation, right: Relation, context: ResolverContext) -> Relation:
     # Stars over the same table line up, however many columns it has.
     aligned = _shape(left) == _shape(right)
     entries: list[Entry] = []
@@ -33,7 +35,9 @@ def _by_position(left: Relation, right: Relation, context: Context) -> Relation:
     return Relation(entries)
 
 
-def _by_name(operation: exp.SetOperation, left: Relation, right: Relation, context: Context) -> Relation:
+def _by_name(
+    operation: exp.SetOperation, left: Relation, right: Relation, context: ResolverContext
+) -> Relation:
     names = list(left.named | right.named)
     # BigQuery can keep fewer than all the columns.
     if listed := operation.args.get("on"):
@@ -62,5 +66,5 @@ def _shape(relation: Relation) -> list[Wildcard | None]:
     return [entry if isinstance(entry, Wildcard) else None for entry in relation.entries]
 
 
-def _doubted(wildcard: Wildcard, left: Relation, right: Relation, context: Context) -> Wildcard:
+def _doubted(wildcard: Wildcard, left: Relation, right: Relation, context: ResolverContext) -> Wildcard:
     return wildcard._replace(gap=context.unlisted(left.wildcards + right.wildcards))

@@ -93,9 +93,9 @@ def edited_nodes(lab):
     with (
         lab.workspace() as at,
         Store(at.state) as store,
-        store.reading(environment(store, "lab", "prod")) as ledger,
+        store.reading(environment(store, "lab", "prod")) as project_state,
     ):
-        return {nodes[node]["name"] for node in remember.edited_between(ledger, nodes, day(0), day(1))}
+        return {nodes[node]["name"] for node in remember.edited_between(project_state, nodes, day(0), day(1))}
 
 
 def leaks(*things):

@@ -5,9 +5,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from mac_agent.agent.diagnose.baseline.lenses import Lens
-from mac_agent.agent.diagnose.baseline.past import Past, Reading
-from mac_agent.agent.diagnose.baseline.profile import Profile
+from mac_agent.agent.diagnose.baseline.lenses import ColumnSql
+from mac_agent.agent.diagnose.baseline.past import StoredBuild, TableHistory
+from mac_agent.agent.diagnose.baseline.profile import TableProfile
 from mac_agent.agent.diagnose.baseline.volume import judge_volume
 from mac_agent.tools.store.database import Store
 from mac_agent.tools.store.project_state import Build
@@ -24,8 +24,8 @@ LATE = timedelta(hours=17.5)
 def judge(counts, rows, *, first=0, later=timedelta(0), zone=UTC):
     """`rows` on the day after one count a day, from day `first`."""
     *times, now = [day(first + number) + later for number in range(len(counts) + 1)]
-    good = [Reading(Build("node", at, at, count)) for at, count in zip(times, counts, strict=True)]
-    return judge_volume(Past(good, []), rows, now, zone)
+    good = [StoredBuild(Build("node", at, at, count)) for at, count in zip(times, counts, strict=True)]
+    return judge_volume(TableHistory(good, []), rows, now, zone)
 
 
 def test_a_quiet_saturday_is_usual_and_a_quiet_tuesday_is_not():
@@ -36,9 +36,11 @@ def test_a_quiet_saturday_is_usual_and_a_quiet_tuesday_is_not():
 
 
 def test_with_several_runs_a_day_the_usual_growth_is_that_of_a_run():
-    good = [Reading(Build("node", day(n / 4), day(n / 4), 100 * n)) for n in range(1, 8)]
+    good = [StoredBuild(Build("node", day(n / 4), day(n / 4), 100 * n)) for n in range(1, 8)]
 
-    assert judge_volume(Past(good, []), 700, day(2), UTC).says.endswith("a run on a weekday adds about 100")
+    assert judge_volume(TableHistory(good, []), 700, day(2), UTC).says.endswith(
+        "a run on a weekday adds about 100"
+    )
 
 
 def test_a_quiet_monday_after_a_quiet_weekend_is_unusual():
@@ -56,9 +58,9 @@ def test_a_run_that_loads_the_day_before_has_its_quiet_days_on_sunday_and_monday
 
 
 def test_the_loads_of_days_without_a_run_are_not_taken_for_one_large_one():
-    good = [Reading(Build("node", day(n), day(n), 1000 + 100 * n)) for n in range(3)]
+    good = [StoredBuild(Build("node", day(n), day(n), 1000 + 100 * n)) for n in range(3)]
 
-    caught_up, single = (judge_volume(Past(good, []), rows, day(4), UTC) for rows in (1400, 1300))
+    caught_up, single = (judge_volume(TableHistory(good, []), rows, day(4), UTC) for rows in (1400, 1300))
 
     assert (caught_up.direction, caught_up.loads, single.direction) == (0, 2, 0)
 
@@ -203,11 +205,11 @@ def test_a_table_of_the_same_size_is_profiled_again_if_a_value_or_a_name_changes
     with (
         lab.workspace() as at,
         Store(at.state) as store,
-        store.reading(environment(store, "lab", "prod")) as ledger,
+        store.reading(environment(store, "lab", "prod")) as project_state,
     ):
         first, same, changed = (
-            Profile.model_validate_json(build.profile)
-            for build in ledger.builds("source.lab.raw.payments", 9)
+            TableProfile.model_validate_json(build.profile)
+            for build in project_state.builds("source.lab.raw.payments", 9)
         )
     assert same.same_content(first) and not changed.same_content(same)
 
@@ -215,4 +217,4 @@ def test_a_table_of_the_same_size_is_profiled_again_if_a_value_or_a_name_changes
 def test_a_key_is_known_by_its_name_in_either_letter_case():
     keys, others = ["order_no", "ORDER_NO", "CUSTOMER_SK", "ID", "orderId"], ["paid", "PAID", "CASINO"]
 
-    assert [name for name in keys + others if Lens(name, "integer", "duckdb").is_key] == keys
+    assert [name for name in keys + others if ColumnSql(name, "integer", "duckdb").is_key] == keys

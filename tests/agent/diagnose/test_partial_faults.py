@@ -7,7 +7,7 @@ from sqlglot import parse_one
 
 from mac_agent.agent.diagnose.sql_diff import compare_sql
 from mac_agent.agent.incidents.causes import next_step
-from mac_agent.agent.incidents.findings import Cause, Kind
+from mac_agent.agent.incidents.findings import Cause, CauseKind
 from support.lab import day, first_line, sources
 
 KEPT = """{{ config(materialized='incremental') }} select ref, booked_at from {{ source('raw', 'parcels') }}
@@ -168,6 +168,6 @@ def test_a_join_that_was_replaced_is_not_called_added():
 
 
 def test_a_seed_has_no_loader_to_ask():
-    step = next_step(Cause(kind=Kind.DUPLICATE_ROWS, origin="seed.lab.plans"), "plans")
+    step = next_step(Cause(kind=CauseKind.DUPLICATE_ROWS, origin="seed.lab.plans"), "plans")
 
     assert step.startswith("Review the last edit to the seed plans")

@@ -9,8 +9,8 @@ import pytest
 import sqlglot
 from sqlglot import ErrorLevel, exp
 
-from mac_agent.agent.diagnose.baseline.lenses import Lens
-from mac_agent.agent.diagnose.baseline.profile import ColumnProfile, Profile
+from mac_agent.agent.diagnose.baseline.lenses import ColumnSql
+from mac_agent.agent.diagnose.baseline.profile import ColumnProfile, TableProfile
 from mac_agent.agent.diagnose.baseline.scans import MAX_LONG_ROWS, take_profiles
 from mac_agent.agent.diagnose.baseline.survey import Survey
 from mac_agent.agent.diagnose.investigator import Investigator
@@ -74,7 +74,7 @@ def test_every_common_type_is_profiled_and_can_be_stored(profiles):
     typed, empty = profiles
 
     assert {name: column.filled for name, column in typed.columns.items()} == dict.fromkeys(COLUMNS, 3)
-    assert Profile.model_validate_json(typed.model_dump_json()) == typed
+    assert TableProfile.model_validate_json(typed.model_dump_json()) == typed
     assert empty.rows == 0
     assert all(column == ColumnProfile(type=column.type) for column in empty.columns.values())
 
@@ -116,7 +116,7 @@ def test_a_profile_is_written_in_each_dialect_and_parses_again(dialect, families
 
     take_profiles([Survey(Node("t", "source", "t", relation="raw.t", columns=columns), dialect, 0)], run)
 
-    assert {kind: Lens("c", kind, dialect).family for kind in families} == families
+    assert {kind: ColumnSql("c", kind, dialect).family for kind in families} == families
     assert len(reparsed(scans[0], dialect).selects) == len(scans[0].selects) > 50
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from mac_agent.agent.drafting.files import output
 from mac_agent.agent.drafting.forms import compile_matrix
-from mac_agent.agent.drafting.suite import Status
+from mac_agent.agent.drafting.suite import CheckStatus
 from mac_agent.errors import MacError
 from support.drafting_lab import FILLED, snapshot, subject_of
 
@@ -21,7 +21,7 @@ def write(lab, *checks, force=False, at="matrix/orders.yaml", **more):
     if lab.folder / at != usual:
         subject = replace(subject, matrix_path=usual.rename(lab.folder / at))
         lab.write({usual: before} if before else {})
-    drafts = [replace(draft, status=Status.PROVEN) for draft in compile_matrix(subject)]
+    drafts = [replace(draft, status=CheckStatus.PROVEN) for draft in compile_matrix(subject)]
     plan = output.plan_output(subject, drafts, force=force)
     output.apply(plan.changes, lab.folder)
     return plan
@@ -90,7 +90,7 @@ def test_a_moved_file_is_kept_up_where_it_is(orders_lab):
 @pytest.mark.parametrize("elsewhere", [False, True])
 def test_a_name_that_the_user_has_taken_is_refused_even_by_force(orders_lab, elsewhere):
     subject = subject_of(orders_lab, FILLED, KEYED)
-    drafts = [replace(draft, status=Status.PROVEN) for draft in compile_matrix(subject)]
+    drafts = [replace(draft, status=CheckStatus.PROVEN) for draft in compile_matrix(subject)]
     path = sql_file(output.plan_output(subject, drafts, force=False))
     orders_lab.write({f"tests/{path.name}" if elsewhere else path: "select 1 where false"})
 

@@ -7,7 +7,7 @@ from mac_agent.agent.drafting import graph as flow
 from mac_agent.agent.drafting import llm_draft as words
 from mac_agent.agent.drafting.llm_draft import ATTEMPTS
 from mac_agent.agent.drafting.proof import prove_quickly
-from mac_agent.agent.drafting.suite import Mutants, Proof, Status
+from mac_agent.agent.drafting.suite import CheckStatus, Mutants, Proof
 from mac_agent.errors import MacError
 from mac_agent.lineage.dbt.artifacts import read_artifacts
 from mac_agent.matrix.terms import Basis, Scope
@@ -100,7 +100,7 @@ def test_a_repair_cannot_escape_by_changing_the_rows_that_must_fail(draft, claud
     assert status(draft(IN_WORDS)) == ("rejected", 1)
 
 
-@pytest.mark.parametrize("verdict", [Status.FINDING, Status.UNPROVEN])
+@pytest.mark.parametrize("verdict", [CheckStatus.FINDING, CheckStatus.UNPROVEN])
 def test_a_sound_test_that_the_model_breaks_is_not_sent_back(draft, claude_api, monkeypatch, verdict):
     monkeypatch.setattr(words, "prove_quickly", lambda _, drafts: [replace(drafts[0], status=verdict)])
     claude_api.script(drafted())

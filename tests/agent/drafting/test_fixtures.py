@@ -9,7 +9,7 @@ import duckdb
 import pytest
 import sqlglot
 
-from mac_agent.agent.drafting.fixtures import NoFixtures, Unfaithful, make_fixtures
+from mac_agent.agent.drafting.fixtures import NoFixtures, TranspileError, make_fixtures
 from mac_agent.agent.drafting.forms import compile_matrix
 from mac_agent.errors import MacError
 from support.sql_subject import subject_of_sql
@@ -217,7 +217,7 @@ def test_a_snowflake_model_runs_with_its_upper_case_and_quoted_names(subject_of)
     subject = subject_of(models={"gold": sql}, sources={"events": ""}, adapter="snowflake", types=types)
     with fixtures_of(subject) as fixtures:
         assert set(ask(fixtures, "select big from gold where due is not null")) == {(0,), (1,)}
-        with pytest.raises(Unfaithful, match="letter case"):
+        with pytest.raises(TranspileError, match="letter case"):
             fixtures.to_duckdb(sqlglot.parse_one('select "netAmt", netamt from db.main.events', "snowflake"))
 
 

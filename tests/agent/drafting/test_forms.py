@@ -12,7 +12,7 @@ import sqlglot
 from mac_agent.agent.classify.placement import Placement
 from mac_agent.agent.drafting.files.render import render
 from mac_agent.agent.drafting.forms import compile_matrix
-from mac_agent.agent.drafting.suite import Status, Subject
+from mac_agent.agent.drafting.suite import CheckStatus, Subject
 from mac_agent.errors import MacError
 from mac_agent.lineage.columns.lineage import ColumnLineage
 from mac_agent.lineage.dbt.artifacts import read_artifacts
@@ -287,7 +287,7 @@ def test_written_tests_run_in_real_dbt_and_their_text_stays_text(labs):
     assert [test.description for test in tests[:2]] == [TRICKY, "no"]
     assert tests[0].path == "checks/mac/paid/paid__c1__note_accepted.sql"
     assert [test.config["severity"] for test in tests] == ["error", "error", "error", "warn", "warn"]
-    assert made[3].status is Status.MANUAL
+    assert made[3].status is CheckStatus.MANUAL
     assert TRICKY in output and "  4321" in output and "eprecat" not in output
     placement = Placement(project, Settings())
     assert {subject for test in tests for subject in placement.subjects(test)} == {"model.lab.paid"}

@@ -11,8 +11,8 @@ from mac_agent.agent.drafting.files.render import render
 from mac_agent.agent.drafting.fixtures import make_fixtures
 from mac_agent.agent.drafting.forms import compile_matrix
 from mac_agent.agent.drafting.proof.periodic import judge_periodic
-from mac_agent.agent.drafting.proof.sandbox import Bench
-from mac_agent.agent.drafting.suite import Status
+from mac_agent.agent.drafting.proof.sandbox import FixtureSandbox
+from mac_agent.agent.drafting.suite import CheckStatus
 from mac_agent.errors import MacError
 from support.drafting_lab import subject_of
 from support.lab import sources
@@ -95,7 +95,7 @@ def proof(subject, check):
     with make_fixtures(subject, [draft]) as fixtures:
         rows = f"select * from {fixtures.table(subject.model.id).sql('duckdb')} order by all"
         before = fixtures.connection.execute(rows).fetchall()
-        proven = judge_periodic(draft, Bench(subject, fixtures))
+        proven = judge_periodic(draft, FixtureSandbox(subject, fixtures))
         assert fixtures.connection.execute(rows).fetchall() == before
     return proven
 
@@ -149,7 +149,7 @@ class TestOnOneWarehouse:
         assert "draft-tests again" in offending(lab, "k1")[0][0]
 
     def test_both_are_proven_on_fixtures(self, drafted):
-        assert [proof(drafted[1], check).status for check in (known(), FROZEN)] == [Status.PROVEN] * 2
+        assert [proof(drafted[1], check).status for check in (known(), FROZEN)] == [CheckStatus.PROVEN] * 2
 
     def test_a_model_that_misses_the_answers_is_a_finding(self, drafted):
         check = known()
@@ -157,14 +157,14 @@ class TestOnOneWarehouse:
 
         draft = proof(drafted[1], check)
 
-        assert draft.status is Status.FINDING
+        assert draft.status is CheckStatus.FINDING
         assert "100,000.00 for 2024-01-01" in draft.reason
         assert float(sum(row["amount"] for row in draft.counterexample["raw.subs"])) == 111000.55
 
     def test_a_filter_that_drops_the_generated_rows_is_no_finding(self, drafted):
         draft = proof(drafted[1], known(set={}))
 
-        assert draft.status is Status.REJECTED
+        assert draft.status is CheckStatus.REJECTED
         assert "pin it with `set`" in draft.reason
         assert "raw.subs.status" in draft.reason
 

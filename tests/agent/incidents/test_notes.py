@@ -9,7 +9,7 @@ from mac_agent.agent.incidents.findings import Affected, Claim, Evidence
 from mac_agent.agent.incidents.notes.slack import render_evidence, render_slack
 from mac_agent.agent.incidents.notes.text import render_text
 from mac_agent.cli.notes import print_report
-from mac_agent.settings import Environment
+from mac_agent.settings import EnvSettings
 from mac_agent.tools.clients.slack import Slack
 from support.findings import failure, note, report, row_counts
 from support.slack import CHANNEL, buttons, check_message, error, live_markup, shown
@@ -57,7 +57,7 @@ def filled_with(text, count):
 
 
 def posted(slack_api, a_report):
-    Slack(Environment()).post(CHANNEL, render_slack(a_report), "key")
+    Slack(EnvSettings()).post(CHANNEL, render_slack(a_report), "key")
     return slack_api.messages[-1]
 
 

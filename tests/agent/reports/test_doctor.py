@@ -130,8 +130,8 @@ def test_postgres_gets_no_tables_and_its_password_is_not_shown(shop, postgres):
     assert "will create its tables" in doctor(shop)[1]["store"]
     assert not postgres.execute(name, "select 1 from pg_tables where schemaname = 'public'")
 
-    with Store(shop.state) as store, store.writing(environment(store)) as ledger:
-        ledger.enqueue("slack", "lane", "")
+    with Store(shop.state) as store, store.writing(environment(store)) as project_state:
+        project_state.enqueue("slack", "lane", "")
     assert "1 for slack" in doctor(shop)[1]["store"]
 
     shop.state = postgres.url("absent")

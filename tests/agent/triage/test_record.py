@@ -258,8 +258,8 @@ def test_a_late_run_does_not_bring_back_a_removed_test_or_clear_a_dead_run(shop)
     shop.record({STOP: "fail"}, after=timedelta(hours=-1))
 
     assert shop.failing() == [[DEAD]]
-    with shop.ledger() as ledger:
-        assert removed["unique_id"] not in ledger.nodes()
+    with shop.ledger() as project_state:
+        assert removed["unique_id"] not in project_state.nodes()
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from mac_agent.agent.diagnose.baseline.past import MAX_BUILDS
-from mac_agent.agent.incidents.incident import Incident, Watch
+from mac_agent.agent.incidents.incident import Incident, TrackedFailure
 from mac_agent.agent.triage.retention import prune, prune_daily
 from mac_agent.settings import Settings
 from mac_agent.tools.store import schema
@@ -13,7 +13,7 @@ from mac_agent.tools.store.database import Store
 from mac_agent.tools.store.environments import list_environments
 from mac_agent.tools.store.jobs import save_job
 from mac_agent.tools.store.outbox import Outbox
-from mac_agent.tools.store.project_state import Build, Code, NodeState, Run
+from mac_agent.tools.store.project_state import Build, NodeCode, NodeState, Run
 from support.shop import Shop
 from support.store import environment
 
@@ -43,17 +43,17 @@ def finding(tmp_path_factory):
 
 
 def built(store, days, node="orders", target="prod"):
-    with store.writing(environment(store, "shop", target)) as ledger:
-        ledger.save(Run(str(each), day(each), "build", day(each), 1, []) for each in days)
-        ledger.save(Build(node, day(each), day(each), 10, "{}") for each in days)
+    with store.writing(environment(store, "shop", target)) as project_state:
+        project_state.save(Run(str(each), day(each), "build", day(each), 1, []) for each in days)
+        project_state.save(Build(node, day(each), day(each), 10, "{}") for each in days)
 
 
 def opened(store, finding, good_until, target="prod"):
     at, failure = day(good_until + 1), finding.failures[0]
-    failing = {failure.check: Watch(failure=failure, at=at, good_until=day(good_until))}
-    with store.writing(environment(store, "shop", target)) as ledger:
+    failing = {failure.check: TrackedFailure(failure=failure, at=at, good_until=day(good_until))}
+    with store.writing(environment(store, "shop", target)) as project_state:
         where = {"id": f"{target}-{good_until}", "project": "shop", "target": target}
-        Incident(**where, opened_at=at, seen_at=at, failing=failing, finding=finding).save(ledger)
+        Incident(**where, opened_at=at, seen_at=at, failing=failing, finding=finding).save(project_state)
 
 
 def column(store, wanted, *conditions):
@@ -65,8 +65,8 @@ def column(store, wanted, *conditions):
 def prune_all(store, settings):
     removed = Counter()
     for each in list_environments(store):
-        with store.writing(each) as ledger:
-            removed += prune(ledger, settings)
+        with store.writing(each) as project_state:
+            removed += prune(project_state, settings)
     return removed
 
 
@@ -92,8 +92,8 @@ def test_a_run_stamped_in_the_future_does_not_wipe_history(store):
 def test_a_rarely_built_node_keeps_seven_builds_and_its_code(store):
     built(store, range(10), node="yearly")
     built(store, [400])
-    with store.writing(environment(store)) as ledger:
-        ledger.save(Code("yearly", day(each), str(each), "", None, {}) for each in (0, 5, 9))
+    with store.writing(environment(store)) as project_state:
+        project_state.save(NodeCode("yearly", day(each), str(each), "", None, {}) for each in (0, 5, 9))
 
     prune_all(store, MONTH)
 
@@ -103,8 +103,8 @@ def test_a_rarely_built_node_keeps_seven_builds_and_its_code(store):
 
 def test_profiles_go_sooner_but_a_weekly_check_keeps_its_baseline(store):
     built(store, range(80))
-    with store.writing(environment(store)) as ledger:
-        ledger.save([NodeState("test.weekly", "weekly", [], day(73), day(73))])
+    with store.writing(environment(store)) as project_state:
+        project_state.save([NodeState("test.weekly", "weekly", [], day(73), day(73))])
 
     prune_all(store, Settings())
 
@@ -118,19 +118,21 @@ def test_what_an_open_incident_reads_is_the_same_after_pruning(store, finding):
     for target, days in baselines.items():
         for node in nodes:
             built(store, chance.sample(range(300), chance.choice([3, 40, 250])), node, target)
-            with store.writing(environment(store, "shop", target)) as ledger:
-                ledger.save(Code(node, day(each), "", "", None, {}) for each in chance.sample(range(300), 9))
+            with store.writing(environment(store, "shop", target)) as project_state:
+                project_state.save(
+                    NodeCode(node, day(each), "", "", None, {}) for each in chance.sample(range(300), 9)
+                )
         for good_until in days:
             opened(store, finding, good_until, target)
 
     def read():
         for target, days in baselines.items():
-            with store.reading(environment(store, "shop", target)) as ledger:
-                yield ledger.open_incidents(), ledger.code(nodes)
+            with store.reading(environment(store, "shop", target)) as project_state:
+                yield project_state.open_incidents(), project_state.code(nodes)
                 for at in map(day, days):
-                    yield ledger.code(nodes, at)
-                    yield [ledger.builds(node, MAX_BUILDS, until=at) for node in nodes]
-                    yield [ledger.builds(node, MAX_BUILDS, after=at) for node in nodes]
+                    yield project_state.code(nodes, at)
+                    yield [project_state.builds(node, MAX_BUILDS, until=at) for node in nodes]
+                    yield [project_state.builds(node, MAX_BUILDS, after=at) for node in nodes]
 
     before = list(read())
     removed = prune_all(store, MONTH)
@@ -142,14 +144,14 @@ def test_what_an_open_incident_reads_is_the_same_after_pruning(store, finding):
 def test_unsent_letters_and_the_receipt_of_an_open_incident_stay(store, finding):
     built(store, range(100, 200))
     opened(store, finding, 0)
-    with store.writing(environment(store)) as ledger:
+    with store.writing(environment(store)) as project_state:
         for id in ("done", "untold"):
-            ledger.save_incident(id, day(1), day(2), "{}")
+            project_state.save_incident(id, day(1), day(2), "{}")
         for lane in ("prod-0", "done", "untold", "page"):
-            ledger.enqueue("slack", lane, "")
-        ledger.connection.execute(schema.outbox.update().values(sent_at=day(1), receipt="ts"))
-        ledger.enqueue("slack", "untold", "")
-        ledger.connection.execute(schema.outbox.update().values(queued_at=day(1)))
+            project_state.enqueue("slack", lane, "")
+        project_state.connection.execute(schema.outbox.update().values(sent_at=day(1), receipt="ts"))
+        project_state.enqueue("slack", "untold", "")
+        project_state.connection.execute(schema.outbox.update().values(queued_at=day(1)))
 
     prune_all(store, MONTH)
 
@@ -160,9 +162,9 @@ def test_unsent_letters_and_the_receipt_of_an_open_incident_stay(store, finding)
 
 def test_a_closed_incident_stays_while_it_marks_a_kept_build_as_bad(store):
     built(store, [1, 2, 3, 200])
-    with store.writing(environment(store)) as ledger:
-        ledger.save_incident("spoils", day(2), day(3), "{}")
-        ledger.save_incident("past", day(10), day(11), "{}")
+    with store.writing(environment(store)) as project_state:
+        project_state.save_incident("spoils", day(2), day(3), "{}")
+        project_state.save_incident("past", day(10), day(11), "{}")
 
     prune_all(store, MONTH)
 
@@ -176,9 +178,9 @@ def test_only_a_job_that_nobody_can_need_goes(store, finding, waiting, is_open, 
     built(store, [200])
     if is_open:
         opened(store, finding, 0)
-    with store.writing(environment(store)) as ledger:
-        save_job(ledger, b"", day(1), day(1))
-        ledger.connection.execute(schema.jobs.update().values(published_at=day(1), waiting=waiting))
+    with store.writing(environment(store)) as project_state:
+        save_job(project_state, b"", day(1), day(1))
+        project_state.connection.execute(schema.jobs.update().values(published_at=day(1), waiting=waiting))
 
     prune_all(store, MONTH)
 
@@ -187,11 +189,11 @@ def test_only_a_job_that_nobody_can_need_goes(store, finding, waiting, is_open, 
 
 def test_only_the_first_build_of_a_day_prunes(store):
     built(store, [*range(100), 99.25])
-    with store.writing(environment(store)) as ledger:
-        assert not prune_daily(ledger, MONTH)
+    with store.writing(environment(store)) as project_state:
+        assert not prune_daily(project_state, MONTH)
     built(store, [100])
-    with store.writing(environment(store)) as ledger:
-        assert prune_daily(ledger, MONTH)["builds"] == 70
+    with store.writing(environment(store)) as project_state:
+        assert prune_daily(project_state, MONTH)["builds"] == 70
 
 
 def test_triage_alone_prunes_and_still_has_seven_runs_of_history(shop):

@@ -6,8 +6,8 @@ from pydantic import BaseModel
 from mac_agent.agent.incidents.findings import Cause, Evidence
 from mac_agent.agent.incidents.notes.slack import render_slack
 from mac_agent.agent.triage.claude_cause import Tie
-from mac_agent.agent.triage.writing import Draft, Writer
-from mac_agent.settings import ClaudeSettings, Environment
+from mac_agent.agent.triage.writing import DraftNote, NoteWriter
+from mac_agent.settings import ClaudeSettings, EnvSettings
 from mac_agent.tools.clients.claude import Claude, Tool
 from mac_agent.tools.clients.slack import Slack
 from support.claude import answers, calls, last_text
@@ -37,8 +37,8 @@ def writer(found, probed=(), accepted=()):
         return f"{REPEATS.id}: {REPEATS.says}"
 
     tools = [Tool("duplicates", "Look for repeated keys.", Node, probe)]
-    return Writer(
-        Claude(Environment(), ClaudeSettings()),
+    return NoteWriter(
+        Claude(EnvSettings(), ClaudeSettings()),
         found,
         lambda: evidence,
         tools,
@@ -66,7 +66,7 @@ def overturn(**changes):
 
 
 def problems(answer, found=None):
-    return "\n".join(writer(found or finding(), [REPEATS]).verify(Draft(**answer)))
+    return "\n".join(writer(found or finding(), [REPEATS]).verify(DraftNote(**answer)))
 
 
 def test_a_corrected_investigation_reaches_slack_without_its_invented_figure(claude_api, slack_api):
@@ -77,7 +77,7 @@ def test_a_corrected_investigation_reaches_slack_without_its_invented_figure(cla
     second = author.write(author.verify(author.write()))
     assert author.verify(second) == []
     written = author.apply(second)
-    Slack(Environment()).post(CHANNEL, render_slack(report(**dict(written))), "key")
+    Slack(EnvSettings()).post(CHANNEL, render_slack(report(**dict(written))), "key")
 
     assert 'headline: "41" is not in the cited evidence.' in last_text(claude_api.bodies[-1])
     assert (written.note.author, written.cause) == ("claude-sonnet-5-6", finding().cause)
@@ -140,13 +140,13 @@ def test_a_changed_test_can_be_the_origin():
 def test_claude_cannot_move_a_failure_to_a_cause_that_was_accepted():
     accepted = Cause(kind="duplicate_rows", origin=NODES["raw_orders"], column="id")
 
-    (problem,) = writer(finding("likely"), [REPEATS], [accepted]).verify(Draft(**overturn()))
+    (problem,) = writer(finding("likely"), [REPEATS], [accepted]).verify(DraftNote(**overturn()))
 
     assert "would release data" in problem
 
 
 def test_an_overturned_cause_is_likely_and_sheds_what_pointed_at_the_old_one():
-    author, answer = writer(finding("unknown"), [REPEATS]), Draft(**overturn())
+    author, answer = writer(finding("unknown"), [REPEATS]), DraftNote(**overturn())
 
     assert author.verify(answer) == []
     written = author.apply(answer)

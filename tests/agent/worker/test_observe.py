@@ -8,7 +8,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from mac_agent.agent.worker import monitoring as observe
-from mac_agent.agent.worker.monitoring import Observer
+from mac_agent.agent.worker.monitoring import WorkerMonitor
 from mac_agent.errors import MacError
 from mac_agent.tools.clients.claude import Usage
 from mac_agent.tools.store.database import Store
@@ -41,9 +41,9 @@ def ailing(observer):
 
 def test_metrics_show_the_queue_the_store_and_the_work_done(shop, store):
     shop.record({"revenue_ties_to_ledger": "fail"})
-    with store.writing(environment(store)) as ledger:
-        ledger.enqueue("slack", "lane", "")
-    with Observer(store, lambda: {"lag": 4, "dead": 1}, "0") as observer:
+    with store.writing(environment(store)) as project_state:
+        project_state.enqueue("slack", "lane", "")
+    with WorkerMonitor(store, lambda: {"lag": 4, "dead": 1}, "0") as observer:
         observer.event("investigated", 2)
         observer.delivery("slack", False)
         observer.claude(Usage(input_tokens=10, output_tokens=3, calls=1))
@@ -67,7 +67,7 @@ def test_metrics_show_the_queue_the_store_and_the_work_done(shop, store):
 
 
 def test_health_fails_once_the_loop_stops_beating(store, monkeypatch):
-    with Observer(store, dict, "0") as observer:
+    with WorkerMonitor(store, dict, "0") as observer:
         assert ailing(observer) == (200, [])
         monkeypatch.setattr(observe, "STALL_SECONDS", 0)
         assert ailing(observer) == (503, ["loop"])
@@ -78,7 +78,7 @@ def test_an_outage_fails_health_and_is_not_reported_as_an_empty_queue(postgres):
         raise ConnectionError
 
     name = postgres.create_database()
-    with Store(postgres.url(name)) as store, Observer(store, down, "0") as observer:
+    with Store(postgres.url(name)) as store, WorkerMonitor(store, down, "0") as observer:
         assert ailing(observer) == (503, ["redis"])
         postgres.execute("postgres", f"drop database {name} with (force)")
         assert ailing(observer) == (503, ["store", "redis"])
@@ -92,9 +92,9 @@ def test_a_taken_port_gives_way_only_when_it_is_the_default(store, monkeypatch, 
     port = free_port()
     monkeypatch.setattr(observe, "DEFAULT_PORT", port)
     with socket.create_server(("127.0.0.1", port)):
-        with Observer(store, dict, None) as observer:
+        with WorkerMonitor(store, dict, None) as observer:
             assert observer.url.startswith("http://127.0.0.1:") and ailing(observer) == (200, [])
-        with pytest.raises(MacError, match="--listen"), Observer(store, dict, f"127.0.0.1:{port}"):
+        with pytest.raises(MacError, match="--listen"), WorkerMonitor(store, dict, f"127.0.0.1:{port}"):
             pass
     assert f"Port {port} is taken" in caplog.text
 
@@ -102,7 +102,7 @@ def test_a_taken_port_gives_way_only_when_it_is_the_default(store, monkeypatch, 
 @pytest.mark.parametrize("address", ["localhost", "127.0.0.1:", "127.0.0.1:99999", "http://127.0.0.1:1"])
 def test_a_bad_address_is_refused_with_the_mend(store, address):
     with pytest.raises(MacError, match="HOST:PORT"):
-        Observer(store, dict, address)
+        WorkerMonitor(store, dict, address)
 
 
 NOISY = """

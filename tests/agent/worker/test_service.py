@@ -9,7 +9,7 @@ import pytest
 from mac_agent.agent.triage.intake import take_in
 from mac_agent.agent.worker import handler
 from mac_agent.agent.worker import publish as publisher
-from mac_agent.agent.worker.job_payload import Snapshot
+from mac_agent.agent.worker.job_payload import JobPayload
 from mac_agent.errors import ServiceError
 from mac_agent.tools.store import schema
 from mac_agent.tools.store.database import Store
@@ -222,7 +222,7 @@ def test_an_older_job_leaves_newer_failures_to_their_own_snapshot(shop, worker):
     worker.sweep()
 
     assert worker.turn() == "investigated"
-    assert shop.id("newly_added") in Snapshot.unpack(job(shop).snapshot).project.nodes
+    assert shop.id("newly_added") in JobPayload.unpack(job(shop).snapshot).project.nodes
 
 
 def test_a_run_whose_triage_died_still_reaches_slack(shop, worker, slack_api):
@@ -244,7 +244,7 @@ def test_a_late_run_does_not_replace_a_newer_snapshot(shop, redis):
 
     publish(shop, after=timedelta(hours=-1))
 
-    assert added in Snapshot.unpack(job(shop).snapshot).project.nodes
+    assert added in JobPayload.unpack(job(shop).snapshot).project.nodes
 
 
 def test_a_dbt_that_left_no_files_gets_a_note(shop, worker, slack_api):

@@ -10,11 +10,11 @@ import pytest
 import yaml
 
 from mac_agent.errors import MacError
-from mac_agent.evals.drill.plan import Wrap, plan
+from mac_agent.evals.drill.plan import WrapModel, plan
 from mac_agent.evals.drill.planting import plant
 from mac_agent.evals.drill.run import drill
 from mac_agent.evals.drill.scratch import copy_project
-from mac_agent.evals.drill.sight import Sight
+from mac_agent.evals.drill.sight import FaultVisibility
 from mac_agent.evals.drill.sites import find_sites
 from mac_agent.evals.sandbox import inside
 from mac_agent.lineage.dbt.project import Node, Project, TestSpec
@@ -295,7 +295,7 @@ def bench(tmp_path):
 
     with inside(scratch.folder):
         sites = reset()
-        sight = Sight(project, nodes[2:])
+        sight = FaultVisibility(project, nodes[2:])
         yield SimpleNamespace(
             project=project, scratch=scratch, reset=reset, plan=lambda seed: plan(sites, sight, seed)
         )
@@ -314,7 +314,7 @@ def test_every_fault_changes_what_the_model_holds(bench):
     def rows(fault):
         query = (
             (bench.scratch.folder / "models/fees.sql").read_text()
-            if isinstance(fault.change, Wrap)
+            if isinstance(fault.change, WrapModel)
             else "from loans"
         )
         with bench.scratch.connect() as connection:

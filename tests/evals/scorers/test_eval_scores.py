@@ -7,9 +7,9 @@ import pytest
 from mac_agent.agent.incidents.findings import Cause
 from mac_agent.cli.scores import print_diagnosis
 from mac_agent.errors import MacError
-from mac_agent.evals.facts import Facts
+from mac_agent.evals.facts import DayFacts
 from mac_agent.evals.floor import as_json, decide, read_baseline
-from mac_agent.evals.results import Invalid, Outcome, Results, Truth
+from mac_agent.evals.results import CaseOutcome, EvalResults, InvalidCase, Truth
 from mac_agent.evals.scorers.baselines import guess_origins
 from mac_agent.evals.scorers.diagnosis import Rate, score_diagnosis
 from mac_agent.lineage.dbt.project import Node, Project
@@ -28,7 +28,7 @@ def blames(name, kind="null_spike", column=None, confidence="confirmed", tests=(
 
 
 def outcome(truths, reports, case="a_case", **fields):
-    return Outcome(example="shop", case=case, truths=truths, reports=reports, **fields)
+    return CaseOutcome(example="shop", case=case, truths=truths, reports=reports, **fields)
 
 
 def totals(*outcomes):
@@ -36,7 +36,7 @@ def totals(*outcomes):
 
 
 def verdict(*outcomes, earlier=None, invalid=()):
-    results = Results(outcomes=outcomes, invalid=invalid)
+    results = EvalResults(outcomes=outcomes, invalid=invalid)
     return decide(results, score_diagnosis(outcomes), earlier and score_diagnosis(earlier))
 
 
@@ -148,7 +148,7 @@ def test_the_floor_is_held_to_the_case(spoiled, allowed, complaint):
 
 def test_an_invalid_case_fails_the_eval():
     assert not verdict(
-        RIGHT, invalid=[Invalid(example="shop", case="idle", reason="It fails no test.")]
+        RIGHT, invalid=[InvalidCase(example="shop", case="idle", reason="It fails no test.")]
     ).passed
 
 
@@ -177,7 +177,7 @@ def test_a_baseline_of_other_cases_is_refused():
 
 
 def test_the_json_serves_as_a_baseline_and_holds_no_row_values(tmp_path):
-    results = Results(outcomes=[RIGHT.model_copy(update={"row_values": ("ana@example.com",)})])
+    results = EvalResults(outcomes=[RIGHT.model_copy(update={"row_values": ("ana@example.com",)})])
     diagnosis = score_diagnosis(results.outcomes)
     file = tmp_path / "eval.json"
 
@@ -190,7 +190,7 @@ def test_the_json_serves_as_a_baseline_and_holds_no_row_values(tmp_path):
 def test_the_terminal_lists_each_miss_with_its_truth_and_answer(capsys):
     missed = outcome(RIGHT.truths, [blames("refunds", "new_value")])
 
-    print_diagnosis(Results(outcomes=[missed]), score_diagnosis([missed]), verdict(missed))
+    print_diagnosis(EvalResults(outcomes=[missed]), score_diagnosis([missed]), verdict(missed))
 
     printed = capsys.readouterr().out
     assert "truth:  null_spike in orders (amount)" in printed
@@ -223,7 +223,7 @@ def day(number, failed=(), edited=(), **surplus):
         for name in nodes
         if "check" not in name
     }
-    return Facts(days[-1], Project("shop", "duckdb", nodes), tuple(failed), rows, frozenset())
+    return DayFacts(days[-1], Project("shop", "duckdb", nodes), tuple(failed), rows, frozenset())
 
 
 def guesses(number, failed=("check",), answers=1, **changes):

@@ -95,7 +95,7 @@ def test_dots_are_split_where_a_name_ends(run, subject, node, column):
 
 
 @pytest.mark.parametrize(
-    ("subject", "mend"),
+    ("subject", "fix"),
     [
         ("mart.totl", "Did you mean total?"),
         ("marts.total", "Did you mean mart?"),
@@ -103,8 +103,8 @@ def test_dots_are_split_where_a_name_ends(run, subject, node, column):
         ("mart.", "lists its columns"),
     ],
 )
-def test_an_unknown_name_gets_a_mend(run, subject, mend):
-    assert mend in run(subject, status=2)
+def test_an_unknown_name_gets_a_mend(run, subject, fix):
+    assert fix in run(subject, status=2)
 
 
 def test_an_incomplete_trace_says_why_in_every_format(run):

@@ -6,7 +6,7 @@ import anthropic
 import pytest
 from pydantic import BaseModel, Field
 
-from mac_agent.settings import ClaudeSettings, Environment
+from mac_agent.settings import ClaudeSettings, EnvSettings
 from mac_agent.tools.clients.claude import Claude, NoAnswer, Tool, ToolRefused
 from support.claude import KEY, answers, calls, cut_off, fails, last_text, refuses, tool_results
 from support.http import DROP, HANG, TRICKLE, Response
@@ -33,7 +33,7 @@ COUNT_ORDERS = calls(("count", {"name": "orders"}))
 
 
 def connect(**settings):
-    return Claude(Environment(), ClaudeSettings(**settings))
+    return Claude(EnvSettings(), ClaudeSettings(**settings))
 
 
 def talk(claude):

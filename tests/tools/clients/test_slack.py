@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from mac_agent.errors import DeliveryError
-from mac_agent.settings import Environment
+from mac_agent.settings import EnvSettings
 from mac_agent.tools.clients.slack import Message, Slack
 from support.http import DROP, HANG
 from support.slack import CHANNEL, CHANNEL_ID, TOKEN, error, live_markup, rate_limited, server_error, shown
@@ -19,7 +19,7 @@ NOTE = Message(
 
 def post(key="note-1", message=NOTE, channel=CHANNEL, **options):
     """Through a new client, as a later process would."""
-    return Slack(Environment()).post(channel, message, key, **options)
+    return Slack(EnvSettings()).post(channel, message, key, **options)
 
 
 def test_a_post_carries_its_key_and_needs_one_request(slack_api):
@@ -127,7 +127,7 @@ def test_a_lasting_rate_limit_says_when_to_try_again(slack_api, seconds, request
 
 
 @pytest.mark.parametrize(
-    ("variable", "value", "mend"),
+    ("variable", "value", "fix"),
     [
         ("SLACK_BOT_TOKEN", "xoxb-old", "SLACK_BOT_TOKEN"),
         ("SLACK_BOT_TOKEN", "xoxb-two\nlines", "SLACK_BOT_TOKEN"),
@@ -136,18 +136,18 @@ def test_a_lasting_rate_limit_says_when_to_try_again(slack_api, seconds, request
         ("MAC_SLACK_CHANNEL", "#typo", "#typo. Check MAC_SLACK_CHANNEL"),
     ],
 )
-def test_bad_settings_name_the_mend_and_never_the_token(slack_api, monkeypatch, capfd, variable, value, mend):
+def test_bad_settings_name_the_mend_and_never_the_token(slack_api, monkeypatch, capfd, variable, value, fix):
     monkeypatch.setenv(variable, value)
 
-    with pytest.raises(DeliveryError, match=mend) as failure:
-        post(channel=Environment().mac_slack_channel)
+    with pytest.raises(DeliveryError, match=fix) as failure:
+        post(channel=EnvSettings().mac_slack_channel)
     assert failure.value.permanent
     assert TOKEN[:5] not in str(failure.value)
     assert capfd.readouterr().err == ""
 
 
 def test_an_update_replaces_the_blocks_and_keeps_text_as_text(slack_api):
-    Slack(Environment()).update(post(), Message(text="Resolved <!channel> https://example.com"))
+    Slack(EnvSettings()).update(post(), Message(text="Resolved <!channel> https://example.com"))
 
     [message] = slack_api.messages
     assert shown(message) == "Resolved &lt;!channel&gt; https://example.com"
@@ -155,7 +155,7 @@ def test_an_update_replaces_the_blocks_and_keeps_text_as_text(slack_api):
 
 
 def test_any_plain_text_arrives_inert_within_the_limit_and_never_cut_inside_an_entity(slack_api):
-    rng, slack = random.Random(2), Slack(Environment())
+    rng, slack = random.Random(2), Slack(EnvSettings())
     for number in range(40):
         body = "".join(rng.choices(["&", "<!here>", "<@U024BE7LH>", "x", "é"], k=rng.randrange(1, 3000)))
 

@@ -39,9 +39,9 @@ def store(state):
 
 
 def enqueue(store, *lanes):
-    with store.writing(environment(store)) as ledger:
+    with store.writing(environment(store)) as project_state:
         for number, lane in enumerate(lanes):
-            ledger.enqueue("slack", lane, str(number))
+            project_state.enqueue("slack", lane, str(number))
 
 
 def test_the_migrations_yield_exactly_the_schema(store):
@@ -63,24 +63,24 @@ def test_records_come_back_as_they_went_in(store):
     tokyo = AT.astimezone(ZoneInfo("Asia/Tokyo"))
     days = [tokyo + timedelta(days=day) for day in range(3)]
     builds = [Build("model.shop.größe", day, day, 5_000_000_000) for day in days]
-    with store.writing(environment(store)) as ledger:
-        ledger.save(reversed(builds))
+    with store.writing(environment(store)) as project_state:
+        project_state.save(reversed(builds))
 
-    with store.reading(environment(store)) as ledger:
-        assert ledger.builds("model.shop.größe", 2) == builds[1:]
-        assert ledger.last_builds(["model.shop.größe"], days[2]) == {"model.shop.größe": builds[1]}
-    with store.reading(environment(store, "shop", "dev")) as ledger:
-        assert ledger.builds("model.shop.größe", 2) == []
+    with store.reading(environment(store)) as project_state:
+        assert project_state.builds("model.shop.größe", 2) == builds[1:]
+        assert project_state.last_builds(["model.shop.größe"], days[2]) == {"model.shop.größe": builds[1]}
+    with store.reading(environment(store, "shop", "dev")) as project_state:
+        assert project_state.builds("model.shop.größe", 2) == []
 
 
 def test_a_transaction_that_breaks_leaves_nothing(store):
-    with pytest.raises(KeyboardInterrupt), store.writing(environment(store)) as ledger:
-        ledger.save([RUN])
-        ledger.enqueue("slack", "a", "note")
+    with pytest.raises(KeyboardInterrupt), store.writing(environment(store)) as project_state:
+        project_state.save([RUN])
+        project_state.enqueue("slack", "a", "note")
         raise KeyboardInterrupt
 
-    with store.reading(environment(store)) as ledger:
-        assert ledger.last_run() is None
+    with store.reading(environment(store)) as project_state:
+        assert project_state.last_run() is None
     assert Outbox(store).take("slack") is None
 
 
@@ -117,15 +117,15 @@ def test_processes_that_open_a_new_store_together_all_succeed(state):
 
 def test_concurrent_writers_lose_no_update(store):
     def count(_):
-        with store.writing(environment(store)) as ledger:
-            run = ledger.run("one") or RUN
-            ledger.save([replace(run, results=run.results + 1)])
+        with store.writing(environment(store)) as project_state:
+            run = project_state.run("one") or RUN
+            project_state.save([replace(run, results=run.results + 1)])
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(count, range(40)))
 
-    with store.reading(environment(store)) as ledger:
-        assert ledger.run("one").results == 40
+    with store.reading(environment(store)) as project_state:
+        assert project_state.run("one").results == 40
 
 
 def test_concurrent_senders_take_each_letter_once_and_each_lane_in_order(store):
