@@ -62,7 +62,9 @@ def test_every_command_names_a_damaged_artifact_and_changes_nothing(failed, name
     for command in [each for each in READERS if each[0] not in spared]:
         done = run_cli(*command, "--target-path", failed.target_path)
         assert (done.exit_code, done.out) == (2, "") and str(path) in done.err, command
-    assert snapshot(failed.folder) == before
+    # Where the build itself can be read, it is remembered as one that could not be recorded.
+    after = {path: each for path, each in snapshot(failed.folder).items() if "unrecorded" not in path.parts}
+    assert after == before and (name == "sources" or after == snapshot(failed.folder))
 
 
 @pytest.mark.parametrize(("command", "damage"), [("triage", "cut short"), ("publish", "a folder")])

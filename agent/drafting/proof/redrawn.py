@@ -61,8 +61,8 @@ def unexplained_rows(
         elif _has_rows_to_judge(check, bench):
             return None
     # A total may fail on any few rows, and another relation would not lose rows in step with the parents.
-    is_closed = set(bench.transpiler.reads(test.tree)) <= {subject.model.id, *first.nodes}
-    can_shrink = is_closed and first.is_traced and check.scope is not Scope.AGGREGATE
+    reads_only_these = set(bench.transpiler.reads(test.tree)) <= {subject.model.id, *first.nodes}
+    can_shrink = reads_only_these and first.is_traced and check.scope is not Scope.AGGREGATE
     if can_shrink and (witness := smallest_failure(test.sql, first, unwanted, needed=needed)):
         return witness.shown(subject)
     return {subject.model.label: failing}
