@@ -1,4 +1,4 @@
-"""Errors that reach the user. Each message names the cause and the mend."""
+"""Errors that reach the user. Each message names the cause and the fix."""
 
 
 class MacError(Exception):

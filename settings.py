@@ -12,6 +12,8 @@ from .matrix.terms import Layer
 
 
 class EnvSettings(BaseSettings):
+    """The keys and addresses that come from environment variables."""
+
     model_config = SettingsConfigDict(env_ignore_empty=True, str_strip_whitespace=True)
 
     anthropic_api_key: SecretStr | None = None
@@ -57,6 +59,8 @@ def _slack_user(name: str) -> str:
 
 
 class SlackSettings(_Section):
+    """The `slack` section."""
+
     # Who may press Accept and Reject. None: every full member of the workspace.
     deciders: list[Annotated[str, AfterValidator(_slack_user)]] | None = None
 
@@ -71,6 +75,8 @@ class QueueSettings(_Section):
 
 
 class Waiver(_Section):
+    """An audit rule that is not to be applied to some models, and why."""
+
     rule: str
     reason: str
     # Patterns for a model's name or a file's path.
@@ -90,6 +96,8 @@ _HOUSE_RULES = {
 
 
 class AuditSettings(_Section):
+    """The `audit` section."""
+
     waive: list[Waiver] = []
     # How many models are built twice when none is named.
     build_twice: int = Field(default=10, ge=0)
@@ -121,6 +129,8 @@ def _known_zone(name: str) -> str:
 
 
 class Settings(_Section):
+    """The content of mac-agent.yaml."""
+
     # Patterns for a node's name, path or `tag:name`, such as {gold: ["models/reporting/*"]}.
     layers: dict[Layer, list[str]] = {}
     timezone: Annotated[str, AfterValidator(_known_zone)] = "UTC"

@@ -9,6 +9,8 @@ from .options import ProfilesDir, ProjectDir, State, Target, TargetPath
 
 
 class Drawing(StrEnum):
+    """The formats that `lineage` can print."""
+
     TEXT = "text"
     JSON = "json"
     MERMAID = "mermaid"

@@ -8,11 +8,15 @@ import typer
 
 
 class Format(StrEnum):
+    """The formats that every command can print."""
+
     TEXT = "text"
     JSON = "json"
 
 
 class PageFormat(StrEnum):
+    """The formats of a command that can also write Markdown."""
+
     TEXT = "text"
     JSON = "json"
     MARKDOWN = "markdown"

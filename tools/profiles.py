@@ -36,6 +36,8 @@ def read_profile(folder: Path, name: str | None) -> "Profile":
 
 @dataclass(frozen=True, repr=False)
 class Profile:
+    """One profile of profiles.yml, with its targets still unrendered."""
+
     path: Path
     name: str
     raw: dict[str, Any]

@@ -16,6 +16,8 @@ from .workspace import UNNAMED_TARGET, Workspace
 
 @dataclass(frozen=True)
 class RunTarget:
+    """The dbt target that a run was of."""
+
     name: str
     # Where it writes: an entry for each model, or the profile's own schema if there is no manifest.
     schemas: list[str]

@@ -22,6 +22,8 @@ UNNAMED_TARGET = "default"
 
 @dataclass
 class Workspace:
+    """The folders, flags and settings that a command works with."""
+
     # The current folder when there is no project.
     project_dir: Path
     profiles_dir: Path

@@ -24,6 +24,8 @@ from .lookup import existing_store
 
 @dataclass(frozen=True)
 class GateAnswer:
+    """What the gate says of each model that was asked about, and which environment and run it speaks of."""
+
     target: str
     rulings: list[ModelRuling]
     schema: str | None = None

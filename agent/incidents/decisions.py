@@ -31,7 +31,7 @@ def decide(
     override: bool = False,
     queued: int | None = None,
 ) -> Incident:
-    """An acceptance that answers a `letter` covers only what that message showed."""
+    """An acceptance that answers a `queued` message covers only what that message showed."""
     found = find_incident(store, incident_id)
     reason = (reason or "").strip()[:_REASON_LENGTH] or None
     shown = None if queued is None else Outbox(store).body(found.id, queued)

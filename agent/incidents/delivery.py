@@ -23,6 +23,8 @@ _NEVER_EDITABLE = ("message_not_found", "cant_update_message", "edit_window_clos
 
 
 class OutboxSender:
+    """Sends the pages and Slack messages that wait in the outbox."""
+
     def __init__(
         self,
         store: Store,
@@ -38,9 +40,9 @@ class OutboxSender:
         self._on_attempt = on_attempt or (lambda service, ok: None)
 
     def drain(self, *, patient: bool = False, only: str | None = None) -> list[str]:
-        """Tries each waiting letter once, pages first. Returns why those that still wait were not delivered.
+        """Tries each waiting message once, pages first. Returns why those that still wait were not delivered.
 
-        Unless `patient`, it ignores back-off, and waits for a letter that another sender holds.
+        Unless `patient`, it ignores back-off, and waits for a message that another sender holds.
         """
         services = (
             (PAGER, self._env.pagerduty_routing_key, self._page),
@@ -58,7 +60,7 @@ class OutboxSender:
         outbox = self._pages if service == PAGER else self._outbox
         last, deadline = 0 if patient else outbox.last_id(), time.monotonic() + outbox.hold_seconds + 1
         while True:
-            # Asked first: a letter that is given back in between is then found below.
+            # Asked first: a message that is given back in between is then found below.
             is_held = not patient and outbox.is_any_held(service, last)
             if not (queued := outbox.take(service, skip=failed, patient=patient)):
                 if is_held and time.monotonic() < deadline:
@@ -76,11 +78,13 @@ class OutboxSender:
                 backoff = min(2.0 ** min(queued.attempts, 10), _MAX_BACKOFF_SECONDS[service])
                 outbox.failed(queued, str(error), error.retry_after or backoff)
                 if not error.permanent:
-                    # The service is down, and each further letter would wait out the same timeouts.
+                    # The service is down, and each further message would wait out the same timeouts.
                     return list(dict.fromkeys(failed.values()))
                 continue
             if service == PAGER:
-                with self._store.writing(environment_with_id(self._store, queued.ledger)) as project_state:
+                with self._store.writing(
+                    environment_with_id(self._store, queued.environment)
+                ) as project_state:
                     note_undelivered_pages(project_state, self._notifier)
 
     def _page(self, queued: OutboxMessage) -> None:
@@ -110,7 +114,7 @@ class OutboxSender:
             try:
                 return self._slack.post(wanted, message, key, maybe_sent_since=queued.first_tried_at)
             except DeliveryError as error:
-                # The letter holds the channel, so mending a typo in `meta.channel` would never free it.
+                # The message holds the channel, so fixing a typo in `meta.channel` would never free it.
                 if not (error.permanent and default):
                     raise
                 log.warning("%s The note goes to %s instead.", error, default)

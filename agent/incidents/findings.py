@@ -11,6 +11,8 @@ from ..classify.failure import Failure
 
 
 class CauseKind(StrEnum):
+    """What went wrong at the origin."""
+
     MISSING_ROWS = "missing_rows"
     STALE_SOURCE = "stale_source"
     DUPLICATE_ROWS = "duplicate_rows"
@@ -29,6 +31,8 @@ class CauseKind(StrEnum):
 
 
 class Confidence(StrEnum):
+    """How well the evidence ties a cause to the failure."""
+
     CONFIRMED = "confirmed"
     LIKELY = "likely"
     UNKNOWN = "unknown"
@@ -39,6 +43,8 @@ class _Frozen(BaseModel):
 
 
 class Evidence(_Frozen):
+    """One measured fact, with the query that gives it again."""
+
     id: str
     # One sentence, with every figure and name that a claim may take from it.
     says: str
@@ -48,6 +54,8 @@ class Evidence(_Frozen):
 
 
 class Cause(_Frozen):
+    """The node where things first go wrong, and how."""
+
     kind: CauseKind = CauseKind.UNKNOWN
     origin: str | None = None
     column: str | None = None
@@ -55,6 +63,8 @@ class Cause(_Frozen):
 
 
 class Claim(_Frozen):
+    """A sentence of a note, with the ids of the evidence behind it."""
+
     text: str
     evidence: tuple[str, ...] = ()
 
@@ -74,6 +84,8 @@ class Note(_Frozen):
 
 
 class BuildCount(_Frozen):
+    """A relation's row count after one build."""
+
     at: datetime
     rows: int
 
@@ -86,6 +98,8 @@ class RowCounts(_Frozen):
 
 
 class Affected(_Frozen):
+    """A node or exposure that an incident holds."""
+
     id: str
     label: str
 

@@ -20,6 +20,8 @@ _NAMED = (*_SERVED, "source.", "exposure.")
 
 @dataclass(frozen=True)
 class Hold:
+    """One reason why a model may not be served."""
+
     why: Literal["stop", "pause", "not_recorded", "not_tested", "not_rebuilt"]
     says: str
     incident: str | None = None
@@ -28,6 +30,8 @@ class Hold:
 
 @dataclass(frozen=True)
 class ModelRuling:
+    """The gate's answer for one model, which may be served if it has no holds."""
+
     model: str
     node: str | None
     holds: tuple[Hold, ...]

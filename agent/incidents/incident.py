@@ -32,6 +32,8 @@ class TrackedFailure(BaseModel):
 
 
 class Decision(BaseModel):
+    """A person's acceptance or rejection of an incident."""
+
     model_config = ConfigDict(defer_build=True)
 
     verdict: Verdict
@@ -60,6 +62,8 @@ class EarlierIncident(BaseModel):
 
 
 class Incident(BaseModel):
+    """One root cause, with the checks that fail from it and what people have decided."""
+
     model_config = ConfigDict(defer_build=True)
 
     id: str

@@ -17,6 +17,8 @@ PAGER, SLACK = "pager", "slack"
 
 
 class QueuedNote(BaseModel):
+    """A Slack message in the outbox: a new note, a reply in its thread, or an edit."""
+
     model_config = ConfigDict(defer_build=True)
 
     action: Literal["post", "reply", "update"]
@@ -27,6 +29,8 @@ class QueuedNote(BaseModel):
 
 @dataclass(frozen=True)
 class Notifier:
+    """Turns incidents into reports, and queues the Slack messages that their changes call for."""
+
     settings: Settings
     env: EnvSettings
 

@@ -1,4 +1,4 @@
-"""`mac-agent doctor`: checks each configured part and says how to mend it. It changes nothing."""
+"""`mac-agent doctor`: checks each configured part and says how to fix it. It changes nothing."""
 
 import os
 import time
@@ -34,6 +34,8 @@ DEADLINE_SECONDS = 20
 
 @dataclass(frozen=True)
 class DoctorCheck:
+    """The state of one configured part."""
+
     part: str
     status: Literal["ok", "warning", "failed", "not_configured"]
     says: str
@@ -42,6 +44,8 @@ class DoctorCheck:
 
 @dataclass(frozen=True)
 class DoctorReport:
+    """The state of every part, and the exit status that follows."""
+
     checks: list[DoctorCheck]
 
     @property
@@ -190,7 +194,7 @@ class _Local:
             if not path.exists():
                 return f"{state} will be created by the first run."
             if not os.access(path, os.W_OK):
-                raise MacError(f"{state} is read-only. Mend its permissions, or point --state elsewhere.")
+                raise MacError(f"{state} is read-only. Fix its permissions, or point --state elsewhere.")
         with Store(state, migrate=False) as store:
             revision = store.revision()
             if revision is None or revision < schema.REVISION:
@@ -199,7 +203,7 @@ class _Local:
                 raise MacError(f"{store.name} was written by a newer mac-agent. Upgrade this one.")
             if unsent := unsent_by_service(store):
                 waiting = ", ".join(
-                    f"{each.letters} for {service} since {each.oldest:%Y-%m-%d %H:%M} UTC"
+                    f"{each.messages} for {service} since {each.oldest:%Y-%m-%d %H:%M} UTC"
                     for service, each in unsent.items()
                 )
                 raise Caution(f"Messages are undelivered: {waiting}. The next run or a worker tries again.")

@@ -74,6 +74,8 @@ _NOT_A_COUNT = re.compile(
 
 @dataclass(frozen=True)
 class Number:
+    """A number in a sentence, with the range that it may have been rounded from."""
+
     text: str
     # What it says, in each unit that it could be in: "twice" is a count or a factor.
     values: tuple[tuple[str, Fraction], ...]
@@ -94,6 +96,8 @@ class Number:
 
 @dataclass(frozen=True)
 class Moment:
+    """A date or a time in a sentence."""
+
     text: str
     # Such as {("month", 1), ("day", 5)}.
     parts: frozenset[tuple[str, int]]

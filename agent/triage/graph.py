@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 
 class TriageState(TypedDict, total=False):
+    """What the steps of the graph hand to each other."""
+
     questions: Sequence[FailureToExplain]
     verdicts: list[Diagnosis]
     # Findings that still wait for their words, the worst first, each with the case that shows it best.

@@ -31,6 +31,8 @@ from .unrecorded import UnrecordedRuns, page_without_store, read_build_alone
 
 @dataclass
 class Intake:
+    """A run that has been recorded and paged for, with the open store that the later steps need."""
+
     store: Store
     project: Project
     environment: DbtEnvironment

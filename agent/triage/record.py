@@ -21,6 +21,8 @@ from .clock import correct_future_stamps
 
 @dataclass
 class RecordedRun:
+    """What recording a set of artifacts found in them."""
+
     run: Run | None = None
     # For a new run, the results that no later run has overtaken.
     news: Invocation | None = None

@@ -43,13 +43,13 @@ def prune(project_state: ProjectState, settings: Settings) -> Counter[str]:
     profiles = [Newest(MAX_BUILDS, at) for at in (None, *baselines, *passes)]
     # Code is stored only when it changes, so what was running at the cutoff is older than it.
     code = [Newest(1, at) for at in (cutoff, *baselines)]
-    # In this order: builds keep incidents, and incidents keep letters.
+    # In this order: builds keep incidents, and incidents keep messages.
     return +Counter(
         builds=retention.drop_builds(project_state, cutoff, builds),
         profiles=retention.drop_profiles(project_state, profiles),
         code=retention.drop_code(project_state, cutoff, code),
         runs=retention.drop_runs(project_state, cutoff, keep_slots=SHOWN_BUILDS + 1),
         incidents=retention.drop_incidents(project_state, cutoff),
-        letters=retention.drop_letters(project_state, cutoff),
+        messages=retention.drop_messages(project_state, cutoff),
         jobs=retention.drop_job(project_state, cutoff),
     )

@@ -10,6 +10,8 @@ from ..incidents.notes.text import render_text
 
 @dataclass
 class TriageResult:
+    """The incidents of a run, and what became of the others."""
+
     project: str
     target: str
     run: Run | None

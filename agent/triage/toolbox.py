@@ -68,6 +68,8 @@ class SliceArguments(RelationArguments):
 
 
 class Toolbox:
+    """The tools that Claude may call about one failure."""
+
     def __init__(self, case: FailureCase, investigator: Investigator, book: EvidenceLog) -> None:
         self._case = case
         self._scene = case.scene

@@ -76,9 +76,7 @@ class NoteWriter:
         if not problems:
             return self._conversation.ask(self._brief())
         listed = "\n".join(f"- {problem}" for problem in problems)
-        return self._conversation.ask(
-            f"The note failed its check. Send it again with these mended:\n{listed}"
-        )
+        return self._conversation.ask(f"The note failed its check. Send it again with these fixed:\n{listed}")
 
     def verify(self, draft: DraftNote) -> list[str]:
         """What keeps the draft from being sent, in words that Claude can act on."""

@@ -64,7 +64,7 @@ class _Click:
     name: str
     channel: str
     incident: str
-    # The letter whose message was pressed. A form has none.
+    # The message whose message was pressed. A form has none.
     queued: int | None
 
     @classmethod

@@ -23,6 +23,8 @@ def send_waiting(store: Store, queue: Queue) -> None:
 
 
 class FailureEvent(BaseModel, frozen=True):
+    """The message on Redis that tells a worker to look at a job."""
+
     version: Literal[1]
     job: str = Field(pattern=r"^[0-9a-f]{32}$")
     # The rest is for people who read a dead letter.

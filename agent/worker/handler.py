@@ -40,6 +40,8 @@ _PAGING_SECONDS = 120
 
 @dataclass(frozen=True)
 class EventHandler:
+    """Takes the job behind an event, investigates it, and retries or dead-letters it."""
+
     workspace: Workspace
     store: Store
     queue: Queue

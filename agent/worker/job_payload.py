@@ -21,6 +21,8 @@ _STATEMENTS = ("pre-hook", "post-hook", "sql_header")
 
 
 class JobPayload(BaseModel, frozen=True):
+    """The project and settings that a job carries, since a worker has no dbt project."""
+
     project: Project
     settings: Settings
     profile: str | None

@@ -8,12 +8,14 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from ...errors import MacError
-from ...tools.store.backlog import open_by_ledger, unsent_by_service
+from ...tools.store.backlog import open_by_target, unsent_by_service
 from ...tools.store.database import Store
 
 
 @dataclass(eq=False)
 class Backlog(Collector):
+    """A Prometheus collector of what waits in the queue and the store."""
+
     store: Store
     lag: Callable[[], dict[str, int]]
 
@@ -37,12 +39,12 @@ class Backlog(Collector):
 
     def of_store(self) -> list[GaugeMetricFamily] | None:
         try:
-            unsent, still_open = unsent_by_service(self.store), open_by_ledger(self.store)
+            unsent, still_open = unsent_by_service(self.store), open_by_target(self.store)
         except MacError:
             return None
-        letters = GaugeMetricFamily("mac_outbox_backlog", "Messages not yet delivered.", labels=["service"])
+        messages = GaugeMetricFamily("mac_outbox_backlog", "Messages not yet delivered.", labels=["service"])
         for service, waiting in unsent.items():
-            letters.add_metric([service], waiting.letters)
+            messages.add_metric([service], waiting.messages)
         now = datetime.now(UTC)
         waited = now - min((waiting.oldest for waiting in unsent.values()), default=now)
         age = GaugeMetricFamily(
@@ -51,4 +53,4 @@ class Backlog(Collector):
         incidents = GaugeMetricFamily("mac_open_incidents", "Open incidents.", labels=["project", "target"])
         for project_state, count in still_open.items():
             incidents.add_metric(project_state, count)
-        return [letters, age, incidents]
+        return [messages, age, incidents]

@@ -52,6 +52,8 @@ def serve(workspace: Workspace, address: str | None) -> None:
 
 
 class Worker:
+    """The loop that handles events, with threads that deliver messages and resend lost events."""
+
     def __init__(self, workspace: Workspace, store: Store, queue: Queue, observer: WorkerMonitor) -> None:
         self._store, self._queue, self._observer = store, queue, observer
         self._name = f"{socket.gethostname()}-{os.getpid()}-{uuid4().hex[:6]}"
@@ -74,7 +76,7 @@ class Worker:
                 self._observer.beat()
                 if not turn():
                     stop.wait(_OUTAGE_SECONDS)
-            # One more turn of the courier, for the note that was just written.
+            # One more turn of the sender, for the note that was just written.
             time.sleep(_DELIVER_SECONDS)
         log.info("The worker has stopped.", extra={"worker": self._name})
 

@@ -43,11 +43,11 @@ def redis(env: EnvSettings) -> str:
             # Hosted servers refuse CONFIG, and INFO tells the same.
             info = client.info()
     except exceptions.AuthenticationError:
-        raise ServiceError("Redis refused the login. Mend the password in MAC_REDIS_URL.") from None
+        raise ServiceError("Redis refused the login. Fix the password in MAC_REDIS_URL.") from None
     except exceptions.NoPermissionError:
         raise Caution("Redis refuses INFO to this user. See that AOF is on, with noeviction.") from None
     except exceptions.RedisError:
-        raise ServiceError("Redis did not answer. Start it, or mend MAC_REDIS_URL.") from None
+        raise ServiceError("Redis did not answer. Start it, or fix MAC_REDIS_URL.") from None
     risks = []
     if not info.get("aof_enabled"):
         risks.append("AOF is off, so a restart can drop events: set `appendonly yes`.")
@@ -74,7 +74,7 @@ def claude(env: EnvSettings, model: str) -> str:
         fix = {
             401: "Set ANTHROPIC_API_KEY to a current key.",
             403: f"The key in ANTHROPIC_API_KEY may not use {model}. Choose another with MAC_MODEL.",
-            404: f"It has no model {model}. Mend MAC_MODEL, or claude.model in mac-agent.yaml.",
+            404: f"It has no model {model}. Fix MAC_MODEL, or claude.model in mac-agent.yaml.",
         }.get(error.status_code, "Try again later.")
         raise ServiceError(f"Claude answered {error.status_code}. {fix}") from None
     # The SDK does not validate responses, so a proxy's page would pass.

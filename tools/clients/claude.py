@@ -42,6 +42,8 @@ class ToolRefused(Exception):
 
 @dataclass(frozen=True)
 class Tool:
+    """A function that Claude may call, with the model that its arguments must fit."""
+
     name: str
     description: str
     arguments: type[BaseModel]
@@ -51,6 +53,8 @@ class Tool:
 
 @dataclass
 class Usage:
+    """The tokens, calls and seconds spent so far."""
+
     input_tokens: int = 0
     cache_write_tokens: int = 0
     cache_read_tokens: int = 0

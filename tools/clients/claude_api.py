@@ -27,6 +27,8 @@ _STATUSES = {
 
 
 class Endpoint:
+    """Claude's Messages API, with bounded retries."""
+
     def __init__(self, env: EnvSettings, on_attempt: Callable[[], None]) -> None:
         self._env = env
         self._on_attempt = on_attempt
@@ -85,6 +87,8 @@ def open_client(env: EnvSettings) -> "Anthropic":
 
 
 class ContentBlock(BaseModel, extra="allow", defer_build=True):
+    """One block of a reply: text, thinking or a tool call."""
+
     type: str
     text: str = ""
     id: str = ""
@@ -100,6 +104,8 @@ class _Tokens(BaseModel, defer_build=True):
 
 
 class Reply(BaseModel, defer_build=True):
+    """The parts of Claude's reply that are used."""
+
     content: list[ContentBlock]
     stop_reason: str
     usage: _Tokens

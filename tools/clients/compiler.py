@@ -84,7 +84,7 @@ def _failure(output: str) -> MacError:
     lines = [re.sub(r"^\d\d:\d\d:\d\d  ", "", line) for line in output.splitlines() if line.strip()]
     said = "\n".join(lines[-_LINES_SHOWN:])
     kind = NoWarehouse if _NO_CONNECTION.search(output) else MacError
-    return kind(f"The project does not compile. Mend it until `dbt compile` passes. dbt said:\n{said}")
+    return kind(f"The project does not compile. Fix it until `dbt compile` passes. dbt said:\n{said}")
 
 
 def _profiles_dir(workspace: Workspace, scratch: Path) -> Path:

@@ -20,6 +20,8 @@ _QUIET = {"DO_NOT_TRACK": "1", "DBT_LOG_LEVEL_FILE": "none", "DBT_USE_COLORS": "
 
 @dataclass(frozen=True)
 class DbtResult:
+    """The exit code and output of one dbt invocation."""
+
     # dbt's own: 0 all well, 1 a node failed, 2 dbt could not run and left any earlier results in place.
     exit_code: int
     # As dbt printed it, so it can quote row values.

@@ -26,12 +26,16 @@ _GONE_MS = 3_600_000
 
 @dataclass(frozen=True)
 class StreamEntry:
+    """One entry of the Redis stream."""
+
     id: str
     body: bytes
 
 
 @dataclass(frozen=True)
 class DeadLetter:
+    """An event that workers gave up on, and why."""
+
     id: str
     at: datetime
     reason: str

@@ -44,6 +44,8 @@ class Message(BaseModel, frozen=True, defer_build=True):
 
 
 class Posted(BaseModel, frozen=True, defer_build=True):
+    """Where a message is in Slack."""
+
     channel_id: str
     ts: str
 

@@ -96,11 +96,15 @@ def pages(method: Callable[..., Any], field: str, **arguments: Any) -> Iterator[
 
 
 class OutcomeUnknown(DeliveryError):
+    """The request may or may not have been carried out."""
+
     def __init__(self, what: str) -> None:
         super().__init__(f"Slack {what}. If this lasts, check the network and MAC_SLACK_API_URL.")
 
 
 class SlackRefused(DeliveryError):
+    """Slack answered `ok: false`."""
+
     def __init__(self, code: str, channel: str | None) -> None:
         fix = _MENDS.get(code, "Slack's API reference explains the code.")
         where = f" for {channel}" if channel else ""

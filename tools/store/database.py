@@ -20,6 +20,8 @@ _MIGRATION_LOCK = 0x6D6163
 
 
 class Store:
+    """The SQLite file or Postgres database that holds history, incidents, jobs and the outbox."""
+
     def __init__(self, state: str, *, migrate: bool = True) -> None:
         """`state` is a SQLite file, a Postgres URL, or `:memory:`."""
         self._engine = _engine(state, create=migrate)
@@ -49,10 +51,12 @@ class Store:
                         raise real._other_version()
                     tables = sa.MetaData()
                     tables.reflect(sink, only=lambda name, _: name != schema.version.name)
-                ledgers = tables.tables[schema.ledgers.name].c
-                ids = sa.select(ledgers.id).where(ledgers.project == project, ledgers.target.in_(targets))
+                # Found by their shape, since the names have changed between revisions.
+                own = next(each.c for each in tables.sorted_tables if not each.foreign_keys)
+                ids = sa.select(own.id).where(own.project == project, own.target.in_(targets))
                 for table in (each for each in tables.sorted_tables if each.name != schema.outbox.name):
-                    rows = source.execute(table.select().where(table.c.get("ledger", ledgers.id).in_(ids)))
+                    owner = next((key.parent for key in table.foreign_keys), own.id)
+                    rows = source.execute(table.select().where(owner.in_(ids)))
                     if found := [dict(row) for row in rows.mappings()]:
                         sink.execute(table.insert(), found)
         copy._migrate()
@@ -76,7 +80,7 @@ class Store:
     def writing(self, environment: DbtEnvironment) -> Iterator[ProjectState]:
         """One transaction on an environment, alone among writers."""
         with self.transaction() as connection:
-            own = sa.select(schema.ledgers.c.id).filter_by(id=environment.id)
+            own = sa.select(schema.environments.c.id).filter_by(id=environment.id)
             connection.execute(own.with_for_update(key_share=True))
             yield ProjectState(connection, environment)
 

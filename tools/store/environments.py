@@ -23,7 +23,7 @@ def list_environments(store: Store) -> list[DbtEnvironment]:
 
 def environment_with_id(store: Store, id: int) -> DbtEnvironment:
     with store.transaction(write=False) as connection:
-        return environments_where(connection, schema.ledgers.c.id == id)[0]
+        return environments_where(connection, schema.environments.c.id == id)[0]
 
 
 def environment_of_run(store: Store, invocation: str) -> DbtEnvironment | None:
@@ -41,7 +41,7 @@ def find_environment(
 ) -> DbtEnvironment | None:
     """`schemas` has one entry for each model. `former_target` is what revision 0001 would have called the run."""
     with store.transaction(write=False) as connection:
-        known = environments_where(connection, schema.ledgers.c.project == project.name)
+        known = environments_where(connection, schema.environments.c.project == project.name)
         named = [each for each in known if each.target == target]
         if not schemas:
             # A dbt that died while parsing says nothing of where it would have written.
@@ -67,37 +67,37 @@ def open_environment(
         not project.nodes or not distinct or (found.target, found.schemas) == (target, tuple(distinct))
     ):
         return found
-    ledgers = schema.ledgers
+    table = schema.environments
     key = {"project": project.name, "target": target, "first_schema": next(iter(distinct), "")}
     with store.transaction() as connection:
         if found is None:
-            connection.execute(insert(connection, ledgers).values(schemas=[], **key).on_conflict_do_nothing())
-            id = connection.scalar(sa.select(ledgers.c.id).filter_by(**key))
+            connection.execute(insert(connection, table).values(schemas=[], **key).on_conflict_do_nothing())
+            id = connection.scalar(sa.select(table.c.id).filter_by(**key))
         else:
             id = found.id
         values = {"schemas": distinct} | (key if found and not found.schemas else {})
-        connection.execute(ledgers.update().where(ledgers.c.id == id).values(values))
-        return environments_where(connection, ledgers.c.id == id)[0]
+        connection.execute(table.update().where(table.c.id == id).values(values))
+        return environments_where(connection, table.c.id == id)[0]
 
 
 def _holding(store: Store, column: sa.Column[str], value: str) -> DbtEnvironment | None:
-    owners = sa.select(column.table.c.ledger).where(column == value)
+    owners = sa.select(column.table.c.environment).where(column == value)
     with store.transaction(write=False) as connection:
-        return _last_used(connection, environments_where(connection, schema.ledgers.c.id.in_(owners)))
+        return _last_used(connection, environments_where(connection, schema.environments.c.id.in_(owners)))
 
 
 def _last_used(connection: sa.Connection, environments: list[DbtEnvironment]) -> DbtEnvironment | None:
     if len(environments) < 2:
         return next(iter(environments), None)
     runs, by_id = schema.runs.c, {each.id: each for each in environments}
-    newest = sa.select(runs.ledger).where(runs.ledger.in_(by_id)).order_by(runs.at.desc()).limit(1)
+    newest = sa.select(runs.environment).where(runs.environment.in_(by_id)).order_by(runs.at.desc()).limit(1)
     return by_id.get(connection.scalar(newest) or 0, environments[0])
 
 
 def _ran_in(connection: sa.Connection, environment: DbtEnvironment, project: Project) -> bool:
     """Whether stored SQL reads the project's models where they now are. With none to go by, it does."""
     code = schema.code.c
-    stored = sa.select(code.node, code.sql).where(code.ledger == environment.id, code.sql.is_not(None))
+    stored = sa.select(code.node, code.sql).where(code.environment == environment.id, code.sql.is_not(None))
     stored = stored.order_by(code.at.desc())
     # Two environments may have shared these rows. An open incident goes to the one in which it failed.
     failed = [
@@ -120,7 +120,9 @@ def _ran_in(connection: sa.Connection, environment: DbtEnvironment, project: Pro
 def _failing_checks(connection: sa.Connection, environment: DbtEnvironment) -> list[tuple[str, datetime]]:
     """Each with when it last failed. Those that have paged come first."""
     incidents = schema.incidents.c
-    query = sa.select(incidents.body).where(incidents.ledger == environment.id, incidents.closed_at.is_(None))
+    query = sa.select(incidents.body).where(
+        incidents.environment == environment.id, incidents.closed_at.is_(None)
+    )
     failing = [
         each
         for body in connection.scalars(query.order_by(incidents.opened_at))

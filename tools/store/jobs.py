@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from .database import Store
 from .project_state import DbtEnvironment, ProjectState
-from .schema import jobs, ledgers
+from .schema import environments, jobs
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Job:
 def save_job(project_state: ProjectState, snapshot: bytes, as_of: datetime, horizon: datetime) -> None:
     """Takes the place of a job that still waits, which keeps its lease and its count of attempts."""
     now, connection = datetime.now(UTC), project_state.connection
-    mine = jobs.c.ledger == project_state.id
+    mine = jobs.c.environment == project_state.id
     renewed = {"horizon": horizon, "waiting": True, "entry": None, "published_at": now}
     picture = {"snapshot": snapshot, "as_of": as_of}
     if connection.execute(
@@ -40,23 +40,27 @@ def save_job(project_state: ProjectState, snapshot: bytes, as_of: datetime, hori
         # Runs can arrive out of order, and a late one's manifest is no longer the project.
         connection.execute(jobs.update().where(mine, jobs.c.as_of <= as_of).values(**picture))
     else:
-        first = {"ledger": project_state.id, "id": uuid4().hex, "generation": 1, "attempts": 0}
+        first = {"environment": project_state.id, "id": uuid4().hex, "generation": 1, "attempts": 0}
         connection.execute(jobs.insert().values(**first, **renewed, **picture))
 
 
 def defer_job(project_state: ProjectState, seconds: float) -> None:
     """Dates the job ahead. Until then no event is sent for it, and no worker takes it."""
     project_state.connection.execute(
-        jobs.update().where(jobs.c.ledger == project_state.id).values(published_at=_after(seconds))
+        jobs.update().where(jobs.c.environment == project_state.id).values(published_at=_after(seconds))
     )
 
 
 def withdraw_job(project_state: ProjectState) -> None:
     values = {"waiting": False, "published_at": datetime.now(UTC)}
-    project_state.connection.execute(jobs.update().where(jobs.c.ledger == project_state.id).values(**values))
+    project_state.connection.execute(
+        jobs.update().where(jobs.c.environment == project_state.id).values(**values)
+    )
 
 
 class Jobs:
+    """Leases and settles the jobs of every environment."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
 
@@ -111,9 +115,9 @@ class Jobs:
 
 
 def _select(*conditions: sa.ColumnElement[bool]) -> sa.Select:
-    columns = [ledgers.c[each.name] for each in fields(DbtEnvironment)]
+    columns = [environments.c[each.name] for each in fields(DbtEnvironment)]
     columns += [jobs.c[each.name] for each in fields(Job)[1:]]
-    return sa.select(*columns).join_from(jobs, ledgers).where(*conditions).order_by(jobs.c.published_at)
+    return sa.select(*columns).join_from(jobs, environments).where(*conditions).order_by(jobs.c.published_at)
 
 
 def _job(row: sa.Row) -> Job:

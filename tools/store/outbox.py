@@ -12,8 +12,10 @@ from .schema import outbox
 
 @dataclass(frozen=True)
 class OutboxMessage:
+    """A page or a Slack message that a sender has taken."""
+
     id: int
-    ledger: int
+    environment: int
     service: str
     lane: str
     body: str
@@ -24,12 +26,14 @@ class OutboxMessage:
 
 
 class Outbox:
+    """Hands out waiting messages to senders, and records what became of them."""
+
     def __init__(self, store: Store, *, hold_seconds: float = 120) -> None:
         self._store = store
         self.hold_seconds = hold_seconds
 
     def take(self, service: str, *, skip: Collection[int] = (), patient: bool = True) -> OutboxMessage | None:
-        """Holds the oldest letter that is first in its lane. Unless `patient`, ignores back-off."""
+        """Holds the oldest message that is first in its lane. Unless `patient`, ignores back-off."""
         now = datetime.now(UTC)
         earlier = outbox.alias()
         first_in_lane = ~sa.exists().where(
@@ -69,7 +73,7 @@ class Outbox:
             return connection.scalar(sa.select(sa.func.max(outbox.c.id))) or 0
 
     def is_any_held(self, service: str, up_to: int) -> bool:
-        """Whether some sender, alive or not, has taken a letter and neither sent it nor given it back."""
+        """Whether some sender, alive or not, has taken a message and neither sent it nor given it back."""
         held = (outbox.c.service == service, outbox.c.sent_at.is_(None), outbox.c.held_until.is_not(None))
         with self._store.transaction(write=False) as connection:
             return bool(connection.scalar(sa.select(sa.exists().where(*held, outbox.c.id <= up_to))))

@@ -29,6 +29,8 @@ class DbtEnvironment:
 
 @dataclass(frozen=True)
 class Run:
+    """One recorded dbt invocation."""
+
     invocation: str
     at: datetime
     command: str
@@ -45,6 +47,8 @@ class Run:
 
 @dataclass(frozen=True)
 class NodeState:
+    """The latest that is known of a node or a test."""
+
     node: str
     label: str
     # Of a Stop test, the nodes that it judges.
@@ -68,6 +72,8 @@ class NodeState:
 
 @dataclass(frozen=True)
 class Build:
+    """What was measured of a relation after one run."""
+
     node: str
     slot: datetime
     at: datetime
@@ -77,6 +83,8 @@ class Build:
 
 @dataclass(frozen=True)
 class NodeCode:
+    """The code and compiled SQL that a node ran with from a certain time."""
+
     node: str
     at: datetime
     fingerprint: str
@@ -99,6 +107,8 @@ PerNode = TypeVar("PerNode", Build, NodeCode, CodeDigest)
 
 @dataclass(frozen=True)
 class ProjectState:
+    """Reads and writes the rows of one environment, within one transaction."""
+
     connection: sa.Connection
     environment: DbtEnvironment
 
@@ -122,7 +132,7 @@ class ProjectState:
         """Gives everything that a run left behind another time, incidents aside."""
         tables = (schema.runs, schema.nodes, schema.builds, schema.code, schema.jobs)
         for column in (each for table in tables for each in table.c if isinstance(each.type, schema.Instant)):
-            stamped = column.table.update().where(column.table.c.ledger == self.id, column == was)
+            stamped = column.table.update().where(column.table.c.environment == self.id, column == was)
             self.connection.execute(stamped.values({column.name: at}))
 
     def last_build_run(self, before: datetime | None = None) -> Run | None:
@@ -132,7 +142,7 @@ class ProjectState:
     def slots_before(self, slot: datetime) -> int:
         runs = schema.runs.c
         query = sa.select(sa.func.count(runs.slot.distinct()))
-        query = query.where(runs.ledger == self.id, runs.slot < slot, runs.command != "freshness")
+        query = query.where(runs.environment == self.id, runs.slot < slot, runs.command != "freshness")
         return self.connection.scalar(query) or 0
 
     def nodes(self) -> dict[str, NodeState]:
@@ -141,7 +151,7 @@ class ProjectState:
     def passed_at(self, at: datetime) -> set[str]:
         nodes = schema.nodes.c
         query = sa.select(nodes.node).where(
-            nodes.ledger == self.id, nodes.passed_at == at, nodes.ran_at == at
+            nodes.environment == self.id, nodes.passed_at == at, nodes.ran_at == at
         )
         return set(self.connection.scalars(query))
 
@@ -154,7 +164,9 @@ class ProjectState:
     def forget_nodes(self, nodes: Collection[str]) -> None:
         for some in chunks(nodes):
             self.connection.execute(
-                schema.nodes.delete().where(schema.nodes.c.ledger == self.id, schema.nodes.c.node.in_(some))
+                schema.nodes.delete().where(
+                    schema.nodes.c.environment == self.id, schema.nodes.c.node.in_(some)
+                )
             )
 
     def builds(
@@ -168,7 +180,7 @@ class ProjectState:
 
     def built_after(self, at: datetime) -> set[str]:
         builds = schema.builds.c
-        query = sa.select(builds.node).where(builds.ledger == self.id, builds.at > at)
+        query = sa.select(builds.node).where(builds.environment == self.id, builds.at > at)
         return set(self.connection.scalars(query.distinct()))
 
     def last_builds(self, nodes: Collection[str], before: datetime) -> dict[str, Build]:
@@ -185,7 +197,7 @@ class ProjectState:
         """Every node that has ever run, those since removed from the project included."""
         code = schema.code.c
         query = sa.select(code.node).where(
-            code.ledger == self.id, code.node.startswith(prefix, autoescape=True)
+            code.environment == self.id, code.node.startswith(prefix, autoescape=True)
         )
         return set(self.connection.scalars(query.distinct()))
 
@@ -194,7 +206,7 @@ class ProjectState:
         records = list(records)
         if records:
             table = {Run: schema.runs, NodeState: schema.nodes, Build: schema.builds, NodeCode: schema.code}
-            rows = [{**vars(record), "ledger": self.id} for record in records]
+            rows = [{**vars(record), "environment": self.id} for record in records]
             upsert(self.connection, table[type(records[0])], rows)
 
     def open_incidents(self) -> list[str]:
@@ -207,14 +219,14 @@ class ProjectState:
         return self._incidents(schema.incidents.c.closed_at.is_not(None), limit)
 
     def save_incident(self, id: str, opened_at: datetime, closed_at: datetime | None, body: str) -> None:
-        row = {"id": id, "ledger": self.id, "opened_at": opened_at, "closed_at": closed_at, "body": body}
+        row = {"id": id, "environment": self.id, "opened_at": opened_at, "closed_at": closed_at, "body": body}
         upsert(self.connection, schema.incidents, [row])
 
     def enqueue(self, service: str, lane: str, body: str) -> None:
         """Queues a message with the change that calls for it, so that neither exists without the other."""
         self.connection.execute(
             schema.outbox.insert().values(
-                project_state=self.id,
+                environment=self.id,
                 service=service,
                 lane=lane,
                 body=body,
@@ -226,18 +238,18 @@ class ProjectState:
     def unsent(self, service: str) -> list[str]:
         """The bodies of its messages that have not been delivered."""
         outbox = schema.outbox.c
-        waiting = (outbox.ledger == self.id, outbox.service == service, outbox.sent_at.is_(None))
+        waiting = (outbox.environment == self.id, outbox.service == service, outbox.sent_at.is_(None))
         return list(self.connection.scalars(sa.select(outbox.body).where(*waiting)))
 
     def _set_nodes(self, nodes: Collection[str], **values: datetime) -> None:
-        these = schema.nodes.update().where(schema.nodes.c.ledger == self.id).values(values)
+        these = schema.nodes.update().where(schema.nodes.c.environment == self.id).values(values)
         for some in chunks(nodes):
             self.connection.execute(these.where(schema.nodes.c.node.in_(some)))
 
     def _incidents(self, condition: sa.ColumnElement[bool], limit: int | None = None) -> list[str]:
         """Newest first."""
         incidents = schema.incidents.c
-        query = sa.select(incidents.body).where(incidents.ledger == self.id, condition)
+        query = sa.select(incidents.body).where(incidents.environment == self.id, condition)
         return list(
             self.connection.scalars(query.order_by(incidents.opened_at.desc(), incidents.id).limit(limit))
         )
@@ -253,7 +265,7 @@ class ProjectState:
         for some in chunks(nodes):
             newest = (
                 sa.select(table.c.node, sa.func.max(table.c.at))
-                .where(table.c.ledger == self.id, table.c.node.in_(some), condition)
+                .where(table.c.environment == self.id, table.c.node.in_(some), condition)
                 .group_by(table.c.node)
             )
             rows = self._read(table, record, sa.tuple_(table.c.node, table.c.at).in_(newest))
@@ -264,7 +276,7 @@ class ProjectState:
         self, table: sa.Table, record: type[Record], *conditions: sa.ColumnElement[bool]
     ) -> sa.Select[Any]:
         columns = [table.c[field.name] for field in fields(record)]
-        return sa.select(*columns).where(table.c.ledger == self.id, *conditions)
+        return sa.select(*columns).where(table.c.environment == self.id, *conditions)
 
     def _read(
         self, table: sa.Table, record: type[Record], *conditions: sa.ColumnElement[bool]
@@ -278,9 +290,11 @@ class ProjectState:
 def environments_where(
     connection: sa.Connection, *conditions: sa.ColumnElement[bool]
 ) -> list[DbtEnvironment]:
-    ledgers = schema.ledgers.c
-    query = sa.select(ledgers.id, ledgers.project, ledgers.target, ledgers.schemas).where(*conditions)
-    rows = connection.execute(query.order_by(ledgers.id))
+    environments = schema.environments.c
+    query = sa.select(environments.id, environments.project, environments.target, environments.schemas).where(
+        *conditions
+    )
+    rows = connection.execute(query.order_by(environments.id))
     return [DbtEnvironment(id, project, target, tuple(schemas)) for id, project, target, schemas in rows]
 
 

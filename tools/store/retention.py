@@ -1,4 +1,4 @@
-"""Deletes what one ledger no longer needs. agent/triage/retention.py decides what that is."""
+"""Deletes what one environment no longer needs. agent/triage/retention.py decides what that is."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -35,7 +35,9 @@ def drop_code(project_state: ProjectState, before: datetime, keep: Collection[Ne
 
 
 def drop_runs(project_state: ProjectState, before: datetime, keep_slots: int) -> int:
-    slots = sa.select(runs.c.slot).where(runs.c.ledger == project_state.id, runs.c.command != "freshness")
+    slots = sa.select(runs.c.slot).where(
+        runs.c.environment == project_state.id, runs.c.command != "freshness"
+    )
     kept = list(
         project_state.connection.scalars(slots.distinct().order_by(runs.c.slot.desc()).limit(keep_slots))
     )
@@ -44,14 +46,14 @@ def drop_runs(project_state: ProjectState, before: datetime, keep_slots: int) ->
 
 def drop_incidents(project_state: ProjectState, before: datetime) -> int:
     """Closed ones, unless a message of theirs is unsent or they mark a kept build as not to be trusted."""
-    old = sa.select(builds.c.at).where(builds.c.ledger == project_state.id, builds.c.slot < before)
+    old = sa.select(builds.c.at).where(builds.c.environment == project_state.id, builds.c.slot < before)
     kept = old.distinct().subquery()
     spoils = sa.exists().where(incidents.c.opened_at <= kept.c.at, kept.c.at < incidents.c.closed_at)
     is_told = incidents.c.id.not_in(_waiting_lanes())
     return _delete(project_state, incidents, incidents.c.closed_at < before, is_told, ~spoils)
 
 
-def drop_letters(project_state: ProjectState, before: datetime) -> int:
+def drop_messages(project_state: ProjectState, before: datetime) -> int:
     """Sent ones. A stored incident keeps its own, since a reply or an update needs the first one's receipt."""
     return _delete(
         project_state,
@@ -64,7 +66,7 @@ def drop_letters(project_state: ProjectState, before: datetime) -> int:
 
 def drop_job(project_state: ProjectState, before: datetime) -> int:
     """A finished one, unless an incident is open: its dead letter may yet be replayed."""
-    is_open = sa.exists().where(incidents.c.ledger == project_state.id, incidents.c.closed_at.is_(None))
+    is_open = sa.exists().where(incidents.c.environment == project_state.id, incidents.c.closed_at.is_(None))
     return _delete(project_state, jobs, jobs.c.published_at < before, ~jobs.c.waiting, ~is_open)
 
 
@@ -75,7 +77,7 @@ def _waiting_lanes() -> sa.Select[Any]:
 
 def _delete(project_state: ProjectState, table: sa.Table, *conditions: sa.ColumnElement[bool]) -> int:
     return project_state.connection.execute(
-        table.delete().where(table.c.ledger == project_state.id, *conditions)
+        table.delete().where(table.c.environment == project_state.id, *conditions)
     ).rowcount
 
 
@@ -88,7 +90,7 @@ def _change_unkept(
 ) -> int:
     """Applies `change` to the rows that meet `condition` and that no rule keeps."""
     columns = order.table.c
-    ours = columns.ledger == project_state.id
+    ours = columns.environment == project_state.id
     rows = project_state.connection.execute(
         sa.select(columns.node, order, columns.at).where(ours, condition)
     ).all()
@@ -113,7 +115,7 @@ def _oldest_kept(
     """None for a node with fewer rows than the rule keeps. A few index steps a node, however long its history."""
     columns = order.table.c
     named = sa.values(sa.column("node", sa.Text)).data([(node,) for node in nodes]).cte("named")
-    nth = sa.select(order).where(columns.ledger == project_state.id, columns.node == named.c.node)
+    nth = sa.select(order).where(columns.environment == project_state.id, columns.node == named.c.node)
     if rule.until:
         nth = nth.where(order <= rule.until, columns.at <= rule.until)
     nth = nth.order_by(order.desc()).offset(rule.count - 1).limit(1)

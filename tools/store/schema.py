@@ -42,13 +42,15 @@ class Instant(TypeDecorator[datetime]):
 metadata = MetaData()
 
 
-def _ledger(*, primary_key: bool = False) -> Column[int]:
-    return Column("ledger", Integer, ForeignKey("mac_ledgers.id"), primary_key=primary_key, nullable=False)
+def _environment(*, primary_key: bool = False) -> Column[int]:
+    return Column(
+        "environment", Integer, ForeignKey("mac_environments.id"), primary_key=primary_key, nullable=False
+    )
 
 
 # One for each environment. Writers lock its row, so its state changes one step at a time.
-ledgers = Table(
-    "mac_ledgers",
+environments = Table(
+    "mac_environments",
     metadata,
     Column("id", Integer, primary_key=True),
     Column("project", Text, nullable=False),
@@ -56,13 +58,13 @@ ledgers = Table(
     # Where it wrote when it was first seen, and where it writes now.
     Column("first_schema", Text, nullable=False),
     Column("schemas", JSON, nullable=False),
-    UniqueConstraint("project", "target", "first_schema", name="mac_ledgers_key"),
+    UniqueConstraint("project", "target", "first_schema", name="mac_environments_key"),
 )
 
 runs = Table(
     "mac_runs",
     metadata,
-    _ledger(primary_key=True),
+    _environment(primary_key=True),
     Column("invocation", Text, primary_key=True),
     Column("at", Instant, nullable=False),
     Column("command", Text, nullable=False),
@@ -72,14 +74,14 @@ runs = Table(
     # What did not pass, which is what a retry would run.
     Column("unsettled", JSON, nullable=False),
     Column("written_at", Instant),
-    Index("mac_runs_at", "ledger", "at"),
+    Index("mac_runs_at", "environment", "at"),
 )
 
 # The latest word on each node and test.
 nodes = Table(
     "mac_nodes",
     metadata,
-    _ledger(primary_key=True),
+    _environment(primary_key=True),
     Column("node", Text, primary_key=True),
     Column("label", Text, nullable=False),
     # For a Stop test, the nodes that may not be served until it passes.
@@ -96,7 +98,7 @@ nodes = Table(
 builds = Table(
     "mac_builds",
     metadata,
-    _ledger(primary_key=True),
+    _environment(primary_key=True),
     Column("node", Text, primary_key=True),
     Column("slot", Instant, primary_key=True),
     Column("at", Instant, nullable=False),
@@ -108,7 +110,7 @@ builds = Table(
 code = Table(
     "mac_code",
     metadata,
-    _ledger(primary_key=True),
+    _environment(primary_key=True),
     Column("node", Text, primary_key=True),
     Column("at", Instant, primary_key=True),
     Column("fingerprint", Text, nullable=False),
@@ -121,18 +123,18 @@ incidents = Table(
     "mac_incidents",
     metadata,
     Column("id", Text, primary_key=True),
-    _ledger(),
+    _environment(),
     Column("opened_at", Instant, nullable=False),
     Column("closed_at", Instant),
     Column("body", Text, nullable=False),
-    Index("mac_incidents_closed", "ledger", "closed_at"),
+    Index("mac_incidents_closed", "environment", "closed_at"),
 )
 
-# One for each ledger: the investigation that it is owed, or was last owed. Each publish renews it.
+# One for each environment: the investigation that it is owed, or was last owed. Each publish renews it.
 jobs = Table(
     "mac_jobs",
     metadata,
-    _ledger(primary_key=True),
+    _environment(primary_key=True),
     # Random, so that an event from another store matches no job here.
     Column("id", Text, nullable=False, unique=True),
     Column("generation", Integer, nullable=False),
@@ -155,7 +157,7 @@ outbox = Table(
     "mac_outbox",
     metadata,
     Column("id", Integer, primary_key=True),
-    _ledger(),
+    _environment(),
     Column("service", Text, nullable=False),
     # Messages in one lane go out in order: a resolve never overtakes its trigger.
     Column("lane", Text, nullable=False),

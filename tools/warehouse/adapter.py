@@ -36,6 +36,8 @@ _PUBLIC_KEYS = (
 
 
 class AdapterSession:
+    """A session that queries through dbt's own adapter, in a child process."""
+
     def __init__(self, adapter: str, profile: Profile, target: str) -> None:
         self._adapter = adapter
         self._profile = profile

@@ -34,6 +34,8 @@ def serve() -> None:
 
 
 class Connection:
+    """The child process's connection to the warehouse."""
+
     def __init__(self) -> None:
         self._adapter: Any = None
         self._held = ExitStack()

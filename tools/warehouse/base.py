@@ -54,12 +54,16 @@ class SessionError(Exception):
 
 @dataclass(frozen=True)
 class QueryResult:
+    """The columns and rows that a query gave."""
+
     # Each column's name and, where the driver tells, its type.
     columns: list[tuple[str, str]]
     rows: list[tuple[Any, ...]]
 
 
 class Session(Protocol):
+    """A connection that runs one read-only statement at a time."""
+
     def open(self) -> None:
         """Connects unless it is connected. Raises Unreachable."""
 

@@ -74,6 +74,8 @@ def once_unlocked(connect: Callable[[], T]) -> T:
 
 
 class DuckSession:
+    """A session on a local DuckDB file."""
+
     def __init__(self, output: dict[str, Any], project_dir: Path) -> None:
         self._output = output
         self._project_dir = project_dir

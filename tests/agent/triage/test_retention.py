@@ -141,7 +141,7 @@ def test_what_an_open_incident_reads_is_the_same_after_pruning(store, finding):
     assert list(read()) == before
 
 
-def test_unsent_letters_and_the_receipt_of_an_open_incident_stay(store, finding):
+def test_unsent_messages_and_the_receipt_of_an_open_incident_stay(store, finding):
     built(store, range(100, 200))
     opened(store, finding, 0)
     with store.writing(environment(store)) as project_state:

@@ -110,8 +110,8 @@ def test_processes_that_open_a_new_store_together_all_succeed(state):
     assert [process.returncode for process in processes] == [0, 0, 0]
     with Store(state) as store, store.transaction(write=False) as connection:
         assert (
-            connection.scalars(sa.select(schema.outbox.c.ledger)).all()
-            == [connection.scalar(sa.select(schema.ledgers.c.id))] * 3
+            connection.scalars(sa.select(schema.outbox.c.environment)).all()
+            == [connection.scalar(sa.select(schema.environments.c.id))] * 3
         )
 
 

@@ -15,7 +15,7 @@ def upgrade() -> None:
         ledgers.add_column(sa.Column("first_schema", sa.Text, nullable=False, server_default=""))
         ledgers.add_column(sa.Column("schemas", sa.JSON, nullable=False, server_default="[]"))
         ledgers.drop_constraint("mac_ledgers_project_target_key", type_="unique")
-        ledgers.create_unique_constraint("mac_ledgers_key", ["project", "target", "first_schema"])
+        ledgers.create_unique_constraint("mac_environments_key", ["project", "target", "first_schema"])
     op.add_column("mac_runs", sa.Column("written_at", sa.DateTime))
     op.add_column("mac_nodes", sa.Column("reads", sa.JSON, nullable=False, server_default="[]"))
     op.add_column("mac_nodes", sa.Column("materialized", sa.Text))
@@ -30,4 +30,7 @@ def upgrade() -> None:
     ):
         with op.batch_alter_table(table) as batch:
             batch.alter_column(column, server_default=None)
+    op.rename_table("mac_ledgers", "mac_environments")
+    for table in ("runs", "nodes", "builds", "code", "incidents", "jobs", "outbox"):
+        op.alter_column(f"mac_{table}", "ledger", new_column_name="environment")
     op.execute("update mac_nodes set reads = guards, guards = '[]' where node like 'exposure.%'")
