@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from typing import TypeVar
 
 from ...errors import MacError
+from ...lineage.dbt.generic_tests import read_generic, tested_node
 from ...lineage.dbt.project import Node, Project
 from ...lineage.sql.queries import Queries
 from ...matrix.known_tests import cell_of_generic
@@ -16,7 +17,7 @@ from ...matrix.terms import Basis, Layer, Scope, Tier
 from ...matrix.tiers import TierRuling, tier_of_test
 from ...settings import Settings
 from .ancestry import Ancestry
-from .shape import TestShape, node_called, shape_of
+from .shape import TestShape, shape_of
 
 Term = TypeVar("Term", Tier, Scope, Basis, Layer)
 
@@ -82,13 +83,10 @@ class Placement:
             return read
         if check.kind == "unit_test":
             return read[:1]
-        if check.test and check.test.attached in read:
-            return [check.test.attached]
-        if check.test and check.test.generic:
-            # A test on a source has no attached node, and nor has any test before manifest v9.
-            if tested := node_called(str(check.test.arguments.get("model")), check, self.project):
-                return [tested.id]
-        elif (judged := self._shape(check).judged) in read and not self._is_yardstick(judged):
+        if (tested := tested_node(check, self.project)) in read:
+            return [tested]
+        judged = None if read_generic(check) else self._shape(check).judged
+        if judged in read and not self._is_yardstick(judged):
             return [judged]
         # A snapshot of the model under test is its yardstick, though it lies below it.
         read = [node for node in read if self.project.nodes[node].kind != "snapshot"] or read
@@ -118,14 +116,14 @@ class Placement:
     def _inferred(self, test: Node) -> Cell:
         if test.kind == "unit_test":
             return Cell(Scope.ROW, Basis.ABSOLUTE, InferredLayer.KNOWN, "a unit test expects fixed rows")
-        generic = test.test and test.test.generic
-        if generic and (known := cell_of_generic(generic)):
+        generic = read_generic(test)
+        if generic and (known := cell_of_generic(generic.name)):
             scope, basis = known
             basis = basis or self._compared_with(test) or Basis.RECONCILIATION
             # The graph shows an ancestor or a snapshot, but only a name tells production from another system.
             if basis in (Basis.PRODUCTION, Basis.RECONCILIATION) and not self._stated(test, "basis", Basis):
                 return Cell(scope, basis, InferredLayer.GUESS, "the basis rests on the other relation's name")
-            return Cell(scope, basis, InferredLayer.KNOWN, f"{generic} is a known test")
+            return Cell(scope, basis, InferredLayer.KNOWN, f"{generic.name} is a known test")
         shape = self._shape(test)
         looks_up = [shape.judged] == self.subjects(test)
         basis = None if looks_up else self._compared_with(test, shape.unlisted)

@@ -6,17 +6,19 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
+from ...lineage.dbt.generic_tests import node_called
+from ...lineage.dbt.key_names import is_key_name
 from ...lineage.dbt.project import Node, Project
+from ...lineage.sql.ctes import cte_query
 from ...lineage.sql.queries import EPHEMERAL_PREFIX, Queries, Unreadable, table_name
 from ...matrix.terms import Scope
 from .ancestry import Ancestry
 
 _TIME = (exp.CurrentDate, exp.CurrentTimestamp, exp.CurrentDatetime)
 _SHIFTS = (exp.Interval, exp.DateAdd, exp.DateSub, exp.AddMonths)
-_POSITION = re.compile(r"(^|_)(at|date|time|to|from|start|end|id)$")
+_TIME_NAME = re.compile(r"(^|_)(at|date|time|to|from|start|end)$", re.IGNORECASE)
 _CONFIG_OR_BLOCK = re.compile(r"\{\{-?\s*config\(.*?\}\}|\{%.*?%\}|\{#.*?#\}", re.DOTALL)
 _EXPRESSION = re.compile(r"\{\{.*?\}\}", re.DOTALL)
-_QUOTED = re.compile(r"""['"]([^'"]+)['"]""")
 
 
 @dataclass(frozen=True)
@@ -57,15 +59,6 @@ def shape_of(test: Node, queries: Queries, ancestry: Ancestry) -> TestShape:
     )
 
 
-def node_called(call: str, test: Node, project: Project) -> Node | None:
-    """Which of a test's parents the `ref()` or `source()` in a piece of Jinja names."""
-    words = _QUOTED.findall(call)
-    parents = (project.nodes[node] for node in test.depends_on if node in project.nodes)
-    if re.search(r"\bsource\s*\(", call):
-        return next((node for node in parents if [node.source_name, node.name] == words[:2]), None)
-    return next((node for node in parents if node.kind != "source" and node.name in words), None)
-
-
 def _duplicate_key(query: exp.Query, totals: list[exp.AggFunc]) -> list[exp.Expr]:
     group = query.find(exp.Group)
     more_than_one = any(
@@ -78,7 +71,8 @@ def _duplicate_key(query: exp.Query, totals: list[exp.AggFunc]) -> list[exp.Expr
 
 def _looks_back(query: exp.Query, totals: list[exp.AggFunc]) -> bool:
     # The previous row's date or id is read to find gaps and overlaps, which is a rule about rows.
-    if any(not _POSITION.search(call.this.name.lower()) for call in query.find_all(exp.Lag, exp.Lead)):
+    shifted = (call.this.name for call in query.find_all(exp.Lag, exp.Lead))
+    if not all(_TIME_NAME.search(name) or is_key_name(name) for name in shifted):
         return True
     reads = Counter(table.name for table in query.find_all(exp.Table))
     if max(reads.values(), default=0) > 1 and query.find(*_SHIFTS):
@@ -102,14 +96,12 @@ def _ties_values(query: exp.Query) -> bool:
 
 def _judged(query: exp.Query, queries: Queries, ancestry: Ancestry) -> str | None:
     """The node that the outermost FROM leads to, through any CTEs."""
-    ctes = {cte.alias.lower(): cte.this for cte in query.find_all(exp.CTE)}
     table = query
     while isinstance(table, exp.Query):
         clause = table.args.get("from_")
         kept = [join for join in table.args.get("joins") or () if join.side == "RIGHT"]
         table = kept[-1].this if kept else clause and clause.this.unnest()
-        if isinstance(table, exp.Table) and not table.db:
-            table = ctes.pop(table.name.lower(), table)
+        table = table and (cte_query(table) or table)
     node = queries.node_for(table) if isinstance(table, exp.Table) else None
     if node is None:
         return None

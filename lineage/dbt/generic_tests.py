@@ -1,9 +1,20 @@
-"""What a generic test of dbt, dbt_utils or dbt_expectations says, under one name for each kind."""
+"""What a generic test of dbt or of a common package says, under one name for each kind."""
 
+import re
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any
 
-from .project import Node
+from .project import Node, Project
+
+
+class ConstraintKind(StrEnum):
+    """What a test can show about a key."""
+
+    UNIQUE = "unique"
+    NOT_NULL = "not_null"
+    FOREIGN_KEY = "foreign_key"
+
 
 _KINDS = {
     "expect_column_values_to_not_be_null": "not_null",
@@ -13,17 +24,40 @@ _KINDS = {
     "expect_column_values_to_be_in_set": "accepted_values",
     "expect_column_values_to_be_between": "accepted_range",
 }
+_CONSTRAINTS = {
+    "unique": (ConstraintKind.UNIQUE,),
+    "not_null": (ConstraintKind.NOT_NULL,),
+    "relationships": (ConstraintKind.FOREIGN_KEY,),
+    # The tests of dbt_constraints.
+    "unique_key": (ConstraintKind.UNIQUE,),
+    "primary_key": (ConstraintKind.UNIQUE, ConstraintKind.NOT_NULL),
+    "foreign_key": (ConstraintKind.FOREIGN_KEY,),
+}
+_COLUMN_ARGUMENTS = (
+    "combination_of_columns",
+    "column_list",
+    "column_names",
+    "fk_column_names",
+    "fk_column_name",
+)
+_QUOTED = re.compile(r"""['"]([^'"]+)['"]""")
 
 
 @dataclass(frozen=True)
 class GenericTest:
-    """Its texts are SQL in the project's dialect, as the author wrote them."""
+    """A generic test and its arguments. Its texts are SQL in the project's dialect, as written."""
 
+    # The test's own name, and the name that it shares with other packages' tests that mean the same.
+    name: str
     kind: str
     columns: tuple[str, ...]
-    # The rows that it judges, if not all.
+    # The rows that it checks, if not all.
     where: str | None
     arguments: dict[str, Any]
+
+    @property
+    def constraints(self) -> tuple[ConstraintKind, ...]:
+        return _CONSTRAINTS.get(self.kind, ())
 
     @property
     def values(self) -> list[Any]:
@@ -55,8 +89,30 @@ def read_generic(test: Node) -> GenericTest | None:
     if not (spec := test.test) or not spec.generic:
         return None
     arguments = spec.arguments
-    listed = arguments.get("combination_of_columns") or arguments.get("column_list") or spec.column
+    listed = next(filter(None, map(arguments.get, _COLUMN_ARGUMENTS)), spec.column)
     columns = tuple(str(name) for name in (listed if isinstance(listed, list) else [listed]) if name)
     conditions = [str(each) for each in (test.config.get("where"), arguments.get("row_condition")) if each]
     where = " and ".join(f"({each})" for each in conditions) if len(conditions) > 1 else "".join(conditions)
-    return GenericTest(_KINDS.get(spec.generic, spec.generic), columns, where or None, arguments)
+    return GenericTest(
+        spec.generic, _KINDS.get(spec.generic, spec.generic), columns, where or None, arguments
+    )
+
+
+def tested_node(test: Node, project: Project) -> str | None:
+    """The id of the node that a generic test is declared on. None for a singular test."""
+    if not (spec := test.test):
+        return None
+    if spec.attached in test.depends_on:
+        return spec.attached
+    # A test on a source has no attached node, and nor has any test before manifest v9.
+    named = node_called(str(spec.arguments.get("model")), test, project) if spec.generic else None
+    return named.id if named else None
+
+
+def node_called(call: str, test: Node, project: Project) -> Node | None:
+    """Which of a test's parents the `ref()` or `source()` in a piece of Jinja names."""
+    words = _QUOTED.findall(call)
+    parents = (project.nodes[node] for node in test.depends_on if node in project.nodes)
+    if re.search(r"\bsource\s*\(", call):
+        return next((node for node in parents if [node.source_name, node.name] == words[:2]), None)
+    return next((node for node in parents if node.kind != "source" and node.name in words), None)

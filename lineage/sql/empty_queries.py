@@ -5,6 +5,8 @@ from itertools import product
 from sqlglot import exp
 from sqlglot.optimizer.simplify import simplify
 
+from .ctes import cte_query
+
 Truth = bool | None
 # Each has three values, so the table of cases grows fast.
 _MOST_TERMS = 7
@@ -18,13 +20,7 @@ def returns_nothing(query: exp.Expr) -> bool:
         case exp.Subquery():
             return returns_nothing(query.this)
         case exp.Table():
-            ctes = [cte for cte in query.root().find_all(exp.CTE) if cte.alias == query.name]
-            return (
-                not query.db
-                and len(ctes) == 1
-                and _precedes(ctes[0], query)
-                and returns_nothing(ctes[0].this)
-            )
+            return (cte := cte_query(query)) is not None and returns_nothing(cte)
         case exp.Union():
             return returns_nothing(query.left) and returns_nothing(query.right)
         case exp.Except():
@@ -41,11 +37,6 @@ def is_never_true(condition: exp.Expr) -> bool:
     return len(terms) <= _MOST_TERMS and not any(
         _value(condition, terms, case) for case in product((True, False, None), repeat=len(terms))
     )
-
-
-def _precedes(cte: exp.CTE, table: exp.Table) -> bool:
-    reader = table.find_ancestor(exp.CTE)
-    return reader is None or (reader.parent is cte.parent and (cte.index or 0) < (reader.index or 0))
 
 
 def _selects_nothing(select: exp.Select) -> bool:

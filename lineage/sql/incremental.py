@@ -2,6 +2,7 @@
 
 from sqlglot import exp
 
+from .ctes import cte_of
 from .masking import masks_in
 from .queries import Queries, Unreadable
 
@@ -23,11 +24,11 @@ def from_scratch(tree: exp.Query, node_id: str, queries: Queries) -> exp.Query:
     tree = tree.copy()
     own = [table for table, node in queries.tables(tree) if node.id == node_id]
     watermark_ctes = {
-        cte.alias
+        id(cte)
         for table in own
         if not table.find_ancestor(exp.Where) and (cte := table.find_ancestor(exp.CTE))
     }
-    own += [table for table in tree.find_all(exp.Table) if not table.db and table.name in watermark_ctes]
+    own += [table for table in tree.find_all(exp.Table) if id(cte_of(table)) in watermark_ctes]
     for table in own:
         condition: exp.Expr | None = table
         while condition and not isinstance(condition.parent, exp.Where | exp.And):

@@ -5,6 +5,7 @@ import re
 from sqlglot import exp
 
 from ..dbt.project import Node
+from .ctes import cte_query
 from .queries import Queries, Unreadable
 
 # Spares the parsing of most SQL that does more.
@@ -39,19 +40,13 @@ def passes_rows_of(node: Node, queries: Queries) -> Node | None:
     if any(type(each) not in _ROW_BY_ROW for each in query.find_all(exp.Func)):
         return None
     part: exp.Expr | None = query
-    # The CTEs in sight, in their order: each sees only those before it.
-    ctes: list[exp.CTE] = []
     while part and {key for key, value in part.args.items() if value} <= _PLAIN_PARTS.get(type(part), set()):
         if isinstance(part, exp.Select):
-            ctes += part.ctes
             part = (source := part.args.get("from_")) and source.this
         elif isinstance(part, exp.Table):
-            named = [at for at, cte in enumerate(ctes) if cte.alias.lower() == part.name.lower()]
-            if part.db or not named:
+            if not (cte := cte_query(part)):
                 return queries.node_for(part) if part.db else None
-            if len(named) > 1:
-                return None
-            part, ctes = ctes[named[0]].this, ctes[: named[0]]
+            part = cte
         else:
             part = part.this
     return None

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from ..dbt.project import Node, Project
+from .ctes import cte_of
 from .masking import masks_in
 from .parsing import PastLimit, parse_statements
 
@@ -29,25 +30,7 @@ def table_name(table: exp.Table) -> TableName:
     if isinstance(table.this, exp.Func):
         path = table.this.find(exp.Literal, bfs=False)
         return TableName("", "", path.name if path else "")
-    return TableName(table.catalog, table.db, table.name if table.db or not _is_cte(table) else "")
-
-
-def _is_cte(table: exp.Table) -> bool:
-    name = table.name.lower()
-    inner: exp.Expr = table
-    while outer := inner.parent:
-        if isinstance(outer, exp.With):
-            # A CTE sees those before it, and itself if it can recurse.
-            visible = outer.expressions[
-                : (inner.index or 0) + isinstance(inner.this.unnest(), exp.SetOperation)
-            ]
-        else:
-            clause = outer.args.get("with_")
-            visible = clause.expressions if clause and clause is not inner else ()
-        if any(cte.alias.lower() == name for cte in visible):
-            return True
-        inner = outer
-    return False
+    return TableName(table.catalog, table.db, "" if cte_of(table) else table.name)
 
 
 class Queries:
@@ -105,7 +88,7 @@ class Queries:
         return query
 
     def node_for(self, table: exp.Table) -> Node | None:
-        """The node behind a table name, looked up in the whole manifest, or None for a CTE or a stranger."""
+        """The node behind a table name, looked up in the whole manifest, or None for a CTE or an unknown table."""
         return self.node_named(table_name(table), self.project.nodes.get(table.root().meta.get("node", "")))
 
     def node_named(self, table: TableName, reader: Node | None = None) -> Node | None:
@@ -162,7 +145,7 @@ class Queries:
     def _is_judged_in_jinja(self, test: Node, query: exp.Query) -> bool:
         """Running such SQL again gives the same answer whatever is undone, which would clear any suspect."""
         if not test.reads_rows:
-            tables = (each for each in query.find_all(exp.Table) if each.db or not _is_cte(each))
+            tables = (each for each in query.find_all(exp.Table) if not cte_of(each))
             return bool(test.depends_on) and not any(tables)
         return bool(masks_in(query)) or self.leaves_out_a_parent(test, query)
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from sqlglot import exp
 
+from ....lineage.dbt.key_names import is_key_name
 from ....lineage.sql.queries import Unreadable
 from ....matrix.terms import Basis, Scope
 from ..forms.kinds import kind_of
@@ -17,7 +18,7 @@ from .wording import table_of, text_of
 
 _ROWS: exp.Expr = exp.Count(this=exp.Star())
 # Numbers that name or rate something, whose total means nothing.
-_LABEL = re.compile(r"(^|_)(id|key|code|number|year|month|day|rate|probability|pct|percent)$", re.IGNORECASE)
+_LABEL = re.compile(r"(^|_)(code|number|year|month|day|rate|probability|pct|percent)$", re.IGNORECASE)
 
 
 def ties(lookups: Lookups) -> Iterator[Proposal | Remark]:
@@ -140,7 +141,9 @@ def _or_zero(total: exp.Expr) -> exp.Expr:
 def _is_amount(name: str, lookups: Lookups) -> bool:
     subject = lookups.subject
     return (
-        not _LABEL.search(name) and kind_of(exp.column(name, quoted=True), subject.model, subject).is_number
+        not is_key_name(name)
+        and not _LABEL.search(name)
+        and kind_of(exp.column(name, quoted=True), subject.model, subject).is_number
     )
 
 

@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime
 from sqlglot import exp
 
 from ....lineage.dbt.project import Node
+from ....lineage.sql.ctes import visible_ctes
 from ....lineage.sql.queries import Unreadable
 from ....lineage.sql.templates import column, query, relation, sql, union_all
 from ....tools.warehouse.base import Unreachable, WarehouseError
@@ -145,24 +146,14 @@ def _deduped(logic: RowLogic) -> exp.Query:
         for key in keys
     ]
     columns = [k.copy() if k.is_star else exp.alias_(k.unalias(), f"k{at}") for at, k in enumerate(meant)]
+    ctes = [cte.copy() for cte in visible_ctes(twin)]
     return exp.Select(
         expressions=columns,
         distinct=exp.Distinct(),
         from_=twin.args.get("from_"),
         joins=twin.args.get("joins"),
-        with_=exp.With(expressions=_visible_ctes(twin)) if _visible_ctes(twin) else None,
+        with_=exp.With(expressions=ctes) if ctes else None,
     )
-
-
-def _visible_ctes(inner: exp.Expr) -> list[exp.Expr]:
-    ctes = list(clause.expressions) if (clause := inner.args.get("with_")) else []
-    while outer := inner.parent:
-        if isinstance(outer, exp.With):
-            ctes = outer.expressions[: inner.index] + ctes
-        elif (clause := outer.args.get("with_")) and clause is not inner:
-            ctes = clause.expressions + ctes
-        inner = outer
-    return [cte.copy() for cte in ctes]
 
 
 def _day(day: date) -> exp.Expr:
