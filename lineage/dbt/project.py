@@ -1,6 +1,6 @@
 """A dbt project: its nodes and the graph between them."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
@@ -138,9 +138,14 @@ class Project:
     def children(self, node: str) -> list[str]:
         return list(self.graph.successors(node))
 
-    def upstream(self, nodes: Iterable[str]) -> set[str]:
-        """The nodes and all their ancestors."""
-        return _reach(self.graph.reverse(copy=False), nodes)
+    def upstream(self, nodes: Iterable[str], not_past: Container[str] = ()) -> set[str]:
+        """The nodes and all their ancestors, but for those reached only through a node in `not_past`."""
+        import networkx as nx
+
+        graph = self.graph.reverse(copy=False)
+        if not_past:
+            graph = nx.subgraph_view(graph, filter_edge=lambda child, _: child not in not_past)
+        return _reach(graph, nodes)
 
     def downstream(self, nodes: Iterable[str]) -> set[str]:
         """The nodes and all their descendants."""

@@ -1,6 +1,15 @@
 """The parts of a condition."""
 
+from collections.abc import Iterable
+
 from sqlglot import exp
+
+
+def conditions_of(
+    select: exp.Select, clauses: Iterable[str] = ("where", "having", "qualify")
+) -> list[exp.Expr]:
+    """The terms that a row must meet to stay in the select."""
+    return [term for key in clauses if (clause := select.args.get(key)) for term in conjuncts(clause.this)]
 
 
 def conjuncts(condition: exp.Expr | None) -> list[exp.Expr]:

@@ -8,7 +8,9 @@ from sqlglot import exp
 
 from ....lineage.columns.lineage import ColumnLineage
 from ....lineage.dbt.project import Node
-from ....lineage.sql.conditions import conjuncts
+from ....lineage.sql.conditions import conditions_of, conjuncts
+from ....lineage.sql.ctes import cte_of
+from ....lineage.sql.dedups import rank_kept_first
 from ....lineage.sql.queries import Queries, Unreadable
 from ....lineage.sql.spelling import Spelling
 from ..forms.parsing import aggregates
@@ -54,7 +56,7 @@ def block_of(node: Node, queries: Queries, lineage: ColumnLineage) -> FlatQuery:
     """Raises Unreadable where the SQL cannot be followed."""
     # The compiled SQL holds the time of its compilation as a literal.
     timed = any(word in node.raw_code for word in ("run_started_at", "invocation_id", "modules.datetime"))
-    return _Folder(queries, lineage, timed, node.raw_code).block(queries.of(node.id), {})
+    return _Folder(queries, lineage, timed, node.raw_code).block(queries.of(node.id))
 
 
 def is_known(*trees: exp.Expr) -> bool:
@@ -98,21 +100,20 @@ class _Folder:
         self._queries, self._lineage, self._timed, self._code = queries, lineage, timed, code
         self._spelling = Spelling(queries.project.dialect)
         self._numbers = count(1)
+        self._folded: dict[int, FlatQuery | None] = {}
 
-    def block(self, query: exp.Expr, ctes: dict[str, FlatQuery | None]) -> FlatQuery:
-        ctes = dict(ctes)
+    def block(self, query: exp.Expr) -> FlatQuery:
         for cte in query.ctes if isinstance(query, exp.Query) else ():
-            ctes[cte.alias.lower()] = None
-            ctes[cte.alias.lower()] = None if cte.alias_column_names else self._tried(cte.this, ctes)
+            self._folded[id(cte)] = None if cte.alias_column_names else self._tried(cte.this)
         if isinstance(query, exp.Subquery) and not query.args.get("limit"):
-            return self.block(query.this, ctes)
+            return self.block(query.this)
         if not isinstance(query, exp.Select) or not query.args.get("from_"):
             raise Unreadable("its rows come from a set operation, or from no table")
         if any(query.args.get(key) for key in ("laterals", "pivots", "connect", "match")):
             raise Unreadable("it reshapes its rows")
 
         table = query.args["from_"].this
-        base = self._opened(self._source(table, ctes))
+        base = self._opened(self._source(table))
         scope = {table.alias_or_name.lower(): base}
         inputs, shared = dict(base.inputs), set[str]()
         for join in query.args.get("joins") or ():
@@ -122,7 +123,7 @@ class _Folder:
                 or join.kind not in ("", "INNER", "OUTER", "CROSS")
             ):
                 raise Unreadable("it has a join that is not an inner, left or cross join")
-            side = self._over(self._source(join.this, ctes))
+            side = self._over(self._source(join.this))
             using = [exp.Column(this=each.find(exp.Identifier)) for each in join.args.get("using") or ()]
             on: list[exp.Expr] = [
                 exp.EQ(
@@ -142,12 +143,8 @@ class _Folder:
         def read(tree: exp.Expr) -> exp.Expr:
             return self._value(tree, scope, shared, columns)
 
-        where = [read(each) for each in conjuncts((query.args.get("where") or exp.Where()).this)]
-        later = [
-            read(each)
-            for key in ("having", "qualify")
-            for each in conjuncts((query.args.get(key) or exp.Where()).this)
-        ]
+        where = [read(each) for each in conditions_of(query, ["where"])]
+        later = [read(each) for each in conditions_of(query, ["having", "qualify"])]
         distinct = query.args.get("distinct")
         if any(query.args.get(key) for key in ("limit", "offset", "sample")) or (
             distinct and distinct.args.get("on")
@@ -245,22 +242,22 @@ class _Folder:
         value = substituted(tree.transform(steady), value_of)
         return value.unnest() if isinstance(value, exp.Paren) else value
 
-    def _source(self, table: exp.Expr, ctes: dict[str, FlatQuery | None]) -> Node | FlatQuery | None:
+    def _source(self, table: exp.Expr) -> Node | FlatQuery | None:
         if table.alias_column_names or any(
             table.args.get(key) for key in ("pivots", "sample", "joins", "when")
         ):
             return None
         if isinstance(table, exp.Subquery):
-            return self._tried(table.this, ctes)
+            return self._tried(table.this)
         if not isinstance(table, exp.Table):
             return None
-        if not table.db and table.name.lower() in ctes:
-            return ctes[table.name.lower()]
+        if cte := cte_of(table):
+            return self._folded.get(id(cte))
         return self._queries.node_for(table)
 
-    def _tried(self, query: exp.Expr, ctes: dict[str, FlatQuery | None]) -> FlatQuery | None:
+    def _tried(self, query: exp.Expr) -> FlatQuery | None:
         try:
-            return self.block(query, ctes)
+            return self.block(query)
         except Unreadable:
             return None
 
@@ -283,5 +280,5 @@ class _Folder:
 
 
 def _partition(condition: exp.Expr) -> tuple[exp.Expr, ...]:
-    is_first = isinstance(condition, exp.EQ) and condition.right == exp.convert(1)
-    return condition.this.meta.get("partition", ()) if is_first else ()
+    rank = rank_kept_first(condition)
+    return rank.meta.get("partition", ()) if rank else ()

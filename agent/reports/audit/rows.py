@@ -7,22 +7,25 @@ from functools import cached_property
 from sqlglot import exp
 
 from ....lineage.dbt.project import Node
-from ....lineage.sql.conditions import conjuncts
+from ....lineage.sql.aggregates import aggregate_calls
+from ....lineage.sql.conditions import conditions_of
+from ....lineage.sql.ctes import cte_query
+from ....lineage.sql.dedups import Dedup, dedup_window, dedups_in, keeps_one_per_group
 from ....lineage.sql.incremental import from_scratch
-from ....lineage.sql.queries import Queries, table_name
-from .verdicts import some
+from ....lineage.sql.queries import Queries
 
 _WHEN_INCREMENTAL = re.compile(r"\{%[-+\s]*if\s+is_incremental\(\).*?\{%[-+\s]*(?:else|endif)", re.DOTALL)
-_RANKS = (exp.RowNumber, exp.Rank, exp.DenseRank)
 
 
 class RowLogic:
-    """Only the selects that rows pass through count: not an unused CTE, nor a watermark's subquery."""
+    """The joins, filters, aggregations and dedups of one model.
+
+    Only the selects that rows pass through count: not an unused CTE, nor a watermark's subquery.
+    """
 
     def __init__(self, node: Node, queries: Queries) -> None:
         self._node, self._queries = node, queries
         self.tree = from_scratch(queries.read(node.id), node.id, queries)
-        self._ctes = {cte.alias.lower(): cte.this for cte in self.tree.find_all(exp.CTE)}
         self._path = list(self._walk())
         self.selects = [each for each in self._path if isinstance(each, exp.Select)]
 
@@ -35,19 +38,20 @@ class RowLogic:
                     other = join.this
                     yield (isinstance(other, exp.Table) and other.name) or f"a {other.key}"
 
-    def filters(self) -> Iterator[str]:
-        dropping = [
+    def filters(self) -> list[exp.Expr]:
+        """The conditions that drop rows, other than a dedup or an incremental model's watermark."""
+        return [
             each
             for each in self._conditions()
-            if not (self._first_of(each) or self._is_watermark(each) or _is_always(each))
+            if not (dedup_window(each, self.selects) or self._is_watermark(each) or _is_always(each))
         ]
-        if dropping:
-            names = some(column.name for each in dropping for column in each.find_all(exp.Column))
-            yield f"filters on {names or 'a constant'}"
+
+    def dropping_clauses(self) -> Iterator[str]:
+        """The keyword of each clause that drops rows with no condition, such as LIMIT."""
         for step in self._path:
             if isinstance(step, exp.Except | exp.Intersect):
-                yield f"has an {step.key.upper()}"
-            yield from (f"has a {key.upper()}" for key in ("limit", "sample") if step.args.get(key))
+                yield step.key.upper()
+            yield from (key.upper() for key in ("limit", "sample") if step.args.get(key))
 
     def flags(self) -> Iterator[str]:
         """The columns that must be true for a row to be kept, in lower case."""
@@ -59,43 +63,31 @@ class RowLogic:
 
     def aggregations(self) -> Iterator[str]:
         for select in self.selects:
-            if _keeps_one_per_group(select):
+            if keeps_one_per_group(select):
                 continue
             if select.args.get("group"):
                 yield "GROUP BY"
             else:
-                yield from (call.sql_name().lower() for call in _aggregates(select))
+                yield from (call.sql_name().lower() for call in aggregate_calls(select))
         yield from ("PIVOT" for step in self._path if step.args.get("pivots") or isinstance(step, exp.Pivot))
 
     @cached_property
-    def dedups(self) -> list[tuple[exp.Select, list[exp.Expr]]]:
-        """Each select that finds duplicates, with the key that it goes by."""
-        windows = filter(None, map(self._first_of, self._conditions()))
-        found = [(w.parent_select, w.args["partition_by"]) for w in windows if w.parent_select]
-        for select in self.selects:
-            if distinct := select.args.get("distinct"):
-                on = distinct.args.get("on")
-                found.append((select, (on.expressions or [on.unnest()]) if on else select.selects))
-            elif _keeps_one_per_group(select):
-                found.append((select, select.args["group"].expressions))
-        return found
+    def dedups(self) -> list[Dedup]:
+        return dedups_in(self.selects)
 
     def _conditions(self) -> Iterator[exp.Expr]:
-        for select in self.selects:
-            for key in ("where", "having", "qualify"):
-                if clause := select.args.get(key):
-                    yield from conjuncts(clause.this)
+        return (each for select in self.selects for each in conditions_of(select))
 
     def _walk(self) -> Iterator[exp.Expr]:
         # A stack and not recursion: a union can have more branches than Python's limit.
         waiting: list[exp.Expr] = [self.tree]
-        seen: set[str] = set()
+        seen: set[int] = set()
         while waiting:
             if not self._is_own(step := waiting.pop()):
                 yield step
                 waiting += reversed(self._inputs(step, seen))
 
-    def _inputs(self, step: exp.Expr, seen: set[str]) -> list[exp.Expr]:
+    def _inputs(self, step: exp.Expr, seen: set[int]) -> list[exp.Expr]:
         inputs: list[exp.Expr] = []
         if isinstance(step, exp.Select):
             inputs = [each.this for each in (step.args.get("from_"), *step.args.get("joins", ())) if each]
@@ -103,20 +95,16 @@ class RowLogic:
             inputs = [step.left, step.right]
         elif isinstance(step, exp.Subquery | exp.Lateral | exp.Pivot) and step.this:
             inputs = [step.this]
-        elif (cte := self._cte(step)) and step.name.lower() not in seen:
-            seen.add(step.name.lower())
+        elif (cte := cte_query(step)) and id(cte) not in seen:
+            seen.add(id(cte))
             inputs = [cte]
         return inputs
-
-    def _cte(self, step: exp.Expr) -> exp.Expr | None:
-        is_cte = isinstance(step, exp.Table) and not table_name(step).name
-        return self._ctes.get(step.name.lower()) if is_cte else None
 
     def _is_own(self, step: exp.Expr) -> bool:
         """Whether it reads nothing but the model's own table, as a watermark does."""
         if self._node.materialized != "incremental":
             return False
-        nodes = [self._queries.node_for(table) for table in (self._cte(step) or step).find_all(exp.Table)]
+        nodes = [self._queries.node_for(table) for table in (cte_query(step) or step).find_all(exp.Table)]
         return bool(nodes) and all(node is self._node for node in nodes)
 
     def _is_watermark(self, condition: exp.Expr) -> bool:
@@ -131,42 +119,7 @@ class RowLogic:
         names = {column.name.lower() for column in condition.find_all(exp.Column)}
         return isinstance(condition, exp.GT | exp.GTE | exp.Between) and bool(names) and names <= words
 
-    def _first_of(self, condition: exp.Expr) -> exp.Window | None:
-        """The window, if the condition keeps the first row of each of its partitions."""
-        if not isinstance(condition, exp.EQ | exp.LTE | exp.LT):
-            return None
-        rank, bound = condition.left.unnest(), condition.right.unnest()
-        if isinstance(condition, exp.EQ) and rank.is_number:
-            rank, bound = bound, rank
-        if not bound.is_number or bound.name != ("2" if isinstance(condition, exp.LT) else "1"):
-            return None
-        return self._ranking(rank)
-
-    def _ranking(self, rank: exp.Expr) -> exp.Window | None:
-        meant = [rank]
-        if isinstance(rank, exp.Column):
-            columns = (each for select in self.selects for each in select.selects)
-            meant = [each.unalias().unnest() for each in columns if each.alias.lower() == rank.name.lower()]
-        windows = (each for each in meant if isinstance(each, exp.Window))
-        return next((w for w in windows if isinstance(w.this, _RANKS) and w.args.get("partition_by")), None)
-
 
 def _is_always(condition: exp.Expr) -> bool:
     is_equation = isinstance(condition, exp.EQ) and condition.left.is_number
     return condition == exp.true() or (is_equation and condition.this == condition.expression)
-
-
-def _aggregates(select: exp.Select) -> list[exp.AggFunc]:
-    return [
-        call
-        for each in select.selects
-        for call in each.find_all(exp.AggFunc)
-        if call.find_ancestor(exp.Window, exp.Select) is select
-    ]
-
-
-def _keeps_one_per_group(select: exp.Select) -> bool:
-    """BigQuery's usual dedup: `array_agg(row order by ... limit 1)`."""
-    calls = _aggregates(select)
-    picks = all(isinstance(call, exp.ArrayAgg) and call.find(exp.Limit) for call in calls)
-    return bool(select.args.get("group") and calls and picks)

@@ -48,7 +48,12 @@ def no_join(scene: AuditContext, node: Node) -> RuleVerdict:
 
 
 def no_filter(scene: AuditContext, node: Node) -> RuleVerdict:
-    return unless(scene.logic(node).filters())
+    logic, faults = scene.logic(node), []
+    if filters := logic.filters():
+        names = some(column.name for each in filters for column in each.find_all(exp.Column))
+        faults.append(f"filters on {names or 'a constant'}")
+    faults += (f"has {'an' if word[0] in 'AEIOU' else 'a'} {word}" for word in logic.dropping_clauses())
+    return unless(faults)
 
 
 def no_aggregation(scene: AuditContext, node: Node) -> RuleVerdict:

@@ -35,12 +35,8 @@ def sources_without_system(
 
 
 def _sources(project: Project, nodes: Iterable[str], not_past: Container[str] = ()) -> list[Node]:
-    seen: set[str] = set()
-    level = set(nodes)
-    while level:
-        seen |= level
-        level = {parent for node in level if node not in not_past for parent in project.parents(node)} - seen
-    return [project.nodes[node] for node in sorted(seen) if project.nodes[node].kind == "source"]
+    above = (project.nodes[node] for node in sorted(project.upstream(nodes, not_past)))
+    return [node for node in above if node.kind == "source"]
 
 
 def _states_one(stated: object) -> bool:
