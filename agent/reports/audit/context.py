@@ -11,12 +11,12 @@ from sqlglot import exp
 from ....lineage.columns.lineage import ColumnLineage
 from ....lineage.dbt.project import Node, Project
 from ....lineage.sql.queries import Queries, Unreadable
+from ....lineage.sql.rows import RowLogic
 from ....lineage.sql.test_leniency import why_it_cannot_fail
 from ....matrix.terms import Layer
 from ....tools.compiled_project import CompiledProject
 from ....tools.workspace import Workspace
 from ...classify.placement import Placement
-from .rows import RowLogic
 from .verdicts import NotChecked
 
 _PREFIX = re.compile(r"(?:gold_)?(fct|fact|dim|agg|rpt)_")

@@ -10,12 +10,12 @@ from sqlglot import exp
 from ....lineage.dbt.project import Node
 from ....lineage.sql.ctes import visible_ctes
 from ....lineage.sql.queries import Unreadable
+from ....lineage.sql.rows import RowLogic
 from ....lineage.sql.templates import column, query, relation, sql, union_all
 from ....tools.warehouse.base import Unreachable, WarehouseError
 from ....wording import rows_of
 from ...diagnose.replay import Replay
 from .context import AuditContext
-from .rows import RowLogic
 from .test_rules import key_of
 from .verdicts import NotChecked, RuleVerdict, failed, passed
 

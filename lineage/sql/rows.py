@@ -6,13 +6,13 @@ from functools import cached_property
 
 from sqlglot import exp
 
-from ....lineage.dbt.project import Node
-from ....lineage.sql.aggregates import aggregate_calls
-from ....lineage.sql.conditions import conditions_of
-from ....lineage.sql.ctes import cte_query
-from ....lineage.sql.dedups import Dedup, dedup_window, dedups_in, keeps_one_per_group
-from ....lineage.sql.incremental import from_scratch
-from ....lineage.sql.queries import Queries
+from ..dbt.project import Node
+from .aggregates import aggregate_calls
+from .conditions import conditions_of
+from .ctes import cte_query
+from .dedups import Dedup, dedup_window, dedups_in, keeps_one_per_group
+from .incremental import from_scratch
+from .queries import Queries
 
 _WHEN_INCREMENTAL = re.compile(r"\{%[-+\s]*if\s+is_incremental\(\).*?\{%[-+\s]*(?:else|endif)", re.DOTALL)
 
