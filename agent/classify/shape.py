@@ -10,6 +10,7 @@ from ...lineage.dbt.generic_tests import node_called
 from ...lineage.dbt.key_names import is_key_name
 from ...lineage.dbt.project import Node, Project
 from ...lineage.sql.ctes import cte_query
+from ...lineage.sql.jinja import strip_jinja
 from ...lineage.sql.queries import EPHEMERAL_PREFIX, Queries, Unreadable, table_name
 from ...matrix.terms import Scope
 from .ancestry import Ancestry
@@ -17,8 +18,6 @@ from .ancestry import Ancestry
 _TIME = (exp.CurrentDate, exp.CurrentTimestamp, exp.CurrentDatetime)
 _SHIFTS = (exp.Interval, exp.DateAdd, exp.DateSub, exp.AddMonths)
 _TIME_NAME = re.compile(r"(^|_)(at|date|time|to|from|start|end)$", re.IGNORECASE)
-_CONFIG_OR_BLOCK = re.compile(r"\{\{-?\s*config\(.*?\}\}|\{%.*?%\}|\{#.*?#\}", re.DOTALL)
-_EXPRESSION = re.compile(r"\{\{.*?\}\}", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -110,8 +109,8 @@ def _judged(query: exp.Query, queries: Queries, ancestry: Ancestry) -> str | Non
 
 
 def _without_jinja(test: Node, project: Project) -> str:
-    def relation(expression: re.Match[str]) -> str:
-        node = node_called(expression[0], test, project)
+    def relation(tag: str) -> str:
+        node = node_called(tag, test, project)
         return (node.relation or f"{EPHEMERAL_PREFIX}{node.name}") if node else "expression"
 
-    return _EXPRESSION.sub(relation, _CONFIG_OR_BLOCK.sub(" ", test.raw_code))
+    return strip_jinja(test.raw_code, relation)

@@ -10,10 +10,9 @@ from sqlglot.optimizer.simplify import simplify
 from ..dbt.generic_tests import read_generic
 from ..dbt.project import Node
 from .empty_queries import is_never_true, returns_nothing
+from .jinja import has_jinja, replace_relations, strip_jinja
 from .parsing import check_levels, parse_statements
 
-_CONFIG = re.compile(r"\{\{-?\s*config\(.*?\)\s*-?\}\}|\{#.*?#\}", re.DOTALL)
-_RELATION = re.compile(r"\{\{-?\s*(?:ref|source)\s*\(([^(){}]*)\)\s*-?\}\}")
 _COUNTS_ROWS = re.compile(r"count\((\*|1)\)|sum\(n_records\)|coalesce\(sum\(n_records\),0\)")
 _MANY = 10**12
 
@@ -29,7 +28,8 @@ def why_it_cannot_fail(test: Node, dialect: str) -> str | None:
         return "neither fails nor warns, however many rows are bad"
     if not said and test.kind == "test" and not _is_question(test):
         # Not the compiled SQL: a test that compares inside Jinja compiles to an empty query when it passes.
-        code = _RELATION.sub(lambda call: re.sub(r"\W", "_", f"t{call[1]}"), _CONFIG.sub("", test.raw_code))
+        named = replace_relations(test.raw_code, lambda each: re.sub(r"\W", "_", each.call))
+        code = strip_jinja(named, lambda tag: tag, keep_statements=True)
         if (query := _parsed(code, dialect)) and returns_nothing(query):
             return "returns no rows, whatever the data"
     return None
@@ -101,7 +101,7 @@ def _is_question(test: Node) -> bool:
 
 
 def _parsed(text: str, dialect: str) -> exp.Expr | None:
-    if not re.search(r"\{[{%]", text):
+    if not has_jinja(text):
         # Besides its own errors, sqlglot lets out others on bad SQL.
         with suppress(Exception):
             if len(trees := parse_statements(text, dialect)) == 1:

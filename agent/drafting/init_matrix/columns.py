@@ -8,6 +8,7 @@ from sqlglot import exp
 
 from ....lineage.sql.queries import Unreadable
 from ....lineage.sql.templates import sql
+from ....lineage.sql.types import TypeKind, type_kind_of_name
 from ....matrix.terms import Basis, Scope
 from ..forms.kinds import ExpressionKind, kind_of
 from ..forms.parsing import aggregates
@@ -187,7 +188,8 @@ def _worked_out(name: str, value: exp.Expr, lookups: Lookups) -> Proposal:
 def _drawn_from(name: str, value: exp.Expr, lookups: Lookups) -> Proposal | None:
     """The least that can be said of a value from one input: some row or group of the parent gives it."""
     block, inputs = lookups.block, inputs_of(value)
-    is_flag = lookups.subject.model.columns.get(name, "").lower().startswith("bool")
+    model, dialect = lookups.subject.model, lookups.subject.project.dialect
+    is_flag = type_kind_of_name(model.columns.get(name, ""), dialect) is TypeKind.BOOLEAN
     while isinstance(value, exp.Column) and isinstance(inner := block.inputs[value.table].source, FlatQuery):
         if value.name not in inner.columns or inner.deduplicated or block.deduplicated:
             break

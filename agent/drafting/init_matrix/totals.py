@@ -8,6 +8,7 @@ from sqlglot import exp
 
 from ....lineage.dbt.key_names import is_key_name
 from ....lineage.sql.queries import Unreadable
+from ....lineage.sql.types import type_kind_of_name
 from ....matrix.terms import Basis, Scope
 from ..forms.kinds import kind_of
 from .flat_query import inputs_of, is_known
@@ -153,7 +154,7 @@ def _is_date(name: str, lookups: Lookups) -> bool:
     column = subject.lineage.column(subject.model.id, name)
     origins = subject.lineage.origins(column) if column else ()
     types = (subject.project.nodes[each.node].columns.get(each.name) for each in (column, *origins) if each)
-    return next(filter(None, types), "").lower().startswith(("date", "timestamp"))
+    return type_kind_of_name(next(filter(None, types), ""), subject.project.dialect).has_date
 
 
 def _month(date: exp.Expr) -> exp.Expr:

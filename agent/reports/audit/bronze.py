@@ -1,9 +1,6 @@
 """Judges of how raw tables are declared."""
 
-from functools import cache
-
 from sqlglot import exp
-from sqlglot.errors import SqlglotError
 
 from ....lineage.dbt.project import Node
 from ....lineage.sql.queries import table_name
@@ -36,14 +33,6 @@ def unregistered(scene: AuditContext, node: Node) -> list[str]:
         elif not _is_nested(table, tree):
             names.append(".".join(filter(None, name)))
     return list(dict.fromkeys(names))
-
-
-@cache
-def is_text(kind: str, dialect: str) -> bool:
-    try:
-        return exp.DataType.build(kind, dialect, udt=True).is_type(*exp.DataType.TEXT_TYPES)
-    except SqlglotError:
-        return False
 
 
 def _is_nested(table: exp.Table, tree: exp.Expr) -> bool:

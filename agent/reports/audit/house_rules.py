@@ -3,9 +3,9 @@
 from fnmatch import fnmatchcase
 
 from ....lineage.dbt.project import Node
+from ....lineage.sql.types import TypeKind, type_kind_of_name
 from ....matrix.layers import layer_of_name
 from ....matrix.terms import Layer
-from .bronze import is_text
 from .context import AuditContext, prefix_of
 from .verdicts import NotChecked, RuleVerdict, failed, passed, unless
 
@@ -20,7 +20,7 @@ def text_bronze(scene: AuditContext, node: Node) -> RuleVerdict:
     typed = [
         f"{name} is {kind.lower()}"
         for name, kind in columns.items()
-        if kind and not is_text(kind, scene.project.dialect)
+        if kind and type_kind_of_name(kind, scene.project.dialect) is not TypeKind.TEXT
     ]
     if not typed and not all(columns.values()):
         raise NotChecked("the types of some columns are not known")

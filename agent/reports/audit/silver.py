@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from sqlglot import exp
 
 from ....lineage.dbt.project import Node
+from ....lineage.sql.types import TypeKind, type_kind_of_name
 from ....matrix.terms import Layer
-from .bronze import is_text, unregistered
+from .bronze import unregistered
 from .context import AuditContext
 from .verdicts import NotChecked, RuleStatus, RuleVerdict, failed, passed, some, unless
 
@@ -70,7 +71,11 @@ def explicit_casts(scene: AuditContext, node: Node) -> RuleVerdict:
     logic, reads = scene.logic(node), scene.reads(node)
     if reads and all(each.columns and all(each.columns.values()) for each in reads):
         columns = (column for each in reads for column in each.columns.items())
-        text = {name.lower() for name, kind in columns if is_text(kind, scene.project.dialect)}
+        text = {
+            name.lower()
+            for name, kind in columns
+            if type_kind_of_name(kind, scene.project.dialect) is TypeKind.TEXT
+        }
         return unless(_uncast(scene, node, text))
     if any(all(isinstance(each.unalias(), exp.Cast) for each in select.selects) for select in logic.selects):
         return passed("every column is cast")

@@ -12,6 +12,7 @@ from ....lineage.sql.ctes import visible_ctes
 from ....lineage.sql.queries import Unreadable
 from ....lineage.sql.rows import RowLogic
 from ....lineage.sql.templates import column, query, relation, sql, union_all
+from ....lineage.sql.types import type_kind_of_name
 from ....tools.warehouse.base import Unreachable, WarehouseError
 from ....wording import rows_of
 from ...diagnose.replay import Replay
@@ -86,7 +87,9 @@ def spot_checks(scene: AuditContext, nodes: Sequence[Node]) -> dict[str, SpotChe
 def _spot_checks(scene: AuditContext, node: Node, columns: dict[str, str]) -> SpotChecks:
     if not columns:
         raise NotChecked("it has not been built")
-    dates = [name for name, kind in columns.items() if kind.lower().startswith(("date", "timestamp"))]
+    dates = [
+        name for name, kind in columns.items() if type_kind_of_name(kind, scene.project.dialect).has_date
+    ]
     if not dates:
         raise NotChecked("it has no date column")
     by = min(dates, key=lambda name: ("birth" in name.lower(), name.startswith("_")))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ....lineage.columns.drawing import printable
+from ....lineage.dbt.generic_tests import read_generic
 from ....matrix.terms import Basis, Scope
 from .model import SQUARES, Coverage, ModelCoverage, percent
 
@@ -135,7 +136,11 @@ def _sources(coverage: Coverage) -> CoverageSection:
 def _guesses(coverage: Coverage) -> CoverageSection:
     # One custom generic test may be used a hundred times, and is the same guess each time.
     alike = Counter(
-        ((test.node.test and test.node.test.generic) or test.node.label, test.square, test.cell.why)
+        (
+            generic.name if (generic := read_generic(test.node)) else test.node.label,
+            test.square,
+            test.cell.why,
+        )
         for test in coverage.tests
         if not test.cell.sure
     )
