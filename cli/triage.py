@@ -56,7 +56,9 @@ def _print_text(triaged: "TriageResult") -> None:
         from .notes import print_report
 
         console = Console()
-        for report in triaged.reports:
+        for number, report in enumerate(triaged.reports):
+            if number:
+                console.print()
             print_report(console, report)
     elif triaged.is_new:
         print(f"No new failures in this run of {triaged.project} ({triaged.target}).")

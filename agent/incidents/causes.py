@@ -9,26 +9,26 @@ COLUMN_KINDS = frozenset(
 )
 
 _NEXT_STEPS = {
-    CauseKind.MISSING_ROWS: "Reload {origin} in full, then build again.",
-    CauseKind.STALE_SOURCE: "Find out why the load into {origin} has stopped, run it, then build again.",
-    CauseKind.DUPLICATE_ROWS: "Remove the duplicates from {origin} and check its loader for a repeated batch, then build again.",
+    CauseKind.MISSING_ROWS: "Reload {origin} in full, then rebuild.",
+    CauseKind.STALE_SOURCE: "Find out why {origin} stopped loading, load it, then rebuild.",
+    CauseKind.DUPLICATE_ROWS: "Remove the duplicates from {origin}, check its loader, then rebuild.",
     CauseKind.EXTRA_ROWS: "Ask whoever loads {origin} whether the extra rows are real. If they are, accept this.",
-    CauseKind.NULL_SPIKE: "Find out why {origin} arrives without {column}, backfill it, then build again.",
-    CauseKind.NEW_VALUE: "If the new {column} is valid, teach it to the models and tests; if not, correct it in {origin}.",
+    CauseKind.NULL_SPIKE: "Find out why {origin} arrives without {column}, backfill it, then rebuild.",
+    CauseKind.NEW_VALUE: "Correct {column} in {origin}, or allow the new value downstream.",
     CauseKind.VALUE_SHIFT: "Ask whoever loads {origin} what changed about {column}, and correct or convert it.",
-    CauseKind.ORPHAN_KEYS: "Correct {column} in {origin}, or load the rows that it points to, then build again.",
+    CauseKind.ORPHAN_KEYS: "Correct {column} in {origin}, or load the missing parents, then rebuild.",
     CauseKind.RESTATED_HISTORY: "Ask whoever owns {origin} whether the restatement is intended. If it is, accept this.",
     CauseKind.SCHEMA_CHANGE: "Restore {column} in {origin}, or adapt the models that read it.",
-    CauseKind.JOIN_FANOUT: "Join on a unique key in {origin}, or revert its last edit, then build again.",
-    CauseKind.ROWS_FILTERED: "Review the filters and joins of {origin}; if the loss is not intended, mend it and rebuild.",
-    CauseKind.LOGIC_CHANGE: "Review the code of {origin}; mend or revert it, then build again.",
+    CauseKind.JOIN_FANOUT: "Join on a unique key in {origin}, or revert its last edit, then rebuild.",
+    CauseKind.ROWS_FILTERED: "Review the filters and joins of {origin}, and fix any unintended loss.",
+    CauseKind.LOGIC_CHANGE: "Review the code of {origin}; fix or revert it, then rebuild.",
     CauseKind.TEST_CHANGED: "Review the test {origin}: revert it, or bring the data up to it.",
     CauseKind.UNKNOWN: "Look at what fails in {origin}, and follow it upstream with `mac-agent lineage`.",
 }
 # Rows that are removed on a guess are lost, so only a confirmed cause advises it.
 _UNCONFIRMED_DUPLICATES = "Check whether the repeats in {origin} are real, or a batch that was loaded twice."
 # A seed has no loader to ask.
-_SEED_STEP = "Review the last edit to the seed {origin}; mend or revert it, then build again."
+_SEED_STEP = "Review the last edit to the seed {origin}; fix or revert it, then rebuild."
 _BLAME_A_LOADER = (
     CauseKind.DUPLICATE_ROWS,
     CauseKind.EXTRA_ROWS,

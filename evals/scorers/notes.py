@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from ...agent.incidents.causes import next_step
 from ...agent.incidents.findings import CauseKind, Claim, Evidence
 from ...agent.incidents.notes.layout import BRIEF, lay_out
-from ...agent.incidents.notes.text import lines, render_text
+from ...agent.incidents.notes.text import lines, render_brief
 from ...agent.triage.grounding import mentions, ungrounded
 from ..results import FrozenModel
 from .diagnosis import Rate, Score
@@ -46,7 +46,7 @@ def score_samples(samples: Sequence[Sample]) -> NoteScores:
             case=sample.case,
             incident=sample.report.incident,
             author=sample.finding.note.author,
-            text=render_text(sample.report),
+            text=render_brief(sample.report),
             truth=sample.known,
             scores={name: score for name, scorer in SCORERS.items() if (score := scorer(sample))},
         )
@@ -84,7 +84,7 @@ def _cause_first(sample: Sample) -> Score:
     if truth and cause.origin != truth.origin:
         blamed = label_of(cause.origin or "", sample.finding)
         return Score(ok=False, reason=f"It blames {blamed}, where the origin is {truth.label}.")
-    ok = mentions(render_text(sample.report).partition("\n")[0], sample.origin)
+    ok = mentions(render_brief(sample.report).partition("\n")[0], sample.origin)
     return Score(ok=ok, reason=f"The first line {'names' if ok else 'does not name'} {sample.origin}.")
 
 
@@ -98,7 +98,7 @@ def _origin(sample: Sample) -> Score | None:
 
 
 def _failed_checks(sample: Sample) -> Score:
-    failures, text = sample.finding.failures, render_text(sample.report)
+    failures, text = sample.finding.failures, render_brief(sample.report)
     # A long name is shortened in the middle.
     named = any(each.label[: BRIEF.word_length // 2] in text for each in failures)
     reasons = [] if named else ["It names no failed check."]

@@ -5,25 +5,29 @@ import sys
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import TypeVar
 
 from ....matrix.terms import Tier
 from ...classify.failure import Failure
 from ..findings import BuildCount, Confidence, Finding, Report, RowCounts
+from .budget import MOST_WORDS, NoteDetail, count_words, fit
 
 _CONFIDENCE = {
     Confidence.CONFIRMED: "cause confirmed",
-    Confidence.LIKELY: "cause likely, not confirmed",
+    Confidence.LIKELY: "cause likely",
     Confidence.UNKNOWN: "cause unknown",
 }
+_Item = TypeVar("_Item")
 _BARS = "▁▂▃▄▅▆▇█"
 _CHART_POINTS = 20
-# Remarks say who decided and whether anyone was paged, so the tightest layout keeps as many as any.
-_REMARKS = 6
+# The digit tells an id from a team's name in capitals, such as WAREHOUSE.
+SLACK_ID = re.compile(r"(?:<@|<!subteam\^|@)?((?=[A-Z]*[0-9])[UWS][A-Z0-9]{8,12})>?")
 
 
 @dataclass(frozen=True)
 class NoteSection:
-    """With one line, it reads as `title: line`."""
+    """A titled part of a note. With one line, it reads as `title: line`."""
 
     title: str
     lines: tuple[str, ...]
@@ -36,7 +40,7 @@ class NoteSection:
 
 @dataclass(frozen=True)
 class NoteLayout:
-    """Plain text throughout, free of control characters. Only `sql` has line breaks."""
+    """A note in plain text, free of control characters. Only `sql` has line breaks."""
 
     headline: str
     tier: Tier
@@ -48,50 +52,76 @@ class NoteLayout:
     sections: tuple[NoteSection, ...]
     footer: str
 
+    @property
+    def prose(self) -> str:
+        """All that comes before the query, which ends the last section."""
+        sections = (text for section in self.sections for text in (section.title, *section.lines))
+        return " ".join((self.headline, self.verdict, *self.remarks, *self.explanation, *sections))
+
 
 @dataclass(frozen=True)
 class LayoutLimits:
-    """How many items a list shows, and how many characters a piece of text."""
+    """How many characters a piece of text may have, and whether the note has a budget of words."""
 
-    names: int
-    sentences: int
     word_length: int
     sentence_length: int
     sql_length: int
+    prose_length: int
+    budgeted: bool = True
+    with_evidence: bool = False
 
 
-BRIEF = LayoutLimits(names=5, sentences=3, word_length=90, sentence_length=260, sql_length=2000)
-TIGHT = LayoutLimits(names=3, sentences=1, word_length=50, sentence_length=150, sql_length=500)
+BRIEF = LayoutLimits(word_length=90, sentence_length=260, sql_length=2000, prose_length=4000)
+TIGHT = LayoutLimits(word_length=50, sentence_length=150, sql_length=500, prose_length=2500)
+UNCUT = LayoutLimits(sys.maxsize, sys.maxsize, sys.maxsize, sys.maxsize, budgeted=False)
+FULL = replace(UNCUT, with_evidence=True)
 _EVIDENCE = replace(BRIEF, sentence_length=600)
-# Cuts nothing, and adds the evidence.
-FULL = LayoutLimits(*[sys.maxsize] * 5)
 
 
 def lay_out(report: Report, limits: LayoutLimits, *, update: bool = False) -> NoteLayout:
     """An `update` follows an earlier note on the same incident."""
-    finding, note = report.finding, report.finding.note
-    page = _Page(limits)
-    headline = page.sentence(note.headline.text) or "Checks failed."
+
+    def at(detail: NoteDetail) -> NoteLayout:
+        return _lay_out(report, _Page(limits, detail), update=update)
+
+    def fits(detail: NoteDetail) -> bool:
+        prose = at(detail).prose
+        return count_words(prose) <= MOST_WORDS and len(prose) <= limits.prose_length
+
+    if not limits.budgeted:
+        return at(NoteDetail())
+    confirmed = report.finding.cause.confidence is Confidence.CONFIRMED
+    return at(fit(fits, confirmed=confirmed))
+
+
+def lay_out_evidence(finding: Finding) -> tuple[NoteSection, ...]:
+    """Each piece on one line, with its whole query."""
+    return tuple(_evidence(finding, _Page(_EVIDENCE, NoteDetail())))
+
+
+def _lay_out(report: Report, page: "_Page", *, update: bool) -> NoteLayout:
+    finding, note, detail = report.finding, report.finding.note, page.detail
+    headline = page.sentence(note.headline.text, long=True) or "Checks failed."
     labels = ["UPDATE"] * update + [report.state.upper()] * (report.state != "open")
-    explanation = page.sentences([claim.text for claim in note.explanation])
+    explanation = page.sentences([claim.text for claim in note.explanation], detail.explanation)
     sections = [
         _failures(finding.failures, page),
         *_row_counts(finding.row_counts, page),
         NoteSection("Path", _path(finding.path, page)),
         *_impact(finding, page),
-        NoteSection("Ruled out", page.sentences([claim.text for claim in finding.ruled_out])),
-        NoteSection("Could not see", page.sentences(finding.blind_spots)),
+        NoteSection("Ruled out", page.sentences([each.text for each in finding.ruled_out], detail.ruled_out)),
+        NoteSection("Could not see", page.sentences(finding.blind_spots, detail.blind_spots)),
         _next_step(finding, page),
-        *(_evidence(finding, page) if limits is FULL else ()),
+        *(_evidence(finding, page) if page.limits.with_evidence else ()),
     ]
-    remarks = page.sentences(report.remarks, at_least=_REMARKS)
+    remarks = page.sentences(report.remarks, detail.remarks, long=True)
     where = f"{page.name(report.project)} ({page.name(report.target)})"
-    when = f"{report.at:%Y-%m-%d %H:%M %Z}".strip()
+    when = page.first([f"{report.at:%Y-%m-%d %H:%M %Z}".strip()], detail.time)
     return NoteLayout(
         headline=f"{', '.join(labels)}: {headline}" if labels else headline,
         tier=finding.tier,
         settled=report.state not in ("open", "rejected"),
-        verdict=f"{finding.tier.upper()} · {_CONFIDENCE[finding.cause.confidence]} · {where} · {when}",
+        verdict=" · ".join((finding.tier.upper(), _CONFIDENCE[finding.cause.confidence], where, *when)),
         explanation=explanation,
         sections=tuple(section for section in sections if section.lines),
         remarks=remarks,
@@ -99,39 +129,34 @@ def lay_out(report: Report, limits: LayoutLimits, *, update: bool = False) -> No
     )
 
 
-def lay_out_evidence(finding: Finding) -> tuple[NoteSection, ...]:
-    """Each piece on one line, with its whole query."""
-    return tuple(_evidence(finding, _Page(_EVIDENCE)))
-
-
 class _Page:
-    """Fits text to the limits, and remembers whether anything was lost."""
+    """Fits text to the limits and the detail, and remembers whether anything was lost."""
 
-    def __init__(self, limits: LayoutLimits) -> None:
+    def __init__(self, limits: LayoutLimits, detail: NoteDetail) -> None:
         self.limits = limits
+        self.detail = detail
         self.cut = False
 
-    def sentence(self, text: str) -> str:
+    def first(self, items: Sequence[_Item], count: int) -> Sequence[_Item]:
+        self.cut |= len(items) > count
+        return items[:count]
+
+    def sentence(self, text: str, *, long: bool = False) -> str:
         # Long words go first, so that a huge name cannot push the figures out of its sentence.
-        words = (self._shorten(word, self.limits.word_length) for word in _printable(text).split())
-        return self._shorten(" ".join(words), self.limits.sentence_length)
+        words = [self._shorten(word, self.limits.word_length) for word in _printable(text).split()]
+        kept = self.first(words, self.detail.words * (2 if long else 1))
+        text = " ".join(kept) if len(kept) == len(words) else _broken_off(kept)
+        return self._shorten(text, self.limits.sentence_length)
 
     def name(self, text: str) -> str:
         return self._shorten(self.sentence(text), self.limits.word_length)
 
-    def sentences(self, texts: Sequence[str], at_least: int = 0) -> tuple[str, ...]:
-        room = max(self.limits.sentences, at_least)
-        return (*filter(None, map(self.sentence, texts[:room])), *self.more(len(texts) - room))
+    def sentences(self, texts: Sequence[str], count: int, *, long: bool = False) -> tuple[str, ...]:
+        return tuple(filter(None, (self.sentence(text, long=long) for text in self.first(texts, count))))
 
-    def names(self, texts: Sequence[str]) -> tuple[str, ...]:
-        shown = filter(None, map(self.name, texts[: self.limits.names]))
-        return (*shown, *self.more(len(texts) - self.limits.names))
-
-    def more(self, left_out: int) -> tuple[str, ...]:
-        if left_out <= 0:
-            return ()
-        self.cut = True
-        return (f"and {left_out:,} more",)
+    def names(self, texts: Sequence[str], count: int) -> tuple[str, ...]:
+        shown = tuple(filter(None, map(self.name, self.first(texts, count))))
+        return (*shown, f"+{len(texts) - count:,} more") if shown and len(texts) > count else shown
 
     def _shorten(self, text: str, length: int) -> str:
         """Keep both ends: generated names, and error messages, differ at the end."""
@@ -142,21 +167,28 @@ class _Page:
         return f"{text[: length - tail - 1]}…{text[-tail:]}"
 
 
+def _broken_off(words: Sequence[str]) -> str:
+    """The start of a sentence, up to the end of a clause if one ends in its last third."""
+    ends = [count for count, word in enumerate(words, 1) if word[-1] in ",;:." and 3 * count > 2 * len(words)]
+    return f"{' '.join(words[: max(ends, default=len(words))]).rstrip(',;:.')}…"
+
+
 def _failures(failures: Sequence[Failure], page: _Page) -> NoteSection:
+    if len(failures) == 1:
+        # The verdict has given its tier.
+        return NoteSection("Failed", (f"{_failure(failures[0], page)} · {page.sentence(failures[0].rule)}",))
     groups: dict[tuple[Tier, str], list[Failure]] = {}
     for failure in sorted(failures, key=lambda failure: -failure.tier.rank):
         groups.setdefault((failure.tier, failure.rule), []).append(failure)
-    shown = list(groups.items())[: page.limits.sentences]
-    lines, room, left_out = [], page.limits.names, len(failures)
+    shown = page.first(list(groups.items()), page.detail.failures)
+    lines, room = [], page.detail.failures
     for position, ((tier, rule), members) in enumerate(shown, 1):
         # A place is kept for each later group, so that a large one cannot hide the other rules.
-        listed = members[: room - (len(shown) - position)]
+        listed = page.first(members, room - (len(shown) - position))
         room -= len(listed)
-        left_out -= len(listed)
         lines.append(f"{tier.title()}: {page.sentence(rule)}")
         lines += [f"  {_failure(failure, page)}" for failure in listed]
-    title = "Failed check" if len(failures) == 1 else f"{len(failures):,} failed checks"
-    return NoteSection(title, (*lines, *page.more(left_out)))
+    return NoteSection(f"{len(failures):,} failed checks", tuple(lines))
 
 
 def _failure(failure: Failure, page: _Page) -> str:
@@ -164,8 +196,9 @@ def _failure(failure: Failure, page: _Page) -> str:
     size = f", {failure.size:,} found" if failure.size and failure.what == "test" else ""
     size += f" in {failure.rows:,} rows" if failure.rows and failure.rows > (failure.size or 0) else ""
     gap = "" if failure.gap is None else f", gap {_amount(failure.gap)}"
-    message = f": {failure.message}" if failure.message else ""
-    return page.sentence(f"{failure.label} ({failure.status}{size}{gap}){message}")
+    outcome = "".join(page.first([f" ({failure.status}{size}{gap})"], page.detail.sizes))
+    message = f": {page.sentence(failure.message, long=True)}" if failure.message else ""
+    return f"{page.sentence(failure.label)}{outcome}{message}"
 
 
 def _amount(value: float) -> str:
@@ -177,12 +210,14 @@ def _row_counts(row_counts: RowCounts | None, page: _Page) -> Iterator[NoteSecti
     if row_counts is None or not row_counts.counts:
         return
     label, counts = page.name(row_counts.label), row_counts.counts[-_CHART_POINTS:]
-    *earlier, latest = (f"{count.rows:,}" for count in counts)
-    if earlier:
-        line = f"{_sparkline(counts)}  {', '.join(earlier)} → {latest}"
-        yield NoteSection("Row counts", (f"{label}  {line}",), chart=RowCounts(label=label, counts=counts))
-    else:
-        yield NoteSection("Row counts", (f"{label}  {latest}, with no earlier count",))
+    # The bars show every count, so the figures can stop at the latest.
+    figures = [f"{count.rows:,}" for count in page.first(counts[::-1], page.detail.row_counts)]
+    if len(figures) > 1:
+        line = f"{_sparkline(counts)}  {', '.join(figures[:0:-1])} → {figures[0]}"
+        yield NoteSection("Rows", (f"{label}  {line}",), chart=RowCounts(label=label, counts=counts))
+    elif figures:
+        alone = ", with no earlier count" * (len(counts) == 1)
+        yield NoteSection("Rows", (f"{label}  {figures[0]}{alone}",))
 
 
 def _sparkline(counts: Sequence[BuildCount]) -> str:
@@ -195,33 +230,38 @@ def _sparkline(counts: Sequence[BuildCount]) -> str:
 def _path(path: Sequence[str], page: _Page) -> tuple[str, ...]:
     if len(path) < 2:
         return ()
+    shown = page.first(path, page.detail.path)
+    if len(shown) < 2:
+        return ()
     # However long the path, its two ends are what matter.
-    between = page.more(len(path) - page.limits.names)
-    start = path[:-1][: page.limits.names - 1]
-    steps = [*map(page.name, start), *(f"({more})" for more in between), page.name(path[-1])]
-    return (" → ".join(steps),)
+    between = [f"(+{len(path) - len(shown):,} more)"] * (len(shown) < len(path))
+    return (" → ".join((*map(page.name, shown[:-1]), *between, page.name(path[-1]))),)
 
 
 def _impact(finding: Finding, page: _Page) -> Iterator[NoteSection]:
     exposures = [node.label for node in finding.affected if node.id.startswith("exposure.")]
     models = [node.label for node in finding.affected if not node.id.startswith("exposure.")]
-    for title, labels, are_people in (
-        ("Affected", models, False),
-        ("Exposures", exposures, False),
-        ("Owners", finding.owners, True),
-        ("Subscribers", finding.subscribers, True),
+    for title, labels, count in (
+        ("Affected", models, page.detail.models),
+        ("Exposures", exposures, page.detail.exposures),
     ):
-        if names := page.names(labels):
-            yield NoteSection(title, (", ".join(names),), people=names if are_people else ())
+        if names := page.names(labels, count):
+            yield NoteSection(title, (", ".join(names),))
+    for title, people in (("Owners", finding.owners), ("Subscribers", finding.subscribers)):
+        # Slack notifies only those whom the note names, so they come first and are never cut for words.
+        ids = [name for name in people if SLACK_ID.fullmatch(name)]
+        count = max(min(len(ids), page.detail.notified), page.detail.people)
+        if names := page.names([*ids, *(name for name in people if name not in ids)], count):
+            yield NoteSection(title, (", ".join(names),), people=names)
 
 
 def _next_step(finding: Finding, page: _Page) -> NoteSection:
-    step = page.sentence(finding.note.next_step)
+    step = " ".join(page.sentences(re.split(r"(?<=\.)\s+", finding.note.next_step), page.detail.steps))
     sql = _sql(finding.confirm_sql)
     if sql and len(sql) > page.limits.sql_length:
         # Part of a query is of no use.
         page.cut = True
-        step, sql = f"{step} The query to confirm it is too long to show here.".strip(), None
+        step, sql = f"{step} The query is too long to show.".strip(), None
     return NoteSection("Next step", (step or "Run this query.",) if step or sql else (), sql=sql)
 
 
@@ -235,7 +275,7 @@ def _footer(report: Report, page: _Page) -> str:
     if note.author != "evidence":
         credit = f"written by {page.name(note.author)}, checked against the evidence"
     elif note.fallback:
-        credit = f"written from the evidence alone: {page.sentence(note.fallback)}"
+        credit = f"written from the evidence alone: {page.sentence(note.fallback, long=True)}"
     else:
         credit = "written from the evidence alone"
     rest = f" · shortened; for the rest, run `mac-agent incidents {incident}`" if page.cut else ""
@@ -246,6 +286,8 @@ def _sql(sql: str | None) -> str | None:
     return _printable(sql or "").strip() or None
 
 
+# A note is laid out many times over while it is fitted to its budget.
+@lru_cache(maxsize=256)
 def _printable(text: str) -> str:
     """Drop what a terminal would obey, and the invisible characters that reorder or hide text."""
     text = re.sub(r"\x1b\[[0-9;]*m", "", text)

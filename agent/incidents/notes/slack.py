@@ -8,8 +8,8 @@ from typing import Any
 from ....matrix.terms import Tier
 from ....tools.clients.slack import Message
 from ..findings import BuildCount, Report, RowCounts
-from .layout import BRIEF, TIGHT, NoteLayout, NoteSection, lay_out, lay_out_evidence
-from .text import as_text
+from .layout import BRIEF, SLACK_ID, TIGHT, UNCUT, NoteLayout, NoteSection, lay_out, lay_out_evidence
+from .text import as_text, lines
 
 _Block = dict[str, Any]
 
@@ -19,18 +19,18 @@ ACCEPT, REJECT, EVIDENCE, REASON = "accept", "reject", "evidence", "reason"
 # Slack refuses blocks near 13,000 characters in all.
 _BLOCKS_LENGTH = 12_000
 # With a query each, these stay under Slack's 50 blocks.
-_EVIDENCE_PIECES = 24
+_EVIDENCE_PIECES = 23
+# Slack's limit for the text of one block.
+_PARAGRAPH_LENGTH = 3_000
 _QUERY_LENGTH = 4_000
 _REASON_LENGTH = 200
 _HEADER_LENGTH = 150
 _CHART_TITLE_LENGTH = 50
 _LIGHTS = {Tier.STOP: "🔴", Tier.PAUSE: "🟡", Tier.GO: "🟢"}
-# The digit tells an id from a team's name in capitals, such as WAREHOUSE.
-_SLACK_ID = re.compile(r"(?:<@|<!subteam\^|@)?((?=[A-Z]*[0-9])[UWS][A-Z0-9]{8,12})>?")
 
 
 def render_slack(report: Report, queued: int = 0, *, reply: bool = False) -> Message:
-    """The buttons name the `letter` that holds the report, so that a click says what its maker saw."""
+    """The buttons name the queued message that holds the report, so that a click says what its maker saw."""
     # A reply is never edited, so buttons on it would go stale.
     controls = list(_controls(report, f"{report.incident}:{queued}")) if report.buttons and not reply else []
     layout = lay_out(report, BRIEF, update=reply)
@@ -47,14 +47,16 @@ def render_slack(report: Report, queued: int = 0, *, reply: bool = False) -> Mes
 
 
 def render_evidence(report: Report) -> Message:
-    """Sentences come first; each query then goes in whole, if there is room for it."""
+    """The uncut note, then the evidence. Each query goes in whole, if there is room for it."""
     sections = lay_out_evidence(report.finding)
     title = f"Evidence for incident {report.incident}"
-    if not sections:
-        return Message(text=f"No evidence was gathered for incident {report.incident}.")
-    lines = [f"{section.title}: {section.lines[0]}" for section in sections]
-    room, pieces = _BLOCKS_LENGTH, []
-    for line in lines[:_EVIDENCE_PIECES]:
+    uncut = (line for line in lines(lay_out(report, UNCUT)) if line.role not in ("sql", "footer"))
+    note = "\n".join(map(str, uncut)).strip()
+    # Slack may count a character as two.
+    start = note.encode("utf-16-le")[: 2 * _PARAGRAPH_LENGTH].decode("utf-16-le", "ignore")
+    said = [f"{section.title}: {section.lines[0]}" for section in sections]
+    room, pieces = _BLOCKS_LENGTH - _length([_paragraph(start)]), []
+    for line in said[:_EVIDENCE_PIECES]:
         if (length := _length(piece := [_paragraph(line)])) > room:
             break
         room -= length
@@ -64,17 +66,22 @@ def render_evidence(report: Report) -> Message:
             room -= length
             piece += code
     blocks = [block for piece in pieces for block in piece]
-    whole = len(blocks) == len(sections) + sum(bool(section.sql) for section in sections)
+    whole = start == note and len(blocks) == len(sections) + sum(bool(section.sql) for section in sections)
     rest = f"For all of it, with every query, run `mac-agent incidents {report.incident}`."
     return Message(
         text=title,
-        blocks=(_paragraph(title), *blocks, *([] if whole else [_small(f"Cut to fit Slack. {rest}")])),
-        fallback="\n".join((title, *lines, rest)),
+        blocks=(
+            _paragraph(title),
+            _paragraph(start),
+            *blocks,
+            *([] if whole else [_small(f"Cut to fit Slack. {rest}")]),
+        ),
+        fallback="\n".join((title, start, *said, rest)),
     )
 
 
 def read_button(value: str) -> tuple[str, int]:
-    """The incident and the letter. No letter has the id 0, which stands in where an older note names none."""
+    """The incident and the queued message. None has the id 0, which stands in where an older note names none."""
     incident, _, queued = value.partition(":")
     return incident, int(queued or 0)
 
@@ -132,7 +139,10 @@ def _button(label: str, action: str, value: str) -> _Block:
 
 def _section(section: NoteSection) -> Iterator[_Block]:
     if section.chart:
-        yield _chart(section.chart)
+        yield _chart(section.title, section.chart)
+        # The chart has the title and the label.
+        yield _paragraph(section.lines[0].removeprefix(section.chart.label).strip())
+        return
     mentions = {name: mention for name in section.people if (mention := _mention(name))}
     if mentions:
         yield _markup(f"{section.title}: {', '.join(mentions.values())}")
@@ -148,8 +158,8 @@ def _section(section: NoteSection) -> Iterator[_Block]:
         yield _code(section.sql)
 
 
-def _chart(row_counts: RowCounts) -> _Block:
-    title = f"Rows in {row_counts.label}"
+def _chart(heading: str, row_counts: RowCounts) -> _Block:
+    title = f"{heading}: {row_counts.label}"
     labels = _labels(row_counts.counts)
     points = [{"label": label, "value": c.rows} for label, c in zip(labels, row_counts.counts, strict=True)]
     return {
@@ -173,21 +183,21 @@ def _labels(counts: Sequence[BuildCount]) -> list[str]:
 
 
 def _mention(name: str) -> str | None:
-    if match := _SLACK_ID.fullmatch(name):
+    if match := SLACK_ID.fullmatch(name):
         return f"<!subteam^{match[1]}>" if match[1].startswith("S") else f"<@{match[1]}>"
     return None
 
 
-def _paragraph(*lines: str) -> _Block:
-    return {"type": "section", "text": _plain("\n".join(lines))}
+def _paragraph(*texts: str) -> _Block:
+    return {"type": "section", "text": _plain("\n".join(texts))}
 
 
 def _small(text: str) -> _Block:
     return {"type": "context", "elements": [_plain(text)]}
 
 
-def _bold(*lines: str) -> _Block:
-    return _rich("rich_text_quote", {"text": "\n".join(lines), "style": {"bold": True}})
+def _bold(*texts: str) -> _Block:
+    return _rich("rich_text_quote", {"text": "\n".join(texts), "style": {"bold": True}})
 
 
 def _code(sql: str) -> _Block:

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..findings import Report
-from .layout import BRIEF, FULL, NoteLayout, lay_out
+from .layout import BRIEF, FULL, UNCUT, NoteLayout, lay_out
 
 Role = Literal["headline", "verdict", "remark", "body", "sql", "footer"]
 
 
 @dataclass(frozen=True)
 class Line:
+    """One line of a note, with the role by which a terminal colours it."""
+
     text: str = ""
     role: Role = "body"
     title: str = ""
@@ -21,9 +23,14 @@ class Line:
         return (" " * self.indent + " ".join(filter(None, (self.title, self.text)))).rstrip()
 
 
+def render_brief(report: Report) -> str:
+    """The note as the terminal and Slack show it, within its budget of words."""
+    return as_text(lay_out(report, BRIEF))
+
+
 def render_text(report: Report, *, full: bool = False) -> str:
-    """The first line is the headline. `full` cuts nothing, and adds the evidence."""
-    return as_text(lay_out(report, FULL if full else BRIEF))
+    """The note with nothing cut. The first line is the headline, and `full` adds the evidence."""
+    return as_text(lay_out(report, FULL if full else UNCUT))
 
 
 def as_text(layout: NoteLayout) -> str:

@@ -1,14 +1,17 @@
 import io
 import random
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from rich.console import Console
 
 from mac_agent.agent.incidents.findings import Affected, Claim, Evidence
 from mac_agent.agent.incidents.notes.slack import render_evidence, render_slack
-from mac_agent.agent.incidents.notes.text import render_text
+from mac_agent.agent.incidents.notes.text import render_brief, render_text
 from mac_agent.cli.notes import print_report
+from mac_agent.cli.options import Format
+from mac_agent.cli.triage import show
 from mac_agent.settings import EnvSettings
 from mac_agent.tools.clients.slack import Slack
 from support.findings import failure, note, report, row_counts
@@ -67,7 +70,15 @@ def printed(a_report, **options):
     return console.file.getvalue()
 
 
-def test_the_note_as_text():
+def words_before_query(text):
+    lines = text.split("\n")
+    end = max(
+        number for number, line in enumerate(lines) if line.startswith(("Next step:", "Failed", "Owners"))
+    )
+    return sum(any(map(str.isalnum, word)) for word in " ".join(lines[: end + 1]).split())
+
+
+def test_the_uncut_note_as_text():
     assert (
         render_text(TYPICAL)
         == """\
@@ -82,7 +93,7 @@ Nobody was paged: no pager is configured.
     not_null_orders_coupon (fail, 23 found)
   Pause: reconciliation check
     orders_tie_to_ledger (warn, 1 found)
-Row counts: raw_payments  ███████▁  113, 113, 113, 113, 113, 113, 113 → 90
+Rows: raw_payments  ███████▁  113, 113, 113, 113, 113, 113, 113 → 90
 Path: raw_payments → stg_payments → orders
 Affected: orders
 Exposures: board_deck
@@ -115,22 +126,21 @@ Stop: absolute check on a gold model
 • not_null_orders_coupon (fail, 23 found)
 Pause: reconciliation check
 • orders_tie_to_ledger (warn, 1 found)
-Row counts: raw_payments  ███████▁  113, 113, 113, 113, 113, 113, 113 → 90
-Path: raw_payments → stg_payments → orders
+███████▁  113, 113 → 90
 Affected: orders
 Exposures: board_deck
 Owners: @finance
-Ruled out: raw_orders has its usual row count.
 Could not see: fx_rates could not be counted.
 Next step: Reload raw_payments, then run dbt build.
 select count(*)
 from raw_payments
-Incident a1b2c3 · written from the evidence alone: no API key is set"""
+Incident a1b2c3 · written from the evidence alone: no API key is set \
+· shortened; for the rest, run `mac-agent incidents a1b2c3`"""
     )
 
 
 def test_the_terminal_shows_the_same_note_in_colour():
-    assert printed(TYPICAL) == render_text(TYPICAL) + "\n"
+    assert printed(TYPICAL) == render_brief(TYPICAL) + "\n"
     assert "\x1b[31mSTOP" in printed(TYPICAL, force_terminal=True, color_system="standard", no_color=False)
 
 
@@ -149,7 +159,7 @@ def test_the_chart_has_a_point_for_each_run_however_close_they_are(slack_api, st
 def test_a_first_count_is_not_drawn_as_a_trend():
     first = report(row_counts=row_counts([90]))
 
-    assert "Row counts: raw_payments  90, with no earlier count" in render_text(first)
+    assert "Rows: raw_payments  90, with no earlier count" in render_text(first)
     assert "data_visualization" not in str(render_slack(first).blocks)
 
 
@@ -165,9 +175,9 @@ def test_sixty_failures_and_five_hundred_values_keep_the_verdict_and_say_what_wa
     text = shown(posted(slack_api, crowded))
 
     assert text.startswith("orders.status has 500 new values")
-    for part in ("STOP · cause confirmed", "60 failed checks", "worst", "and 55 more", "too long to show"):
+    for part in ("STOP · cause confirmed", "60 failed checks", "worst", "too long to show"):
         assert part in text
-    assert "step_3 → (and 25 more) → step_29" in text
+    assert "step_3 → (+25 more) → step_29" in render_brief(report(path=crowded.finding.path))
     assert "`mac-agent incidents a1b2c3`" in text
     everything = render_text(crowded, full=True)
     assert all(part in everything for part in ("check_58", "step_15", f"in ({values})", "E3: raw_orders"))
@@ -175,7 +185,7 @@ def test_sixty_failures_and_five_hundred_values_keep_the_verdict_and_say_what_wa
 
 
 def test_a_huge_name_does_not_push_the_size_out_of_the_headline():
-    text = render_text(report(note=note("x" * 5000 + " fell from 113 rows to 90.")))
+    text = render_brief(report(note=note("x" * 5000 + " fell from 113 rows to 90.")))
 
     assert text.splitlines()[0].endswith("x fell from 113 rows to 90.")
 
@@ -229,7 +239,8 @@ def test_any_report_fits_slack_and_opens_with_its_headline_and_tier():
         message = render_slack(a_report).model_dump()
 
         check_message(message)
-        headline, verdict = render_text(a_report).split("\n")[:2]
+        headline, verdict = render_brief(a_report).split("\n")[:2]
+        assert words_before_query(render_brief(a_report)) <= 80
         assert shown(message).startswith(f"{headline}\n🔴 {verdict}")
         assert live_markup({"text": "", "blocks": message["blocks"]}) == ["<@U0000000009>"]
 
@@ -305,3 +316,53 @@ def test_any_evidence_fits_slack_stays_text_and_says_when_it_was_cut():
         assert live_markup(message | {"parse": "none"}) == []
         assert "fact 0." in text
         assert all(each.sql in text for each in evidence) != ("Cut to fit Slack" in text)
+
+
+@pytest.mark.parametrize("words", [1, 6, 12, 25, 200])
+@pytest.mark.parametrize("items", [1, 3, 30])
+def test_no_note_has_over_eighty_words_before_its_query(words, items):
+    wordy = filled_with(lambda: "ab " * words, lambda: items)
+
+    message = render_slack(wordy, reply=True).model_dump()
+
+    assert words_before_query(render_brief(wordy)) <= 80
+    assert words_before_query(shown(message)) <= 80
+    assert "<@U0000000009>" in live_markup(message)
+
+
+def test_a_wordy_note_keeps_what_matters_and_the_rest_is_behind_the_button():
+    wordy = report(
+        confidence="likely",
+        remarks=["Nobody was paged: no pager is configured."],
+        owners=[*(f"team_{n}" for n in range(9)), "U024BE7LH"],
+        blind_spots=["No history yet, so nothing to compare with."],
+        ruled_out=[
+            Claim(text=f"An edit to the model model_{n} made no difference at all.") for n in range(4)
+        ],
+    )
+
+    text = render_brief(wordy)
+
+    for part in (
+        "raw_payments fell from 113 rows to 90.\nPAUSE · cause likely",
+        "Nobody was paged: no pager is configured.\n23 orders now have no payment.",
+        "orders_tie_to_ledger (fail, 23 found) · reconciliation check",
+        "113 → 90",
+        "Affected: orders",
+        "Owners: U024BE7LH",
+        "Could not see: No history yet, so nothing to compare with.",
+        "Next step: Reload raw_payments, then run dbt build.",
+        "shortened; for the rest, run `mac-agent incidents a1b2c3`",
+    ):
+        assert part in text
+    for cut in ("model_3", "team_8"):
+        assert cut not in text
+        assert cut in render_text(wordy) and cut in shown(render_evidence(wordy).model_dump())
+
+
+def test_a_blank_line_goes_between_notes(capsys):
+    notes = [report(), report(note=note("raw_orders is empty."))]
+
+    show(SimpleNamespace(reports=notes, resolved=[], still_open=[], notices=[], undelivered=[]), Format.TEXT)
+
+    assert capsys.readouterr().out == "\n".join(map(printed, notes))
