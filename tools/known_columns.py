@@ -1,4 +1,4 @@
-"""Each node's columns and types, from the best witness that there is."""
+"""Each node's columns and types, from the most reliable place that lists them."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -98,9 +98,9 @@ def _with_inputs(needed: Iterable[str], data: list[Node], project: Project) -> l
     return [node for node in data if node.id in above]
 
 
-def _typed(names: Collection[str], *witnesses: Mapping[str, str]) -> dict[str, str]:
-    """A later witness overrules an earlier one."""
-    exact = {name: kind for witness in witnesses for name, kind in witness.items() if kind}
+def _typed(names: Collection[str], *listings: Mapping[str, str]) -> dict[str, str]:
+    """A later listing overrules an earlier one."""
+    exact = {name: kind for listing in listings for name, kind in listing.items() if kind}
     loose = {name.lower(): kind for name, kind in exact.items()}
     twins = len({name.lower() for name in names}) < len(names)
     return {name: (twins and exact.get(name)) or loose.get(name.lower(), "") for name in names}

@@ -36,7 +36,7 @@ class Failure(BaseModel, frozen=True, defer_build=True):
     scope: Scope | None = None
     basis: Basis | None = None
     layer: Layer | None = None
-    # The nodes whose data the check judges.
+    # The nodes whose data the check is about.
     subjects: tuple[str, ...] = ()
     # What dbt skipped because of it.
     skipped: tuple[str, ...] = ()

@@ -23,12 +23,12 @@ Term = TypeVar("Term", Tier, Scope, Basis, Layer)
 
 # A reference that stands for what the business reads today, as opposed to an outside system.
 _PRODUCTION = re.compile(r"(?<![a-z])(legacy|prod|production|dashboard|report|old|previous)(?![a-z])")
-# In a comparison, a model with such a name is the yardstick and not the one on trial.
-_YARDSTICK = re.compile(rf"{_PRODUCTION.pattern}|(?<![a-z])(ledger|expected)(?![a-z])")
+# In a comparison, a model with such a name is the reference, and not the one under test.
+_REFERENCE_NAME = re.compile(rf"{_PRODUCTION.pattern}|(?<![a-z])(ledger|expected)(?![a-z])")
 _KEYS = ("tier", "scope", "basis", "layer", "model", "check", "system_of_record")
 
 
-class InferredLayer(StrEnum):
+class CellOrigin(StrEnum):
     STATED = "stated"
     KNOWN = "known"
     GUESS = "guess"
@@ -38,12 +38,12 @@ class InferredLayer(StrEnum):
 class Cell:
     scope: Scope
     basis: Basis
-    footing: InferredLayer = field(default=InferredLayer.STATED, compare=False)
+    origin: CellOrigin = field(default=CellOrigin.STATED, compare=False)
     why: str = field(default="stated in meta.mac", compare=False)
 
     @property
     def sure(self) -> bool:
-        return self.footing is not InferredLayer.GUESS
+        return self.origin is not CellOrigin.GUESS
 
 
 class Placement:
@@ -73,7 +73,7 @@ class Placement:
         return self._layers[node_id]
 
     def subjects(self, check: Node) -> list[str]:
-        """The nodes whose data a check judges. The other nodes that it reads are its references."""
+        """The nodes whose data a check is about. The other nodes that it reads are its references."""
         if check.kind not in ("test", "unit_test"):
             return [check.id]
         read = self._read_by(check)
@@ -85,14 +85,14 @@ class Placement:
             return read[:1]
         if (tested := tested_node(check, self.project)) in read:
             return [tested]
-        judged = None if read_generic(check) else self._shape(check).judged
-        if judged in read and not self._is_yardstick(judged):
-            return [judged]
-        # A snapshot of the model under test is its yardstick, though it lies below it.
+        checked = None if read_generic(check) else self._shape(check).judged
+        if checked in read and not self._is_named_as_reference(checked):
+            return [checked]
+        # A snapshot of the model under test is its reference, though it lies below it.
         read = [node for node in read if self.project.nodes[node].kind != "snapshot"] or read
         lowest = [node for node in read if not self._is_above(node, read)]
         built = [node for node in lowest if self.project.nodes[node].kind == "model"] or lowest
-        own = [node for node in built if not self._is_yardstick(node)] or built
+        own = [node for node in built if not self._is_named_as_reference(node)] or built
         top = max(self.layer(node).rank for node in own)
         return [node for node in own if self.layer(node).rank == top]
 
@@ -115,17 +115,17 @@ class Placement:
 
     def _inferred(self, test: Node) -> Cell:
         if test.kind == "unit_test":
-            return Cell(Scope.ROW, Basis.ABSOLUTE, InferredLayer.KNOWN, "a unit test expects fixed rows")
+            return Cell(Scope.ROW, Basis.ABSOLUTE, CellOrigin.KNOWN, "a unit test expects fixed rows")
         generic = read_generic(test)
         if generic and (known := cell_of_generic(generic.name)):
             scope, basis = known
             basis = basis or self._compared_with(test) or Basis.RECONCILIATION
             # The graph shows an ancestor or a snapshot, but only a name tells production from another system.
             if basis in (Basis.PRODUCTION, Basis.RECONCILIATION) and not self._stated(test, "basis", Basis):
-                return Cell(scope, basis, InferredLayer.GUESS, "the basis rests on the other relation's name")
-            return Cell(scope, basis, InferredLayer.KNOWN, f"{generic.name} is a known test")
+                return Cell(scope, basis, CellOrigin.GUESS, "the basis rests on the other relation's name")
+            return Cell(scope, basis, CellOrigin.KNOWN, f"{generic.name} is a known test")
         shape = self._shape(test)
-        looks_up = [shape.judged] == self.subjects(test)
+        looks_up = [shape.checked] == self.subjects(test)
         basis = None if looks_up else self._compared_with(test, shape.unlisted)
         basis = basis or (Basis.TEMPORAL if shape.looks_back else Basis.ABSOLUTE)
         if shape.readable:
@@ -134,7 +134,7 @@ class Placement:
             why = "a custom test that dbt has not compiled"
         else:
             why = "its SQL does not parse" if test.sql else "its SQL cannot be read until dbt compiles it"
-        return Cell(shape.scope, basis, InferredLayer.GUESS, why)
+        return Cell(shape.scope, basis, CellOrigin.GUESS, why)
 
     def _shape(self, test: Node) -> TestShape:
         if test.id not in self._shapes:
@@ -178,8 +178,8 @@ class Placement:
             self._notice(f"{check.label}: meta.mac.model was ignored. {error}")
             return None
 
-    def _is_yardstick(self, node: str) -> bool:
-        return bool(_YARDSTICK.search(self.project.label(node).lower()))
+    def _is_named_as_reference(self, node: str) -> bool:
+        return bool(_REFERENCE_NAME.search(self.project.label(node).lower()))
 
     def _stated(self, node: Node, key: str, term: type[Term]) -> Term | None:
         if not (mac := node.meta.get("mac")):

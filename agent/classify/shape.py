@@ -25,8 +25,8 @@ class TestShape:
     scope: Scope
     # Compares a period with an earlier one, or the newest row with the clock.
     looks_back: bool = False
-    # The node whose rows it judges, where it reads the others only to look something up.
-    judged: str | None = None
+    # The node whose rows it checks, where it reads the others only to look something up.
+    checked: str | None = None
     # Tables that it names outright, with no ref() or source().
     unlisted: tuple[str, ...] = ()
     readable: bool = True
@@ -48,7 +48,7 @@ def shape_of(test: Node, queries: Queries, ancestry: Ancestry) -> TestShape:
     return TestShape(
         Scope.AGGREGATE if totals else Scope.ROW if by_row else Scope.COLUMN,
         looks_back=_looks_back(query, totals),
-        judged=None if totals or _ties_values(query) else _judged(query, queries, ancestry),
+        checked=None if totals or _ties_values(query) else _checked_node(query, queries, ancestry),
         unlisted=tuple(
             ".".join(filter(None, table_name(table)))
             for table in query.find_all(exp.Table)
@@ -93,7 +93,7 @@ def _ties_values(query: exp.Query) -> bool:
     return differs or negated or both_ways or bool(query.find(exp.Except, exp.Union))
 
 
-def _judged(query: exp.Query, queries: Queries, ancestry: Ancestry) -> str | None:
+def _checked_node(query: exp.Query, queries: Queries, ancestry: Ancestry) -> str | None:
     """The node that the outermost FROM leads to, through any CTEs."""
     table = query
     while isinstance(table, exp.Query):

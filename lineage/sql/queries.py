@@ -61,7 +61,7 @@ class Queries:
             else self.parse(node.sql, node.label)
         )
         query.meta["node"] = node_id
-        if node.kind == "test" and self._is_judged_in_jinja(node, query):
+        if node.kind == "test" and self._compares_in_jinja(node, query):
             raise Unreadable(f"{node.label} judges its data in Jinja, and its SQL holds only the outcome")
         return query
 
@@ -142,7 +142,7 @@ class Queries:
             if node := self.node_for(table):
                 yield table, node
 
-    def _is_judged_in_jinja(self, test: Node, query: exp.Query) -> bool:
+    def _compares_in_jinja(self, test: Node, query: exp.Query) -> bool:
         """Running such SQL again gives the same answer whatever is undone, which would clear any suspect."""
         if not test.reads_rows:
             tables = (each for each in query.find_all(exp.Table) if not cte_of(each))

@@ -18,7 +18,7 @@ def tests_reading(node: Node, subject: Subject) -> list[Node]:
 
 
 def tested(node: Node, form: str, subject: Subject) -> Iterator[tuple[str, ...]]:
-    """The columns that `unique` or `not_null` tests vouch for in every row."""
+    """The columns that `unique` or `not_null` tests cover in every row."""
     for test in tests_reading(node, subject):
         said = as_form(test, node, subject)
         if form in said and "when" not in said:

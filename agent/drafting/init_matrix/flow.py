@@ -11,7 +11,7 @@ from ....tools.compiled_project import Progress, load_project, silent
 from ....tools.workspace import Workspace
 from ..files.stamp import is_drafted
 from .outline import outline_of
-from .yaml_text import page_of, undecided
+from .yaml_text import undecided, yaml_of
 
 STDOUT = Path("-")
 
@@ -47,7 +47,7 @@ def init_matrix(
             f"{model.label} is a {model.kind}, and a matrix is for a model. Name a model that reads it."
         )
     outline = outline_of(model, project, workspace.settings, grain)
-    text = page_of(outline)
+    text = yaml_of(outline)
     path = path or usual_path(workspace.project_dir, model.label)
     if path != STDOUT:
         _write(path, text, force)

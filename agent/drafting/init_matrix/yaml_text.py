@@ -47,7 +47,7 @@ _PLAIN = re.compile(r"[A-Za-z_][\w.()*/+=<>' -]*(?<! )", re.ASCII)
 _KEYWORDS = {"null", "true", "false", "yes", "no", "on", "off", "y", "n"}
 
 
-def page_of(outline: Outline) -> str:
+def yaml_of(outline: Outline) -> str:
     lines = [
         *_comment(f"The acceptance criteria of {outline.model}. {outline.description}"),
         *_comment(

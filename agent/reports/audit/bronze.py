@@ -1,4 +1,4 @@
-"""Judges of how raw tables are declared."""
+"""Rules about how raw tables are declared."""
 
 from sqlglot import exp
 
@@ -10,21 +10,21 @@ from .verdicts import RuleVerdict, unless
 _CATALOGS = ("information_schema", "pg_catalog")
 
 
-def registered_sources(scene: AuditContext, node: Node) -> RuleVerdict:
-    declared = {each.id for each in (node, *scene.parents(node))}
-    bypassed = [each.label for each in scene.reads(node) if each.id not in declared]
-    return unless([*unregistered(scene, node), *bypassed], "hard-codes")
+def registered_sources(context: AuditContext, node: Node) -> RuleVerdict:
+    declared = {each.id for each in (node, *context.parents(node))}
+    bypassed = [each.label for each in context.reads(node) if each.id not in declared]
+    return unless([*unregistered(context, node), *bypassed], "hard-codes")
 
 
-def unregistered(scene: AuditContext, node: Node) -> list[str]:
+def unregistered(context: AuditContext, node: Node) -> list[str]:
     """The tables and files that a model reads and the project does not know."""
-    tree = scene.logic(node).tree
+    tree = context.logic(node).tree
     # With dbt-duckdb a source can be any expression, which no name will match.
-    declared = " ".join(each.relation or "" for each in scene.parents(node))
+    declared = " ".join(each.relation or "" for each in context.parents(node))
     names = []
     for table in tree.find_all(exp.Table):
         name = table_name(table)
-        if not name.name or scene.queries.node_for(table) or name.db.lower() in _CATALOGS:
+        if not name.name or context.queries.node_for(table) or name.db.lower() in _CATALOGS:
             continue
         if isinstance(table.this, exp.Func) or "/" in name.name:
             # A file's address can hold a key, so it is not shown.

@@ -1,4 +1,4 @@
-"""What the judges look at."""
+"""What the audit's rules look at."""
 
 import math
 import re
@@ -35,7 +35,7 @@ class AuditContext:
         # The models that there is time to build twice.
         self.to_build: list[str] = []
         self.build_seconds = math.inf
-        # Models are judged one at a time, and a large project's trees would fill the memory.
+        # Models are audited one at a time, and a large project's trees would fill the memory.
         self._logic = lru_cache(maxsize=32)(lambda node: RowLogic(project.nodes[node], self.queries))
         self._silver: dict[str, bool] = {}
         self._flags: dict[str, set[str]] = {}
@@ -106,7 +106,7 @@ class AuditContext:
         return alone.layer(node.id) is Layer.SILVER or all(self.layer(p) is Layer.BRONZE for p in parents)
 
     def _is_alias(self, node: Node) -> bool:
-        """A bare `select *` that only silver reads is a second name for its source. Its reader is judged."""
+        """A bare `select *` that only silver reads is a second name for its source. Its reader is audited."""
         children = map(self.project.nodes.__getitem__, self.project.children(node.id))
         readers = [each for each in children if each.is_data]
         if set(map(self.layer, readers)) != {Layer.SILVER}:

@@ -25,31 +25,31 @@ _BESIDE_THE_PROJECT = ("profiles.yml", "packages.yml", "dependencies.yml")
 _NOT_CONFIG = ("description", "unit_tests", "column_types", "tests", "data_tests", "mac")
 
 
-def no_credentials(scene: AuditContext) -> list[RuleVerdict]:
+def no_credentials(context: AuditContext) -> list[RuleVerdict]:
     found: dict[str, list[str]] = {}
     unread = []
-    root = scene.workspace.project_dir
-    for path in _files(root) if scene.workspace.has_project else ():
+    root = context.workspace.project_dir
+    for path in _files(root) if context.workspace.has_project else ():
         name = path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
         try:
             if _HINT.search(path.read_bytes().lower()):
                 found[name] = list(_secrets(read_dbt_yaml(path), ""))
         except (MacError, OSError):
             unread.append(name)
-    for node in scene.project.nodes.values():
-        if node.is_data and node.package == scene.project.name:
+    for node in context.project.nodes.values():
+        if node.is_data and node.package == context.project.name:
             keys = _secrets({"meta": node.meta, "config": node.config, "relation": node.relation}, "")
             # The manifest holds what `env_var` gave, so only a value that the file itself holds is at fault.
             written = node.raw_code and "env_var" not in node.raw_code
             for key in keys:
                 if written and re.search(_WORDS + "|://", node.raw_code, re.IGNORECASE):
                     found.setdefault(node.path, []).append(key)
-                elif not scene.workspace.has_project:
+                elif not context.workspace.has_project:
                     found.setdefault(node.path, []).append(f"{key} of {node.label}, as the manifest has it,")
     verdicts = [failed(f"{key} holds a credential", file) for file, keys in found.items() for key in keys]
     if verdicts:
         return verdicts
-    if not scene.workspace.has_project:
+    if not context.workspace.has_project:
         raise NotChecked("the manifest shows none, but the project's files are not here")
     if unread:
         raise NotChecked(f"{unread[0]} could not be read as YAML")

@@ -36,28 +36,28 @@ def riskiest(nodes: Sequence[Node], most: int) -> list[str]:
     return [node.id for node in models[:most]]
 
 
-def same_rows(scene: AuditContext, node: Node) -> RuleVerdict:
-    if volatile := list(_volatile(scene, node)):
+def same_rows(context: AuditContext, node: Node) -> RuleVerdict:
+    if volatile := list(_volatile(context, node)):
         return unless(volatile)
-    if node.id not in scene.to_build or scene.build_seconds <= 0:
+    if node.id not in context.to_build or context.build_seconds <= 0:
         raise NotChecked(
             "not built twice, to save time; name it, or raise audit.build_twice and build_seconds"
         )
     started = time.monotonic()
-    root = scene.workspace.project_dir
+    root = context.workspace.project_dir
     subject = Subject(
         Matrix(model=node.label),
         root / "matrix" / f"{node.name}.yaml",
         root,
-        scene.project,
+        context.project,
         node,
-        scene.queries,
-        scene.lineage,
-        scene.workspace.settings,
+        context.queries,
+        context.lineage,
+        context.workspace.settings,
     )
     try:
         with make_fixtures(subject, []) as fixtures:
-            return _build_again(scene, node, fixtures)
+            return _build_again(context, node, fixtures)
     except (
         NoFixtures,
         TranspileError,
@@ -70,12 +70,12 @@ def same_rows(scene: AuditContext, node: Node) -> RuleVerdict:
         reason = str(error).partition("\n")[0].removeprefix(f"{node.label} ")
         raise NotChecked(f"no fixtures: {reason}") from None
     finally:
-        scene.build_seconds -= time.monotonic() - started
+        context.build_seconds -= time.monotonic() - started
 
 
-def _volatile(scene: AuditContext, node: Node) -> Iterator[str]:
+def _volatile(context: AuditContext, node: Node) -> Iterator[str]:
     """What changes on every run. This needs no build, so every model gets it."""
-    selects = scene.logic(node).selects
+    selects = context.logic(node).selects
     yield from (f"it stores {name}" for name in _STAMP.findall(node.raw_code))
     for each in (each for select in selects for each in select.selects):
         value = each.unalias()
@@ -84,12 +84,12 @@ def _volatile(scene: AuditContext, node: Node) -> Iterator[str]:
             continue
         # Asked last, as it resolves the columns of every model upstream.
         if each.parent is selects[0] or each.alias.lower() in map(
-            str.lower, scene.lineage.step(node.id).outputs
+            str.lower, context.lineage.step(node.id).outputs
         ):
             yield f"{each.alias or 'a column'} is {'the time of the run' if is_clock else 'random'}"
 
 
-def _build_again(scene: AuditContext, node: Node, fixtures: Fixtures) -> RuleVerdict:
+def _build_again(context: AuditContext, node: Node, fixtures: Fixtures) -> RuleVerdict:
     first = _read(fixtures, node)
     if not (count := _count(first)):
         raise NotChecked("it gives no rows on fixtures")
@@ -97,7 +97,7 @@ def _build_again(scene: AuditContext, node: Node, fixtures: Fixtures) -> RuleVer
     if change := _change(first, _read(fixtures, node)):
         return failed(f"a second build {change}")
     if node.materialized == "incremental":
-        _run_incrementally(scene, node, fixtures)
+        _run_incrementally(context, node, fixtures)
         if change := _change(first, _read(fixtures, node)):
             return failed(f"its second, incremental run on the same input {change}")
     # A warehouse returns rows in any order that it likes.
@@ -113,20 +113,22 @@ def _build_again(scene: AuditContext, node: Node, fixtures: Fixtures) -> RuleVer
     return passed(f"the same {count:,} rows" if count > 1 else "the same row")
 
 
-def _run_incrementally(scene: AuditContext, node: Node, fixtures: Fixtures) -> None:
+def _run_incrementally(context: AuditContext, node: Node, fixtures: Fixtures) -> None:
     strategy = node.config.get("incremental_strategy")
     if strategy not in (None, "append", "merge", "delete+insert"):
         raise NotChecked(f"its second run uses the strategy {strategy}, which is not imitated")
     # Our own compile is a full refresh, so the second run's SQL is in dbt's last artifacts or nowhere.
-    batch = scene.queries.parse((scene.as_last_run(node) or node).sql or node.sql, node.label)
-    if "is_incremental" in node.raw_code and all(each is not node for _, each in scene.queries.tables(batch)):
+    batch = context.queries.parse((context.as_last_run(node) or node).sql or node.sql, node.label)
+    if "is_incremental" in node.raw_code and all(
+        each is not node for _, each in context.queries.tables(batch)
+    ):
         raise NotChecked(
             "the SQL of its second run is not in the artifacts; run `dbt compile` once it is built"
         )
     name, run = fixtures.table(node.id).sql("duckdb"), fixtures.connection.execute
     run(f"create temp table mac_batch as {fixtures.to_duckdb(batch).sql('duckdb')}")
     if (key := node.config.get("unique_key")) and strategy != "append":
-        parts = exp.select(*(key if isinstance(key, list) else [key]), dialect=scene.project.dialect)
+        parts = exp.select(*(key if isinstance(key, list) else [key]), dialect=context.project.dialect)
         listed = exp.maybe_parse(parts.sql("duckdb"), dialect="duckdb").expressions
         keys = ", ".join(each.sql("duckdb") for each in listed)
         # As in dbt's own SQL, a null key matches nothing.

@@ -1,4 +1,4 @@
-"""Judges of a gold model's place in the project."""
+"""Rules about a gold model's place in the project."""
 
 from ....lineage.dbt.project import Node
 from ....matrix.terms import Basis, Layer
@@ -11,9 +11,9 @@ _MAY_READ = {"agg": ("fct",), "rpt": ("agg", "fct")}
 _COMPARES = (Basis.SOURCE, Basis.PRODUCTION, Basis.RECONCILIATION)
 
 
-def materialization(scene: AuditContext, node: Node) -> RuleVerdict:
+def materialization(context: AuditContext, node: Node) -> RuleVerdict:
     prefix = _prefix(node)
-    allowed = {**_MATERIALIZED, **scene.settings.materializations}[prefix]
+    allowed = {**_MATERIALIZED, **context.settings.materializations}[prefix]
     if not node.materialized:
         raise NotChecked("the manifest does not say how it is materialized")
     if node.materialized in allowed:
@@ -23,22 +23,24 @@ def materialization(scene: AuditContext, node: Node) -> RuleVerdict:
     )
 
 
-def reads(scene: AuditContext, node: Node) -> RuleVerdict | None:
+def reads(context: AuditContext, node: Node) -> RuleVerdict | None:
     def may_read(parent: Node) -> bool:
         if prefix == "fct":
-            return scene.layer(parent) is Layer.SILVER
-        return scene.is_gold(parent) and prefix_of(parent) in _MAY_READ[prefix]
+            return context.layer(parent) is Layer.SILVER
+        return context.is_gold(parent) and prefix_of(parent) in _MAY_READ[prefix]
 
     if (prefix := _prefix(node)) == "dim":
         return None
-    return unless((f"{p.label} ({scene.layer(p)})" for p in scene.reads(node) if not may_read(p)), "reads")
+    return unless(
+        (f"{p.label} ({context.layer(p)})" for p in context.reads(node) if not may_read(p)), "reads"
+    )
 
 
-def reference(scene: AuditContext, node: Node) -> RuleVerdict:
+def reference(context: AuditContext, node: Node) -> RuleVerdict:
     tests = [
         test.label
-        for test in scene.tests(node)
-        if test.test and scene.placement.cell(test).basis in _COMPARES and scene.can_fail(test)
+        for test in context.tests(node)
+        if test.test and context.placement.cell(test).basis in _COMPARES and context.can_fail(test)
     ]
     return passed(some(tests)) if tests else failed("no test that can fail compares it with another relation")
 

@@ -1,4 +1,4 @@
-"""Judges of house rules: conventions that one team keeps and another does not."""
+"""Rules about house rules: conventions that one team keeps and another does not."""
 
 from fnmatch import fnmatchcase
 
@@ -10,48 +10,48 @@ from .context import AuditContext, prefix_of
 from .verdicts import NotChecked, RuleVerdict, failed, passed, unless
 
 
-def metadata_columns(scene: AuditContext, node: Node) -> RuleVerdict:
+def metadata_columns(context: AuditContext, node: Node) -> RuleVerdict:
     held = {name.lower() for name in _columns(node)}
-    return unless((name for name in scene.settings.metadata_columns if name.lower() not in held), "lacks")
+    return unless((name for name in context.settings.metadata_columns if name.lower() not in held), "lacks")
 
 
-def text_bronze(scene: AuditContext, node: Node) -> RuleVerdict:
+def text_bronze(context: AuditContext, node: Node) -> RuleVerdict:
     columns = _columns(node)
     typed = [
         f"{name} is {kind.lower()}"
         for name, kind in columns.items()
-        if kind and type_kind_of_name(kind, scene.project.dialect) is not TypeKind.TEXT
+        if kind and type_kind_of_name(kind, context.project.dialect) is not TypeKind.TEXT
     ]
     if not typed and not all(columns.values()):
         raise NotChecked("the types of some columns are not known")
     return unless(typed)
 
 
-def naming(scene: AuditContext, node: Node) -> RuleVerdict | None:
-    layer = scene.layer(node)
+def naming(context: AuditContext, node: Node) -> RuleVerdict | None:
+    layer = context.layer(node)
     if layer is Layer.BRONZE:
         return passed() if "_" in (node.identifier or "").strip("_") else failed("is not named source_object")
-    if scene.is_silver(node) and layer_of_name(node.name):
+    if context.is_silver(node) and layer_of_name(node.name):
         return failed("has a layer prefix")
-    if scene.is_gold(node) and not node.name.lower().startswith(f"{prefix_of(node)}_"):
+    if context.is_gold(node) and not node.name.lower().startswith(f"{prefix_of(node)}_"):
         return failed("does not start with fct_, dim_, agg_ or rpt_")
-    if not scene.is_silver(node) and not scene.is_gold(node):
+    if not context.is_silver(node) and not context.is_gold(node):
         return None
     return passed() if layer in node.folders else failed(f"is not in a folder named {layer}")
 
 
-def roster_filter(scene: AuditContext, node: Node) -> RuleVerdict | None:
+def roster_filter(context: AuditContext, node: Node) -> RuleVerdict | None:
     if prefix_of(node) not in ("fct", "agg"):
         return None
-    flag = str(scene.settings.roster_filter)
-    above = [scene.project.nodes[each] for each in sorted(scene.project.upstream([node.id]))]
+    flag = str(context.settings.roster_filter)
+    above = [context.project.nodes[each] for each in sorted(context.project.upstream([node.id]))]
     if not any("roster" in each.name.lower() for each in above):
         return failed("is not built from a roster")
     unseen = None
     # An aggregate inherits the filter from its facts.
     for model in (each for each in above if each.kind == "model"):
         try:
-            if any(fnmatchcase(name, flag.lower()) for name in scene.flags(model)):
+            if any(fnmatchcase(name, flag.lower()) for name in context.flags(model)):
                 return passed(f"filtered in {model.label}")
         except NotChecked as reason:
             unseen = NotChecked(f"{model.label}: {reason}")

@@ -1,12 +1,11 @@
-"""The rubrics, as data."""
+"""The audit's rules, as data."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from ....lineage.dbt.project import Node
 from ....matrix.terms import Layer
-from . import bronze, credentials, gold, silver
-from . import determinism as twice
+from . import bronze, credentials, determinism, gold, silver
 from . import house_rules as house
 from . import test_rules as tested
 from . import warehouse_checks as counts
@@ -15,11 +14,11 @@ from .verdicts import RuleStatus, RuleVerdict
 
 
 @dataclass(frozen=True)
-class RuleSubject:
-    """Judges each node that it covers. None from the judge means that the rule has nothing to say of it."""
+class NodeRule:
+    """A rule that is evaluated for each node that it covers. None means that it does not apply after all."""
 
     covers: Callable[[AuditContext, Node], bool]
-    judge: Callable[[AuditContext, Node], RuleVerdict | None]
+    evaluate: Callable[[AuditContext, Node], RuleVerdict | None]
 
 
 @dataclass(frozen=True)
@@ -27,25 +26,24 @@ class AuditRule:
     id: str
     words: str
     fix: str
-    judge: RuleSubject | Callable[[AuditContext], list[RuleVerdict]]
-    # Whether it needs the warehouse.
-    asks: bool = False
+    evaluate: NodeRule | Callable[[AuditContext], list[RuleVerdict]]
+    needs_warehouse: bool = False
 
     @property
     def layer(self) -> str:
         return self.id.partition(".")[0]
 
-    def is_on(self, scene: AuditContext) -> bool:
+    def is_on(self, context: AuditContext) -> bool:
         """A house rule is turned on by the setting of its name."""
-        return self.layer != "house" or bool(getattr(scene.settings, self.id.partition(".")[2]))
+        return self.layer != "house" or bool(getattr(context.settings, self.id.partition(".")[2]))
 
 
 def _model(_: AuditContext, node: Node) -> bool:
     return node.kind == "model"
 
 
-def _bronze(scene: AuditContext, node: Node) -> bool:
-    return scene.layer(node) is Layer.BRONZE
+def _bronze(context: AuditContext, node: Node) -> bool:
+    return context.layer(node) is Layer.BRONZE
 
 
 def _manual(_: AuditContext) -> list[RuleVerdict]:
@@ -55,7 +53,7 @@ def _manual(_: AuditContext) -> list[RuleVerdict]:
 _silver, _gold = AuditContext.is_silver, AuditContext.is_gold
 _GRAIN = "The description states the grain.", "Start its description with `One row per ...`."
 _KEY = "The key has unique and not_null tests.", "Add both tests to the key in the model's YAML."
-_MOVE = "Move this to an intermediate model (int_, or an intermediate folder)."
+_MOVE_TO_INTERMEDIATE = "Move this to an intermediate model (int_, or an intermediate folder)."
 SPOT_CHECK = "silver.spot_check"
 
 RULES = (
@@ -63,7 +61,7 @@ RULES = (
         "bronze.registered_sources",
         "Every table that a model reads is registered with dbt.",
         "Declare it as a source, and read it with source() or ref().",
-        RuleSubject(_model, bronze.registered_sources),
+        NodeRule(_model, bronze.registered_sources),
     ),
     AuditRule(
         "bronze.no_credentials",
@@ -86,87 +84,92 @@ RULES = (
     AuditRule(
         "silver.one_source",
         "A silver model reads one bronze table.",
-        _MOVE,
-        RuleSubject(_silver, silver.one_source),
+        _MOVE_TO_INTERMEDIATE,
+        NodeRule(_silver, silver.one_source),
     ),
-    AuditRule("silver.no_join", "A silver model joins nothing.", _MOVE, RuleSubject(_silver, silver.no_join)),
+    AuditRule(
+        "silver.no_join",
+        "A silver model joins nothing.",
+        _MOVE_TO_INTERMEDIATE,
+        NodeRule(_silver, silver.no_join),
+    ),
     AuditRule(
         "silver.no_filter",
         "A silver model drops no rows but duplicates.",
         "Keep the rows, with a flag if need be, and filter them downstream.",
-        RuleSubject(_silver, silver.no_filter),
+        NodeRule(_silver, silver.no_filter),
     ),
     AuditRule(
         "silver.no_aggregation",
         "A silver model keeps the grain of bronze.",
-        _MOVE,
-        RuleSubject(_silver, silver.no_aggregation),
+        _MOVE_TO_INTERMEDIATE,
+        NodeRule(_silver, silver.no_aggregation),
     ),
     AuditRule(
         "silver.explicit_casts",
         "Text becomes a number, a date or a flag by an explicit cast.",
         "Write cast(column as type).",
-        RuleSubject(_silver, silver.explicit_casts),
+        NodeRule(_silver, silver.explicit_casts),
     ),
     AuditRule(
         "silver.row_counts",
         "A silver model has as many rows as bronze, after its dedup.",
         "Build it again; if the counts still differ, find the filter or the join.",
-        RuleSubject(_silver, counts.row_counts),
-        asks=True,
+        NodeRule(_silver, counts.row_counts),
+        needs_warehouse=True,
     ),
     AuditRule(
         "silver.dedup",
         "The dedup suits the source: by record key for events, the latest batch for current state.",
         "Check the key and the order against how the source is loaded.",
-        RuleSubject(_silver, silver.dedup),
+        NodeRule(_silver, silver.dedup),
     ),
-    AuditRule("silver.grain", *_GRAIN, RuleSubject(_silver, tested.grain)),
-    AuditRule("silver.key_tests", *_KEY, RuleSubject(_silver, tested.key_tests)),
+    AuditRule("silver.grain", *_GRAIN, NodeRule(_silver, tested.grain)),
+    AuditRule("silver.key_tests", *_KEY, NodeRule(_silver, tested.key_tests)),
     AuditRule(
         "silver.foreign_keys",
         "Each column with a relationships test has a not_null test.",
         "Add not_null, or waive this for a key that is optional.",
-        RuleSubject(_silver, tested.foreign_keys),
+        NodeRule(_silver, tested.foreign_keys),
     ),
     AuditRule(
         SPOT_CHECK,
         "Rows, distinct keys and nulls look right in three date ranges.",
         "`--format markdown` fills in the figures for you to judge.",
-        RuleSubject(_silver, lambda *_: RuleVerdict(RuleStatus.MANUAL)),
-        asks=True,
+        NodeRule(_silver, lambda *_: RuleVerdict(RuleStatus.MANUAL)),
+        needs_warehouse=True,
     ),
     AuditRule(
         "gold.materialization",
         "Facts, dimensions and aggregates are stored; reports are views.",
         "Change `materialized` or the prefix, or set audit.materializations.",
-        RuleSubject(_gold, gold.materialization),
+        NodeRule(_gold, gold.materialization),
     ),
     AuditRule(
         "gold.reads",
         "Facts read silver, aggregates read facts, and reports read aggregates or facts.",
         "Bring the columns in through the layer that it may read.",
-        RuleSubject(_gold, gold.reads),
+        NodeRule(_gold, gold.reads),
     ),
-    AuditRule("gold.grain", *_GRAIN, RuleSubject(_gold, tested.grain)),
-    AuditRule("gold.key_tests", *_KEY, RuleSubject(_gold, tested.key_tests)),
+    AuditRule("gold.grain", *_GRAIN, NodeRule(_gold, tested.grain)),
+    AuditRule("gold.key_tests", *_KEY, NodeRule(_gold, tested.key_tests)),
     AuditRule(
         "gold.reference",
         "A test compares the model with a source, a legacy report or a ledger.",
         "Start one with `mac-agent init-matrix MODEL`.",
-        RuleSubject(_gold, gold.reference),
+        NodeRule(_gold, gold.reference),
     ),
     AuditRule(
         "gold.tests_pass",
         "The model's tests passed in the last run.",
         "`mac-agent triage` finds the cause.",
-        RuleSubject(_gold, tested.tests_pass),
+        NodeRule(_gold, tested.tests_pass),
     ),
     AuditRule(
         "end_to_end.same_rows",
         "Building twice on fixtures gives the same rows.",
         "Give an incremental model a unique_key, order every pick, and store no clock or random value.",
-        RuleSubject(_model, twice.same_rows),
+        NodeRule(_model, determinism.same_rows),
     ),
     AuditRule(
         "end_to_end.tests_pass",
@@ -190,30 +193,30 @@ RULES = (
         "house.metadata_columns",
         "A bronze table has the metadata columns.",
         "Add them in the loader.",
-        RuleSubject(_bronze, house.metadata_columns),
+        NodeRule(_bronze, house.metadata_columns),
     ),
     AuditRule(
         "house.text_bronze",
         "Every bronze column is text.",
         "Load it as text, and cast it in silver.",
-        RuleSubject(_bronze, house.text_bronze),
+        NodeRule(_bronze, house.text_bronze),
     ),
     AuditRule(
         "house.naming",
         "Bronze is source_object, silver has no prefix, gold has one, and each has its folder.",
         "Rename or move it.",
-        RuleSubject(lambda *_: True, house.naming),
+        NodeRule(lambda *_: True, house.naming),
     ),
     AuditRule(
         "house.roster_filter",
         "Facts and aggregates keep only the people on the roster.",
         "Join the roster, and filter on its flag.",
-        RuleSubject(_gold, house.roster_filter),
+        NodeRule(_gold, house.roster_filter),
     ),
     AuditRule(
         "house.replaces",
         "A gold model names the legacy view that it replaces.",
         "Add meta.replaces in the model's YAML.",
-        RuleSubject(_gold, house.replaces),
+        NodeRule(_gold, house.replaces),
     ),
 )

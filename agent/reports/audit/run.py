@@ -10,7 +10,7 @@ from ....tools.workspace import Workspace
 from ....wording import counted
 from .context import AuditContext
 from .determinism import riskiest
-from .rules import RULES, SPOT_CHECK, AuditRule, RuleSubject
+from .rules import RULES, SPOT_CHECK, AuditRule, NodeRule
 from .verdicts import NotChecked, RuleStatus, RuleVerdict
 from .waivers import Waivers
 from .warehouse_checks import SpotChecks, spot_checks
@@ -54,35 +54,35 @@ def audit(
         sources = [node for node in project.nodes.values() if node.kind == "source" and node.id in above]
         nodes = {node.id: node for node in (*sources, *chosen)}
         waivers = Waivers(workspace.settings.audit.waive, nodes.values())
-        scene = AuditContext(workspace, opened, chosen)
-        rules = [rule for rule in RULES if rule.is_on(scene)]
-        judged: dict[str | None, list[RuleResult]] = {key: [] for key in (*nodes, None)}
+        context = AuditContext(workspace, opened, chosen)
+        rules = [rule for rule in RULES if rule.is_on(context)]
+        by_node: dict[str | None, list[RuleResult]] = {key: [] for key in (*nodes, None)}
 
-        def judge(key: str | None, *, asking: bool) -> None:
+        def run_rules(key: str | None, *, with_warehouse: bool) -> None:
             node = nodes[key] if key else None
-            judged[key] += (
+            by_node[key] += (
                 _result(rule, node, verdict, waivers)
                 for rule in rules
-                if rule.asks == asking
-                for verdict in _judge(scene, rule, node)
+                if rule.needs_warehouse == with_warehouse
+                for verdict in _verdicts(context, rule, node)
             )
 
-        # The warehouse is asked everything at one sitting: a held DuckDB file stops dbt, and is slow to reopen.
-        for key in judged:
-            judge(key, asking=True)
-        manual = (each for own in judged.values() for each in own if each.status is RuleStatus.MANUAL)
+        # The warehouse is asked everything in one go: a held DuckDB file stops dbt, and is slow to reopen.
+        for key in by_node:
+            run_rules(key, with_warehouse=True)
+        manual = (each for own in by_node.values() for each in own if each.status is RuleStatus.MANUAL)
         to_spot = [each.node for each in manual if with_spots and each.rule.id == SPOT_CHECK and each.node]
-        spots = spot_checks(scene, to_spot)
-    scene.to_build = riskiest(chosen, len(chosen) if names else scene.settings.build_twice)
+        spots = spot_checks(context, to_spot)
+    context.to_build = riskiest(chosen, len(chosen) if names else context.settings.build_twice)
     if not names:
-        scene.build_seconds = scene.settings.build_seconds
+        context.build_seconds = context.settings.build_seconds
     # The riskiest go first, while there is time to build them.
-    for key in dict.fromkeys((*scene.to_build, *judged)):
-        judge(key, asking=False)
+    for key in dict.fromkeys((*context.to_build, *by_node)):
+        run_rules(key, with_warehouse=False)
     place = {rule.id: at for at, rule in enumerate(rules)}
-    results = [each for own in judged.values() for each in sorted(own, key=lambda r: place[r.rule.id])]
+    results = [each for own in by_node.values() for each in sorted(own, key=lambda r: place[r.rule.id])]
     models = sum(node.kind == "model" for node in chosen)
-    return Audit(project.name, models, results, [*notices, *scene.placement.notices], spots)
+    return Audit(project.name, models, results, [*notices, *context.placement.notices], spots)
 
 
 def _choose(project: Project, names: Sequence[str]) -> tuple[list[Node], list[str]]:
@@ -100,11 +100,15 @@ def _choose(project: Project, names: Sequence[str]) -> tuple[list[Node], list[st
     return own, [notice] if left else []
 
 
-def _judge(scene: AuditContext, rule: AuditRule, node: Node | None) -> Iterator[RuleVerdict]:
+def _verdicts(context: AuditContext, rule: AuditRule, node: Node | None) -> Iterator[RuleVerdict]:
     try:
-        if not isinstance(rule.judge, RuleSubject):
-            yield from () if node else rule.judge(scene)
-        elif node and rule.judge.covers(scene, node) and (verdict := rule.judge.judge(scene, node)):
+        if not isinstance(rule.evaluate, NodeRule):
+            yield from () if node else rule.evaluate(context)
+        elif (
+            node
+            and rule.evaluate.covers(context, node)
+            and (verdict := rule.evaluate.evaluate(context, node))
+        ):
             yield verdict
     except NotChecked as reason:
         yield RuleVerdict(RuleStatus.NOT_CHECKED, str(reason))

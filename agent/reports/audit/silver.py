@@ -1,4 +1,4 @@
-"""Judges of a silver model's SQL."""
+"""Rules about a silver model's SQL."""
 
 import re
 from collections.abc import Iterator
@@ -28,28 +28,28 @@ _NEEDS_A_TYPE = (
 )
 
 
-def one_source(scene: AuditContext, node: Node) -> RuleVerdict:
-    reads = scene.reads(node)
+def one_source(context: AuditContext, node: Node) -> RuleVerdict:
+    reads = context.reads(node)
     if len(reads) > 1:
         return failed(f"reads {some(each.label for each in reads)}")
-    if len(names := [*(each.label for each in reads), *unregistered(scene, node)]) != 1:
+    if len(names := [*(each.label for each in reads), *unregistered(context, node)]) != 1:
         return failed(f"reads {some(names) or 'no table'}")
     for parent in reads:
         # A snapshot or a base model may stand between, so long as it too has one table behind it.
-        while scene.layer(parent) is not Layer.BRONZE:
-            above = scene.parents(parent)
-            if len(above) != 1 or scene.is_gold(parent):
+        while context.layer(parent) is not Layer.BRONZE:
+            above = context.parents(parent)
+            if len(above) != 1 or context.is_gold(parent):
                 return failed(f"reads {names[0]}, which does not come from one bronze table")
             parent = above[0]
     return passed(f"reads {names[0]}")
 
 
-def no_join(scene: AuditContext, node: Node) -> RuleVerdict:
-    return unless(scene.logic(node).joins(), "joins")
+def no_join(context: AuditContext, node: Node) -> RuleVerdict:
+    return unless(context.logic(node).joins(), "joins")
 
 
-def no_filter(scene: AuditContext, node: Node) -> RuleVerdict:
-    logic, faults = scene.logic(node), []
+def no_filter(context: AuditContext, node: Node) -> RuleVerdict:
+    logic, faults = context.logic(node), []
     if filters := logic.filters():
         names = some(column.name for each in filters for column in each.find_all(exp.Column))
         faults.append(f"filters on {names or 'a constant'}")
@@ -57,33 +57,33 @@ def no_filter(scene: AuditContext, node: Node) -> RuleVerdict:
     return unless(faults)
 
 
-def no_aggregation(scene: AuditContext, node: Node) -> RuleVerdict:
-    return unless(scene.logic(node).aggregations(), "aggregates with")
+def no_aggregation(context: AuditContext, node: Node) -> RuleVerdict:
+    return unless(context.logic(node).aggregations(), "aggregates with")
 
 
-def dedup(scene: AuditContext, node: Node) -> RuleVerdict | None:
-    keys = [key for _, keys in scene.logic(node).dedups[:1] for key in keys]
+def dedup(context: AuditContext, node: Node) -> RuleVerdict | None:
+    keys = [key for _, keys in context.logic(node).dedups[:1] for key in keys]
     names = some(column.name for key in keys for column in key.find_all(exp.Column))
     return RuleVerdict(RuleStatus.MANUAL, f"dedups by {names or 'whole rows'}") if keys else None
 
 
-def explicit_casts(scene: AuditContext, node: Node) -> RuleVerdict:
-    logic, reads = scene.logic(node), scene.reads(node)
+def explicit_casts(context: AuditContext, node: Node) -> RuleVerdict:
+    logic, reads = context.logic(node), context.reads(node)
     if reads and all(each.columns and all(each.columns.values()) for each in reads):
         columns = (column for each in reads for column in each.columns.items())
         text = {
             name.lower()
             for name, kind in columns
-            if type_kind_of_name(kind, scene.project.dialect) is TypeKind.TEXT
+            if type_kind_of_name(kind, context.project.dialect) is TypeKind.TEXT
         }
-        return unless(_uncast(scene, node, text))
+        return unless(_uncast(context, node, text))
     if any(all(isinstance(each.unalias(), exp.Cast) for each in select.selects) for select in logic.selects):
         return passed("every column is cast")
     raise NotChecked("the types of what it reads are not known; `dbt docs generate` records them")
 
 
-def _uncast(scene: AuditContext, node: Node, text: set[str]) -> Iterator[str]:
-    tree = scene.logic(node).tree
+def _uncast(context: AuditContext, node: Node, text: set[str]) -> Iterator[str]:
+    tree = context.logic(node).tree
     # Past a select that computes a column under the same name, the name no longer means the text.
     remade = {
         each.alias.lower(): each.parent
@@ -101,7 +101,7 @@ def _uncast(scene: AuditContext, node: Node, text: set[str]) -> Iterator[str]:
                 yield f"{column.name} is text, used as a number or a date"
             if column.find_ancestor(exp.Cast):
                 converted.add(name)
-    for name, output in scene.lineage.step(node.id).outputs.items():
+    for name, output in context.lineage.step(node.id).outputs.items():
         sources = {each.name.lower() for each in output.sources}
         if (
             output.copied

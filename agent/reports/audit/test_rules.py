@@ -1,4 +1,4 @@
-"""Judges of what a model's YAML and tests say of it, and of whether those tests passed."""
+"""Rules about what a model's YAML and tests say of it, and of whether those tests passed."""
 
 import re
 from collections.abc import Sequence
@@ -23,78 +23,82 @@ def grain(_: AuditContext, node: Node) -> RuleVerdict:
     return failed("its description does not state the grain" if node.description else "has no description")
 
 
-def key_tests(scene: AuditContext, node: Node) -> RuleVerdict:
-    keys, filled = _tested(scene, node, ConstraintKind.UNIQUE), _filled(scene, node)
+def key_tests(context: AuditContext, node: Node) -> RuleVerdict:
+    keys, filled = _tested(context, node, ConstraintKind.UNIQUE), _filled(context, node)
     if not keys:
-        return failed(f"has no unique test{_uncounted(scene, node, ConstraintKind.UNIQUE)}")
+        return failed(f"has no unique test{_uncounted(context, node, ConstraintKind.UNIQUE)}")
     key = min(keys, key=lambda key: len(set(key) - filled))
     if bare := [name for name in key if name not in filled]:
         return failed(
-            f"has no not_null test on its key, {some(bare)}{_uncounted(scene, node, ConstraintKind.NOT_NULL, bare)}"
+            f"has no not_null test on its key, {some(bare)}{_uncounted(context, node, ConstraintKind.NOT_NULL, bare)}"
         )
     return passed(some(key))
 
 
-def foreign_keys(scene: AuditContext, node: Node) -> RuleVerdict | None:
-    names = [name for key in _constraints(scene, node, ConstraintKind.FOREIGN_KEY) for name in key.columns]
-    filled = _filled(scene, node)
+def foreign_keys(context: AuditContext, node: Node) -> RuleVerdict | None:
+    names = [name for key in _constraints(context, node, ConstraintKind.FOREIGN_KEY) for name in key.columns]
+    filled = _filled(context, node)
     return (
         unless((name for name in names if name not in filled), "has no not_null test on") if names else None
     )
 
 
-def key_of(scene: AuditContext, node: Node) -> tuple[str, ...]:
-    return next(iter(_tested(scene, node, ConstraintKind.UNIQUE)), ())
+def key_of(context: AuditContext, node: Node) -> tuple[str, ...]:
+    return next(iter(_tested(context, node, ConstraintKind.UNIQUE)), ())
 
 
-def tests_pass(scene: AuditContext, node: Node) -> RuleVerdict:
-    return _results(scene, scene.tests(node), [node])
+def tests_pass(context: AuditContext, node: Node) -> RuleVerdict:
+    return _results(context, context.tests(node), [node])
 
 
-def suite_passes(scene: AuditContext) -> list[RuleVerdict]:
-    nodes = [scene.project.nodes[each] for each in sorted(scene.project.upstream(n.id for n in scene.chosen))]
-    return [_results(scene, list({t.id: t for node in nodes for t in scene.tests(node)}.values()), nodes)]
+def suite_passes(context: AuditContext) -> list[RuleVerdict]:
+    nodes = [
+        context.project.nodes[each] for each in sorted(context.project.upstream(n.id for n in context.chosen))
+    ]
+    return [_results(context, list({t.id: t for node in nodes for t in context.tests(node)}.values()), nodes)]
 
 
-def _results(scene: AuditContext, tests: Sequence[Node], nodes: Sequence[Node]) -> RuleVerdict:
+def _results(context: AuditContext, tests: Sequence[Node], nodes: Sequence[Node]) -> RuleVerdict:
     if not tests:
         raise NotChecked("it has no tests")
-    run = scene.last and scene.last.run
+    run = context.last and context.last.run
     if not run:
         raise NotChecked("there is no run_results.json; run `dbt build`")
     if not run.executed or run.command not in ("build", "test", "retry"):
         raise NotChecked(f"the last results are from `dbt {run.command}`, which ran no tests")
-    if run.target and scene.workspace.target_name(run.target) != run.target:
+    if run.target and context.workspace.target_name(run.target) != run.target:
         raise NotChecked(f"the last results are from the target {run.target}")
-    if not all(map(scene.as_last_run, nodes)):
+    if not all(map(context.as_last_run, nodes)):
         raise NotChecked("the code has changed since the last results")
     ran = [
         (each, run.results[each.id])
         for each in (*nodes, *tests)
-        if each.id in run.results and scene.as_last_run(each)
+        if each.id in run.results and context.as_last_run(each)
     ]
     if broken := [f"{each.label} ({result.status})" for each, result in ran if result.outcome.is_failure]:
         return failed(some(broken))
     good = sum(not each.is_data and result.outcome is Outcome.PASSED for each, result in ran)
     if good < len(tests):
         raise NotChecked("some of its tests were skipped or not selected in the last run")
-    if not any(map(scene.can_fail, tests)):
+    if not any(map(context.can_fail, tests)):
         raise NotChecked("none of its tests can fail")
     return passed(f"{good} of {good} passed")
 
 
-def _filled(scene: AuditContext, node: Node) -> set[str]:
-    return {name for key in _tested(scene, node, ConstraintKind.NOT_NULL) for name in key}
+def _filled(context: AuditContext, node: Node) -> set[str]:
+    return {name for key in _tested(context, node, ConstraintKind.NOT_NULL) for name in key}
 
 
-def _tested(scene: AuditContext, node: Node, kind: ConstraintKind) -> list[tuple[str, ...]]:
-    return tested_columns(scene.tests(node), kind, scene.queries)
+def _tested(context: AuditContext, node: Node, kind: ConstraintKind) -> list[tuple[str, ...]]:
+    return tested_columns(context.tests(node), kind, context.queries)
 
 
-def _uncounted(scene: AuditContext, node: Node, kind: ConstraintKind, among: Sequence[str] = ()) -> str:
-    found = (each for each in _constraints(scene, node, kind) if not among or set(among) & set(each.columns))
+def _uncounted(context: AuditContext, node: Node, kind: ConstraintKind, among: Sequence[str] = ()) -> str:
+    found = (
+        each for each in _constraints(context, node, kind) if not among or set(among) & set(each.columns)
+    )
     return next((f": {each.test} {each.gap}" for each in found if each.gap), "")
 
 
-def _constraints(scene: AuditContext, node: Node, kind: ConstraintKind) -> list[TestedConstraint]:
-    return tested_constraints(scene.tests(node), kind, scene.queries)
+def _constraints(context: AuditContext, node: Node, kind: ConstraintKind) -> list[TestedConstraint]:
+    return tested_constraints(context.tests(node), kind, context.queries)

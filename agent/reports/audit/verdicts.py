@@ -1,4 +1,4 @@
-"""What a judge can say."""
+"""The verdicts that a rule can give."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class RuleVerdict:
 
 
 class NotChecked(Exception):
-    """A judge could not look. The message says why, as a phrase."""
+    """A rule could not be evaluated. The message says why, as a phrase."""
 
 
 def passed(says: str = "") -> RuleVerdict:

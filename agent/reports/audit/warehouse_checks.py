@@ -41,8 +41,8 @@ class SpotChecks:
     columns_left_out: int
 
 
-def row_counts(scene: AuditContext, node: Node) -> RuleVerdict:
-    logic, reads = scene.logic(node), scene.reads(node)
+def row_counts(context: AuditContext, node: Node) -> RuleVerdict:
+    logic, reads = context.logic(node), context.reads(node)
     if len(reads) != 1:
         raise NotChecked("it has no single table to be counted against")
     (parent,) = reads
@@ -51,56 +51,56 @@ def row_counts(scene: AuditContext, node: Node) -> RuleVerdict:
         or "view" in (node.materialized, parent.materialized)
         or not (node.relation and parent.relation)
     ):
-        _may_scan(scene)
-    with _asking():
-        replay = Replay(scene.queries)
+        _may_scan(context)
+    with _warehouse_errors_as_not_checked():
+        replay = Replay(context.queries)
         tables = [replay.stored(node), replay.stored(parent), *([_deduped(logic)] if logic.dedups else [])]
         if not all(tables):
             raise NotChecked("it is ephemeral, and has no SQL to count")
         counts = [sql("(select count(*) from _t as t)", t=table) for table in tables if table]
         named = [exp.alias_(each, f"n{at}") for at, each in enumerate(counts)]
-        rows, bronze, *kept = map(int, scene.warehouse.query(replay.over(exp.select(*named), {}))[0])
+        rows, bronze, *kept = map(int, context.warehouse.query(replay.over(exp.select(*named), {}))[0])
     says = f"{rows_of(rows)} against {bronze:,} in {parent.label}"
     says += f", {kept[0]:,} after the dedup" if kept else ""
     return passed(says) if rows == (kept[0] if kept else bronze) else failed(says)
 
 
-def spot_checks(scene: AuditContext, nodes: Sequence[Node]) -> dict[str, SpotChecks | str]:
+def spot_checks(context: AuditContext, nodes: Sequence[Node]) -> dict[str, SpotChecks | str]:
     """By node id: the figures, or why there are none."""
     found: dict[str, SpotChecks | str] = {node.id: "it is ephemeral" for node in nodes if not node.relation}
     stored = [node for node in nodes if node.relation]
     try:
-        _may_scan(scene)
-        with _asking():
-            columns = scene.warehouse.columns(stored)
+        _may_scan(context)
+        with _warehouse_errors_as_not_checked():
+            columns = context.warehouse.columns(stored)
     except NotChecked as reason:
         return found | {node.id: str(reason) for node in stored}
     for node in stored:
         try:
-            with _asking():
-                found[node.id] = _spot_checks(scene, node, columns.get(node.id, {}))
+            with _warehouse_errors_as_not_checked():
+                found[node.id] = _spot_checks(context, node, columns.get(node.id, {}))
         except NotChecked as reason:
             found[node.id] = str(reason)
     return found
 
 
-def _spot_checks(scene: AuditContext, node: Node, columns: dict[str, str]) -> SpotChecks:
+def _spot_checks(context: AuditContext, node: Node, columns: dict[str, str]) -> SpotChecks:
     if not columns:
         raise NotChecked("it has not been built")
     dates = [
-        name for name, kind in columns.items() if type_kind_of_name(kind, scene.project.dialect).has_date
+        name for name, kind in columns.items() if type_kind_of_name(kind, context.project.dialect).has_date
     ]
     if not dates:
         raise NotChecked("it has no date column")
     by = min(dates, key=lambda name: ("birth" in name.lower(), name.startswith("_")))
-    table, day = relation(node, scene.project.dialect), sql("cast(_by as date)", by=column(by))
+    table, day = relation(node, context.project.dialect), sql("cast(_by as date)", by=column(by))
     today = _day(datetime.now(UTC).date())
     asked = query("select max(_day) from _t where _day <= _today", day=day, t=table, today=today)
-    if not (newest := scene.warehouse.query(asked)[0][0]):
+    if not (newest := context.warehouse.query(asked)[0][0]):
         raise NotChecked(f"it has no rows with a past {by}")
     last = date.fromisoformat(str(newest)[:10]).toordinal()
     spelt = {name.lower(): name for name in columns}
-    key = [column(spelt[name]) for name in key_of(scene, node) if name in spelt]
+    key = [column(spelt[name]) for name in key_of(context, node) if name in spelt]
     names = list(columns)[:_MOST_COLUMNS]
     selects = []
     for place, back in enumerate(_RANGES.values()):
@@ -110,7 +110,7 @@ def _spot_checks(scene: AuditContext, node: Node, columns: dict[str, str]) -> Sp
         )
         selects.append(_figures(place, rows, key, names))
     spots = []
-    answers = sorted(scene.warehouse.query(union_all(selects)))
+    answers = sorted(context.warehouse.query(union_all(selects)))
     for period, answer in zip(_RANGES, answers, strict=True):
         _, count, keys, *filled = map(int, answer)
         nulls = {name: count - each for name, each in zip(names, filled, strict=True) if each < count}
@@ -163,14 +163,14 @@ def _day(day: date) -> exp.Expr:
     return sql("cast(_day as date)", day=day.isoformat())
 
 
-def _may_scan(scene: AuditContext) -> None:
-    scan = scene.workspace.settings.warehouse.scan
-    if not (not scene.warehouse.bills_by_scan if scan is None else scan):
+def _may_scan(context: AuditContext) -> None:
+    scan = context.workspace.settings.warehouse.scan
+    if not (not context.warehouse.bills_by_scan if scan is None else scan):
         raise NotChecked("it takes a scan; allow that with `warehouse.scan: true` in mac-agent.yaml")
 
 
 @contextmanager
-def _asking() -> Iterator[None]:
+def _warehouse_errors_as_not_checked() -> Iterator[None]:
     try:
         yield
     except Unreachable as error:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from ....quoting import code_span
-from .report import CoverageSection, ExistingTests
+from .report import CoverageSection, ProjectText
 
 
 def as_markdown(headline: str, sections: Iterable[CoverageSection]) -> str:
@@ -17,7 +17,7 @@ def as_markdown(headline: str, sections: Iterable[CoverageSection]) -> str:
 
 
 def _text(text: str) -> str:
-    if not isinstance(text, ExistingTests) or not text:
+    if not isinstance(text, ProjectText) or not text:
         return text
     # A bar ends the cell even inside a span, and some renderers let a backslash undo its escape.
     return code_span(re.sub(r"(\\*)\|", r"\1\1\\|", text))

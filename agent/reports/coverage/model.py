@@ -11,8 +11,8 @@ from ....matrix.checks import Matrix, Standing
 from ....matrix.terms import Basis, Layer, Scope
 from ...classify.placement import Cell
 
-Square = tuple[Scope, Basis]
-SQUARES = [(scope, basis) for scope in Scope for basis in Basis]
+CellPosition = tuple[Scope, Basis]
+ALL_CELLS = [(scope, basis) for scope in Scope for basis in Basis]
 
 
 @dataclass(frozen=True)
@@ -21,12 +21,12 @@ class PlacedTest:
     cell: Cell
 
     @property
-    def square(self) -> Square:
+    def position(self) -> CellPosition:
         return self.cell.scope, self.cell.basis
 
     def as_json(self) -> dict[str, Any]:
         cell = self.cell
-        return {"id": self.node.id, "sure": cell.sure, "footing": cell.footing, "why": cell.why}
+        return {"id": self.node.id, "sure": cell.sure, "footing": cell.origin, "why": cell.why}
 
 
 @dataclass(frozen=True)
@@ -34,15 +34,15 @@ class ModelCoverage:
     node: Node
     layer: Layer
     tests: Sequence[PlacedTest]
-    counts: Counter[Square]
+    counts: Counter[CellPosition]
     # With the reason. A cell that has a test or a check is not skipped.
-    skipped: dict[Square, str]
+    skipped: dict[CellPosition, str]
     # A matrix has a check there, and the project has no test yet.
-    planned: frozenset[Square]
+    planned: frozenset[CellPosition]
 
     @classmethod
     def of(cls, node: Node, layer: Layer, tests: Sequence[PlacedTest], matrices: Sequence[Matrix]) -> Self:
-        counts = Counter(test.square for test in tests)
+        counts = Counter(test.position for test in tests)
         checked = {
             at for each in matrices for at, stands in each.cells().items() if stands is Standing.CHECKED
         }
@@ -62,7 +62,7 @@ class ModelCoverage:
     def absolute_only(self) -> bool:
         return {basis for _, basis in self.counts} == {Basis.ABSOLUTE}
 
-    def state(self, at: Square) -> str:
+    def state(self, at: CellPosition) -> str:
         if at in self.counts:
             return "tested"
         return "skipped" if at in self.skipped else "planned" if at in self.planned else "undecided"
@@ -83,9 +83,9 @@ class ModelCoverage:
                     "basis": at[1],
                     "state": self.state(at),
                     "reason": self.skipped.get(at),
-                    "tests": [test.as_json() for test in self.tests if test.square == at],
+                    "tests": [test.as_json() for test in self.tests if test.position == at],
                 }
-                for at in SQUARES
+                for at in ALL_CELLS
             ],
         }
 
@@ -96,18 +96,18 @@ class Coverage:
     # Gold first, and the worst first within a layer.
     models: Sequence[ModelCoverage]
     sources_without_system: Sequence[Node]
-    # Tests that judge none of these models.
+    # Tests that check none of these models.
     tests_elsewhere: int
     notices: Sequence[str]
 
     @cached_property
     def tests(self) -> list[PlacedTest]:
-        """Each once, though a comparison may judge two models."""
+        """Each once, though a comparison may check two models."""
         return list({test.node.id: test for model in self.models for test in model.tests}.values())
 
     @cached_property
-    def counts(self) -> Counter[Square]:
-        return Counter(test.square for test in self.tests)
+    def counts(self) -> Counter[CellPosition]:
+        return Counter(test.position for test in self.tests)
 
     @property
     def percent(self) -> float:
@@ -136,4 +136,4 @@ class Coverage:
 
 def percent(models: Sequence[ModelCoverage]) -> float:
     """Cells with a test or a reason. Rounded down, so that the figure shown is a floor that passes."""
-    return sum(model.decided for model in models) * 1000 // (len(SQUARES) * len(models) or 1) / 10
+    return sum(model.decided for model in models) * 1000 // (len(ALL_CELLS) * len(models) or 1) / 10

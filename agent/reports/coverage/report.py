@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from ....lineage.columns.drawing import printable
 from ....lineage.dbt.generic_tests import read_generic
 from ....matrix.terms import Basis, Scope
-from .model import SQUARES, Coverage, ModelCoverage, percent
+from .model import ALL_CELLS, Coverage, ModelCoverage, percent
 
 MAX_ROWS = 20
 MAX_GRIDS = 5
@@ -19,7 +19,7 @@ _LEGEND = (
 )
 
 
-class ExistingTests(str):
+class ProjectText(str):
     """Text from the user's project, which no format may take for its own markup."""
 
 
@@ -63,13 +63,13 @@ def _sections(coverage: Coverage, named: bool) -> Iterator[CoverageSection]:
         "Cells skipped with a reason",
         ("model", "cell", "reason"),
         [
-            (_theirs(model.node.label), " x ".join(at), _theirs(reason))
+            (_project_text(model.node.label), " x ".join(at), _project_text(reason))
             for model in models
             for at, reason in model.skipped.items()
         ],
     )
     yield _guesses(coverage)
-    yield CoverageSection("Notices", ("problem",), [(_theirs(notice),) for notice in coverage.notices])
+    yield CoverageSection("Notices", ("problem",), [(_project_text(notice),) for notice in coverage.notices])
 
 
 def _grid(model: ModelCoverage) -> CoverageSection:
@@ -78,19 +78,19 @@ def _grid(model: ModelCoverage) -> CoverageSection:
         (basis, *(str(model.counts[scope, basis] or model.state((scope, basis))) for scope in Scope))
         for basis in Basis
     ]
-    notes = [f"{model.layer.title()}; {model.decided} of {len(SQUARES)} cells decided."]
+    notes = [f"{model.layer.title()}; {model.decided} of {len(ALL_CELLS)} cells decided."]
     if model.empty_scopes:
         notes.append(f"Empty scope rows: {', '.join(model.empty_scopes)}.")
     if model.absolute_only:
         notes.append("Absolute only: nothing compares it with its sources, another system or its past.")
     if model.planned:
         notes.append("A planned cell counts once draft-tests has written its test and dbt has parsed it.")
-    return CoverageSection(_theirs(model.node.label), ("tests", *Scope), rows, " ".join(notes))
+    return CoverageSection(_project_text(model.node.label), ("tests", *Scope), rows, " ".join(notes))
 
 
 def _project_grid(coverage: Coverage) -> CoverageSection:
     rows = [(basis, *(f"{coverage.counts[scope, basis]:,}" for scope in Scope)) for basis in Basis]
-    note = f"Not counted, since they judge none of these models: {coverage.tests_elsewhere:,}."
+    note = f"Not counted, since they check none of these models: {coverage.tests_elsewhere:,}."
     return CoverageSection("Tests by cell", ("tests", *Scope), rows, note if coverage.tests_elsewhere else "")
 
 
@@ -109,15 +109,20 @@ def _gaps(coverage: Coverage) -> CoverageSection:
 
 
 def _row(model: ModelCoverage) -> tuple[str, ...]:
-    sure = {test.square for test in model.tests if test.cell.sure}
+    sure = {test.position for test in model.tests if test.cell.sure}
 
     def mark(scope: Scope, basis: Basis) -> str:
         letter = basis[0].upper() if (scope, basis) in sure else basis[0]
         return _MARKS.get(model.state((scope, basis)), letter)
 
     return (
-        *(_theirs(model.node.label), model.layer, f"{len(model.tests):,}", f"{model.decided}/{len(SQUARES)}"),
-        *(ExistingTests("".join(mark(scope, basis) for basis in Basis)) for scope in Scope),
+        *(
+            _project_text(model.node.label),
+            model.layer,
+            f"{len(model.tests):,}",
+            f"{model.decided}/{len(ALL_CELLS)}",
+        ),
+        *(ProjectText("".join(mark(scope, basis) for basis in Basis)) for scope in Scope),
     )
 
 
@@ -126,7 +131,11 @@ def _sources(coverage: Coverage) -> CoverageSection:
     for source in coverage.sources_without_system:
         tables[source.source_name or ""].append(source.name)
     rows = [
-        (_theirs(name), f"{len(own):,}", _theirs(", ".join([*own[:3], "..."] if own[3:] else own)))
+        (
+            _project_text(name),
+            f"{len(own):,}",
+            _project_text(", ".join([*own[:3], "..."] if own[3:] else own)),
+        )
         for name, own in sorted(tables.items(), key=lambda item: -len(item[1]))
     ]
     note = "Set meta.mac.system_of_record on the source, or name it under system_of_record in a matrix."
@@ -138,19 +147,20 @@ def _guesses(coverage: Coverage) -> CoverageSection:
     alike = Counter(
         (
             generic.name if (generic := read_generic(test.node)) else test.node.label,
-            test.square,
+            test.position,
             test.cell.why,
         )
         for test in coverage.tests
         if not test.cell.sure
     )
     rows = [
-        (_theirs(name), f"{uses:,}", " x ".join(at), why) for (name, at, why), uses in alike.most_common()
+        (_project_text(name), f"{uses:,}", " x ".join(at), why)
+        for (name, at, why), uses in alike.most_common()
     ]
     note = "To settle one, give it a scope and a basis under config.meta.mac."
     return CoverageSection("Tests placed by a guess", ("test", "uses", "cell", "why"), rows, note)
 
 
-def _theirs(text: str) -> ExistingTests:
+def _project_text(text: str) -> ProjectText:
     text = printable(" ".join(text.split()))
-    return ExistingTests(f"{text[:MAX_TEXT]}..." if text[MAX_TEXT:] else text)
+    return ProjectText(f"{text[:MAX_TEXT]}..." if text[MAX_TEXT:] else text)
