@@ -28,7 +28,7 @@ services:
     init: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
-    # Time to finish the investigation in hand. One that is cut short goes to another worker.
+    # Lets the current investigation finish. If it is cut short, another worker repeats it.
     stop_grace_period: 2m
     restart: unless-stopped
 

@@ -1,1 +1,1 @@
-"""Benchmarks. docs/performance.md has the method and the figures."""
+"""Benchmarks. docs/architecture.md has the method and the figures."""

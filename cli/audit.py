@@ -16,14 +16,14 @@ def audit(
     output: Annotated[
         PageFormat, typer.Option("--format", help="Markdown is a checklist for an issue.")
     ] = PageFormat.TEXT,
-    full: Annotated[bool, typer.Option("--all", help="Cut nothing from the text.")] = False,
+    full: Annotated[bool, typer.Option("--all", help="Print long lists in full.")] = False,
     project_dir: ProjectDir = None,
     profiles_dir: ProfilesDir = None,
     target: Target = None,
     target_path: TargetPath = None,
     state: State = None,
 ) -> None:
-    """Check the bronze, silver, gold and end-to-end rubrics. Exits 1 if a rule fails."""
+    """Check each layer against rules of good practice. Exits 1 if a rule fails."""
     from ..agent.reports.audit import report, run
     from ..tools.workspace import Workspace
 

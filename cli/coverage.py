@@ -23,12 +23,12 @@ def coverage(
     ] = None,
     layer: Annotated[Layer | None, typer.Option(help="Only the models of this layer.")] = None,
     matrix: Annotated[
-        list[Path] | None, typer.Option(help="A matrix file or a folder of them, besides those found.")
+        list[Path] | None, typer.Option(help="Also read this matrix file or folder. May be repeated.")
     ] = None,
     fail_under: Annotated[
-        float, typer.Option(metavar="PERCENT", help="Exit 1 if fewer cells have a test or a reason to skip.")
+        float, typer.Option(metavar="PERCENT", help="Exit 1 if coverage is below this percentage.")
     ] = 0,
-    everything: Annotated[bool, typer.Option("--all", help="Do not cut long tables short.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Print long tables in full.")] = False,
     output: Annotated[
         PageFormat, typer.Option("--format", help="Markdown is for a pull request.")
     ] = PageFormat.TEXT,
@@ -38,7 +38,7 @@ def coverage(
     target_path: TargetPath = None,
     state: State = None,
 ) -> None:
-    """Place the existing tests in the 3x6 grid, and show the gaps."""
+    """Show which kinds of test each model has, and which it lacks."""
     from ..agent.reports.coverage.markdown import as_markdown
     from ..agent.reports.coverage.report import headline, sections
     from ..agent.reports.coverage.run import measure

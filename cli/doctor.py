@@ -15,7 +15,7 @@ def doctor(
     state: State = None,
     output: OutputFormat = Format.TEXT,
 ) -> None:
-    """Check each configured part and say how to mend it. Nothing is changed, posted or paged."""
+    """Check your set-up and say how to fix it. Nothing is changed, posted or paged."""
     from ..agent.reports.doctor import diagnose
     from ..tools.workspace import Workspace
 

@@ -16,12 +16,12 @@ def draft_tests(
     ],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the diff, and write nothing.")] = False,
     strict: Annotated[
-        bool, typer.Option("--strict", help="Fail if a cell has neither a check nor a reason.")
+        bool, typer.Option("--strict", help="Exit 1 unless each scope and basis is checked or skipped.")
     ] = False,
     force: Annotated[
         bool,
         typer.Option(
-            "--force", help="Overwrite or remove drafted files that were edited, or are another matrix's."
+            "--force", help="Replace drafted files even if you edited them or another matrix wrote them."
         ),
     ] = False,
     project_dir: ProjectDir = None,
@@ -31,7 +31,7 @@ def draft_tests(
     state: State = None,
     output: OutputFormat = Format.TEXT,
 ) -> None:
-    """Draft a dbt suite from a matrix, prove it on fixtures, and write it into the project."""
+    """Write dbt tests from a matrix file, and prove on made-up rows that each can fail."""
     from ..agent.drafting import graph as flow
     from ..tools.workspace import Workspace
 

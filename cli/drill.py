@@ -13,12 +13,12 @@ from .progress import say
 def drill(
     models: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[MODEL...]", help="Plant faults only in these and what feeds them."),
+        typer.Argument(metavar="[MODEL...]", help="Plant faults only in these models and upstream."),
     ] = None,
     faults: Annotated[int, typer.Option(min=1, max=500, metavar="N", help="How many faults to plant.")] = 20,
     seed: Annotated[int, typer.Option(metavar="N", help="The same seed plants the same faults.")] = 0,
     keep: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Keep a folder here for each cause that was missed.")
+        Path | None, typer.Option(metavar="DIR", help="Keep a project copy here for each missed cause.")
     ] = None,
     project_dir: ProjectDir = None,
     profiles_dir: ProfilesDir = None,

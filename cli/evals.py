@@ -16,7 +16,7 @@ def evaluate(
     ] = None,
     case: Annotated[
         list[str] | None,
-        typer.Option(metavar="PATTERN", help="Only cases whose name holds this glob. May be repeated."),
+        typer.Option(metavar="PATTERN", help="Only cases whose name matches this glob. May be repeated."),
     ] = None,
     quick: Annotated[bool, typer.Option("--quick", help="Only a small fixed subset, for CI.")] = False,
     claude: Annotated[
@@ -33,7 +33,7 @@ def evaluate(
         typer.Option(metavar="DIR", help="Where dbt's builds are kept. Default: ~/.cache/mac-agent/evals."),
     ] = None,
     html: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a report with each note beside its truth.")
+        Path | None, typer.Option(metavar="FILE", help="Write a report with each note beside the real cause.")
     ] = None,
     record: Annotated[
         Path | None, typer.Option(metavar="FILE", help="With --claude, keep its replies here.")
@@ -53,7 +53,7 @@ def evaluate(
     ] = None,
     output: OutputFormat = Format.TEXT,
 ) -> None:
-    """Score triage on faults planted in the bundled examples. Exits 1 under the floor."""
+    """Score triage on faults planted in the bundled examples. Exits 1 if it scores too low."""
     from ..evals import run
     from ..evals.files import write
     from .scores import print_eval

@@ -15,12 +15,15 @@ if TYPE_CHECKING:
     from ..tools.workspace import Workspace
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The incident's id, or the start of it.")]
-Reason = Annotated[str | None, typer.Option(help="Why. It is shown in the note, and if this recurs.")]
+Reason = Annotated[str | None, typer.Option(help="Your reason, shown in the note and if this recurs.")]
 By = Annotated[str | None, typer.Option(help="Who decides. Default: your login name.")]
 
 
 def gate(
-    models: Annotated[list[str] | None, typer.Argument(metavar="[MODEL]...", help="Default: all.")] = None,
+    models: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[MODEL]...", help="Models or exposures. Default: all models."),
+    ] = None,
     project_dir: ProjectDir = None,
     profiles_dir: ProfilesDir = None,
     target: Target = None,
@@ -32,7 +35,7 @@ def gate(
     ] = None,
     output: OutputFormat = Format.TEXT,
 ) -> None:
-    """May this data be served? Exits 1 if not, and says why."""
+    """Say whether the data may be used. Exits 1, with the reason, if a model is held."""
     from ..agent.incidents.ask_gate import ask_gate
     from ..tools.workspace import Workspace
 
@@ -58,11 +61,13 @@ def gate(
 
 
 def incidents(
-    incident_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Show this one in full.")] = None,
+    incident_id: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="Show this incident in full.")
+    ] = None,
     closed: Annotated[bool, typer.Option("--all", help="List resolved incidents too.")] = False,
     export: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Write the accepted and rejected ones here, for `eval --cases`."),
+        typer.Option(metavar="FILE", help="Write the decided incidents here, for `eval --cases`."),
     ] = None,
     project_dir: ProjectDir = None,
     profiles_dir: ProfilesDir = None,
@@ -124,7 +129,7 @@ def accept(
     state: State = None,
     output: OutputFormat = Format.TEXT,
 ) -> None:
-    """Accept an incident's explanation and release its data, until the failure grows."""
+    """Accept an incident and release its data, until the failure grows or changes."""
     from ..agent.incidents.decisions import decide_and_deliver
     from ..tools.workspace import Workspace
 
@@ -144,7 +149,7 @@ def reject(
     state: State = None,
     output: OutputFormat = Format.TEXT,
 ) -> None:
-    """Reject an incident's explanation. Its data stays held."""
+    """Reject an incident, so that its data stays held."""
     from ..agent.incidents.decisions import decide_and_deliver
     from ..tools.workspace import Workspace
 

@@ -20,7 +20,7 @@ def init_matrix(
     grain: Annotated[
         str,
         typer.Option(
-            "--grain", metavar="COLUMNS", help="Its key, if no test says it: a,b. Rows are compared by it."
+            "--grain", metavar="COLUMNS", help="The model's key, such as a,b, if no test declares one."
         ),
     ] = "",
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
@@ -31,7 +31,7 @@ def init_matrix(
     state: State = None,
     output: OutputFormat = Format.TEXT,
 ) -> None:
-    """Start a model's matrix from its tests and its SQL."""
+    """Propose checks for a model in a matrix file, for you to edit and give to draft-tests."""
     from ..agent.drafting.init_matrix import flow
     from ..tools.workspace import Workspace
 

@@ -26,7 +26,7 @@ from .triage import triage
 from .worker import dead_letters, publish, worker
 
 app = typer.Typer(
-    help="Triage for dbt: page only for a Stop, and name the cause of the rest.",
+    help="Explain dbt failures, and page only when the data must not be used.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -47,7 +47,7 @@ State = Annotated[
     typer.Option(
         envvar="MAC_STATE",
         metavar="PATH_OR_URL",
-        help="A SQLite file or a Postgres URL. Default: .mac-agent/state.db in the project.",
+        help="Where history is kept: a SQLite file or Postgres URL. Default: .mac-agent/state.db.",
     ),
 ]
 OutputFormat = Annotated[Format, typer.Option("--format", help="JSON goes to stdout, progress to stderr.")]

@@ -14,19 +14,19 @@ def seed(
     config: Annotated[Path, typer.Option(help="The tables and their monthly totals.")] = Path("misata.yaml"),
     models: Annotated[
         list[str] | None,
-        typer.Option("--model", metavar="NAME", help="A model to test against the answer key. Repeatable."),
+        typer.Option("--model", metavar="NAME", help="A model to test against the totals. May be repeated."),
     ] = None,
     date_column: Annotated[
-        str | None, typer.Option(help="The model's month, if its SQL does not show it.")
+        str | None, typer.Option(help="The model's month column, if it is not detected.")
     ] = None,
     value_column: Annotated[
-        str | None, typer.Option(help="The model's total, if its SQL does not show it.")
+        str | None, typer.Option(help="The model's total column, if it is not detected.")
     ] = None,
     output: OutputFormat = Format.TEXT,
     project_dir: ProjectDir = None,
     target_path: TargetPath = None,
 ) -> None:
-    """Write dbt seeds whose monthly sums are the ones you declare, and a test against them."""
+    """Write dbt seeds that add up to monthly totals you declare, and a test of those totals."""
     from ..agent.drafting.known_answers.assertion import AssertedColumns
     from ..agent.drafting.known_answers.seeds import write_seeds
     from ..tools.workspace import Workspace

@@ -12,7 +12,9 @@ from .progress import say
 
 def trace(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="Any model, seed or source_name.table.")],
-    record: Annotated[str, typer.Argument(metavar="KEY=VALUE", help="The record, by MODEL's own column.")],
+    record: Annotated[
+        str, typer.Argument(metavar="KEY=VALUE", help="The record's key, such as order_id=42.")
+    ],
     project_dir: ProjectDir = None,
     profiles_dir: ProfilesDir = None,
     target: Target = None,
@@ -20,7 +22,7 @@ def trace(
     state: State = None,
     output: OutputFormat = Format.TEXT,
 ) -> None:
-    """Follow one record from source to gold, and show where it is dropped or multiplied."""
+    """Follow one record through your models, and show where it is dropped or multiplied."""
     from ..agent.reports.trace import follow, report
     from ..tools.workspace import Workspace
 

@@ -15,7 +15,7 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Store and send nothing.
 ExitCode = Annotated[
     int | None,
     typer.Option(
-        "--dbt-exit-code", metavar="N", help="dbt's exit status, to report a run that left no results."
+        "--dbt-exit-code", metavar="N", help="dbt's exit code ($?), so that a crash is reported too."
     ),
 ]
 

@@ -13,8 +13,8 @@ Listen = Annotated[
     str | None,
     typer.Option(metavar="HOST:PORT", help="Where to serve /health and /metrics. Default: 127.0.0.1:9464."),
 ]
-Replay = Annotated[list[str] | None, typer.Option(metavar="ID", help="Queue this letter's job again.")]
-Discard = Annotated[list[str] | None, typer.Option(metavar="ID", help="Remove this letter.")]
+Replay = Annotated[list[str] | None, typer.Option(metavar="ID", help="Queue the event with this id again.")]
+Discard = Annotated[list[str] | None, typer.Option(metavar="ID", help="Remove the event with this id.")]
 
 
 def publish(
@@ -27,7 +27,7 @@ def publish(
     dry_run: DryRun = False,
     exit_code: ExitCode = None,
 ) -> None:
-    """Record a dbt run and page for its Stops, and leave the investigation to a worker."""
+    """Record a dbt run and page if needed, but leave the investigation to a worker."""
     from ..agent.worker.publish import publish
     from ..tools.workspace import Workspace
 
@@ -57,7 +57,7 @@ def dead_letters(
     state: State = None,
     output: OutputFormat = Format.TEXT,
 ) -> None:
-    """List the events that workers gave up on, after replaying or discarding any that are named."""
+    """List, replay or discard the events that workers gave up on."""
     from ..agent.worker import dead_letters as dead
     from ..tools.workspace import Workspace
 

@@ -1,4 +1,4 @@
-# Create a Slack app from this manifest. docs/slack.md has the steps.
+# Create a Slack app from this manifest. docs/triage.md has the steps.
 display_information:
   name: mac-agent
   description: Names the cause of dbt test failures, and holds data until someone decides.

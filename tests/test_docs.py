@@ -70,7 +70,7 @@ def mac_agent(*args):
 def test_the_commands_run_on_a_real_project(labs):
     lab = labs(PROJECT)
     (incident,) = lab.run()["incidents"]
-    lab.write({"misata.yaml": blocks("docs/known-answers.md", "yaml")[1]})
+    lab.write({"misata.yaml": blocks("docs/drafting.md", "yaml")[0]})
     wanted = dict.fromkeys(call for page in PAGES for call in shell_calls(page) if call[0] not in ONLY_PARSED)
     # Each file added to the project costs the commands after it a `dbt compile`.
     late = {"init-matrix": 1, "draft-tests": 2, "seed": 3}
@@ -148,7 +148,7 @@ def test_each_yaml_example_is_valid(page, tmp_path):
 
 
 def test_the_documented_defaults_are_the_defaults(tmp_path):
-    (path := tmp_path / "mac-agent.yaml").write_text(blocks("docs/triage.md", "yaml")[0])
+    (path := tmp_path / "mac-agent.yaml").write_text(blocks("docs/reference.md", "yaml")[0])
 
     assert validate(Settings, read_yaml(path), path).model_dump() == Settings().model_dump()
 
@@ -171,11 +171,11 @@ def test_the_readmes_scores_are_those_of_the_pages_with_their_method():
     def scores(*pages):
         return {score for page in pages for score in re.findall(r"\b\d+/\d+\b", prose(page))}
 
-    assert set() < scores("README.md") <= scores("docs/evals.md", "docs/drill.md")
+    assert set() < scores("README.md") <= scores("docs/evals.md")
 
 
 def test_each_environment_variable_has_one_row():
-    rows = re.findall(r"^\| `([A-Z_]+)` \|", PAGES["docs/adopting.md"], re.MULTILINE)
+    rows = re.findall(r"^\| `([A-Z_]+)` \|", PAGES["docs/reference.md"], re.MULTILINE)
 
     assert sorted(rows) == sorted(["MAC_STATE", *map(str.upper, EnvSettings.model_fields)])
 
