@@ -108,9 +108,9 @@ def test_a_bad_address_is_refused_with_the_mend(store, address):
 NOISY = """
 import logging, threading, warnings
 from mac_agent.agent.service.logs import setup_logging
-from mac_agent.settings import Environment
+from mac_agent.settings import EnvSettings
 
-setup_logging(Environment(slack_bot_token="xoxb-private"))
+setup_logging(EnvSettings(slack_bot_token="xoxb-private"))
 ours, theirs = logging.getLogger("mac_agent.worker"), logging.getLogger("library")
 theirs.setLevel(logging.DEBUG)
 error = ValueError("cannot cast ada@private.example")
