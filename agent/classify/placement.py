@@ -85,7 +85,7 @@ class Placement:
             return read[:1]
         if (tested := tested_node(check, self.project)) in read:
             return [tested]
-        checked = None if read_generic(check) else self._shape(check).judged
+        checked = None if read_generic(check) else self._shape(check).checked
         if checked in read and not self._is_named_as_reference(checked):
             return [checked]
         # A snapshot of the model under test is its reference, though it lies below it.

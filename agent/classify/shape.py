@@ -76,7 +76,7 @@ def _looks_back(query: exp.Query, totals: list[exp.AggFunc]) -> bool:
     reads = Counter(table.name for table in query.find_all(exp.Table))
     if max(reads.values(), default=0) > 1 and query.find(*_SHIFTS):
         return True
-    # A sum that is only limited to recent rows is still judged on its own.
+    # A sum that is only limited to recent rows is still checked on its own.
     return bool(query.find(*_TIME)) and any(
         isinstance(call, exp.Max | exp.Count) or call.find(*_TIME) for call in totals
     )
