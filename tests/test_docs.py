@@ -74,7 +74,10 @@ def test_the_commands_run_on_a_real_project(labs):
     wanted = dict.fromkeys(call for page in PAGES for call in shell_calls(page) if call[0] not in ONLY_PARSED)
     # Each file added to the project costs the commands after it a `dbt compile`.
     late = {"init-matrix": 1, "draft-tests": 2, "seed": 3}
-    in_order = sorted(wanted, key=lambda call: (late.get(call[0], 0), "--dry-run" not in call))
+    # An export needs a decision to have been made.
+    in_order = sorted(
+        wanted, key=lambda call: (late.get(call[0], 0), "--export" in call, "--dry-run" not in call)
+    )
 
     for call in in_order:
         if call[0] == "seed":
