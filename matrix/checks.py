@@ -205,6 +205,8 @@ class Skipped(_Part):
 
 
 class Standing(StrEnum):
+    """Whether a matrix has a check in a cell, a reason to skip it, or neither."""
+
     CHECKED = "checked"
     SKIPPED = "skipped"
     UNDECIDED = "undecided"

@@ -41,6 +41,8 @@ class Basis(_Term):
 
 
 class Layer(_Term):
+    """How refined a node's data is: raw (bronze), cleaned (silver) or ready for use (gold)."""
+
     BRONZE = "bronze"
     SILVER = "silver"
     GOLD = "gold"

@@ -15,6 +15,8 @@ _BY_LAYER = {Layer.BRONZE: Tier.GO, Layer.SILVER: Tier.PAUSE, Layer.GOLD: Tier.S
 
 
 class TierRuling(NamedTuple):
+    """A failure's tier, and in words the rule that gave it."""
+
     tier: Tier
     rule: str
 

@@ -33,6 +33,8 @@ _SUFFIXES = (".sql", ".py", ".yml", ".yaml", ".csv")
 
 @dataclass(frozen=True)
 class CompiledProject:
+    """A project with compiled SQL, the artifacts of its last run if any, and its warehouse."""
+
     project: Project
     # What dbt left in the target folder, which may be older than the project.
     last: Artifacts | None

@@ -21,6 +21,8 @@ _DECISIONS = re.compile(rb"^(\xef\xbb\xbf)?(checks|skipped|system_of_record) *:"
 
 
 class MatrixFiles:
+    """A project's matrix files, by the model that each is for."""
+
     def __init__(
         self, project: Project, workspace: Workspace, more: Sequence[Path], about: Collection[str]
     ) -> None:

@@ -6,6 +6,8 @@ from ...lineage.dbt.project import Project
 
 
 class Ancestry:
+    """Each data node's ancestors, held as bits so that a large project's fit in memory."""
+
     def __init__(self, project: Project) -> None:
         self._project = project
 

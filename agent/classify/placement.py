@@ -29,6 +29,8 @@ _KEYS = ("tier", "scope", "basis", "layer", "model", "check", "system_of_record"
 
 
 class CellOrigin(StrEnum):
+    """How a test's cell was found: stated in `meta.mac`, known from the kind of test, or guessed."""
+
     STATED = "stated"
     KNOWN = "known"
     GUESS = "guess"
@@ -36,6 +38,8 @@ class CellOrigin(StrEnum):
 
 @dataclass(frozen=True)
 class Cell:
+    """A test's scope and basis, and how they were found."""
+
     scope: Scope
     basis: Basis
     origin: CellOrigin = field(default=CellOrigin.STATED, compare=False)
@@ -47,6 +51,8 @@ class Cell:
 
 
 class Placement:
+    """Finds each node's layer, and each test's subjects, cell and tier."""
+
     def __init__(self, project: Project, settings: Settings) -> None:
         self.project = project
         self._notices: dict[str, None] = {}
@@ -122,7 +128,9 @@ class Placement:
             basis = basis or self._compared_with(test) or Basis.RECONCILIATION
             # The graph shows an ancestor or a snapshot, but only a name tells production from another system.
             if basis in (Basis.PRODUCTION, Basis.RECONCILIATION) and not self._stated(test, "basis", Basis):
-                return Cell(scope, basis, CellOrigin.GUESS, "the basis rests on the other relation's name")
+                return Cell(
+                    scope, basis, CellOrigin.GUESS, "the basis was guessed from the other relation's name"
+                )
             return Cell(scope, basis, CellOrigin.KNOWN, f"{generic.name} is a known test")
         shape = self._shape(test)
         looks_up = [shape.checked] == self.subjects(test)

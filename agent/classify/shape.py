@@ -22,6 +22,8 @@ _TIME_NAME = re.compile(r"(^|_)(at|date|time|to|from|start|end)$", re.IGNORECASE
 
 @dataclass(frozen=True)
 class TestShape:
+    """What a test's SQL shows about its scope and about the node that it checks."""
+
     scope: Scope
     # Compares a period with an earlier one, or the newest row with the clock.
     looks_back: bool = False

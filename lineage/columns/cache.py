@@ -18,6 +18,8 @@ from .steps import Step
 
 
 class CachedStep(NamedTuple):
+    """One node's stored column lineage, with the digests that say whether it still holds."""
+
     # A digest of the node's own SQL and settings. While it holds, `tables` is right without parsing.
     code: str
     tables: tuple[TableName, ...]
@@ -30,6 +32,8 @@ _decode = msgspec.json.Decoder(CachedStep).decode
 
 
 class StepCache:
+    """A folder that keeps each node's column lineage between runs."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._draft = folder / f"{uuid4().hex}.tmp"

@@ -23,6 +23,8 @@ _Place = Column | str
 
 @dataclass(frozen=True)
 class ColumnTrace:
+    """The columns reached from one column, and the reasons why the list may be incomplete."""
+
     # Nearest first.
     columns: tuple[Column, ...]
     reasons: tuple[str, ...] = ()
@@ -40,6 +42,8 @@ class _Gap:
 
 
 class ColumnLineage:
+    """Which columns each column of a project is made from, worked out as it is asked for."""
+
     def __init__(
         self, project: Project, queries: Queries | None = None, cache_dir: Path | None = None
     ) -> None:

@@ -31,6 +31,8 @@ class _Pending:
 
 
 class Stepper:
+    """Works out each node's `Step`, after those of the nodes that it reads."""
+
     def __init__(self, queries: Queries, spelling: Spelling, cache_dir: Path | None) -> None:
         self._project = queries.project
         self._queries = queries

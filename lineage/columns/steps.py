@@ -7,11 +7,15 @@ JoinKind = Literal["inner", "left", "right", "full", "cross"]
 
 
 class Column(NamedTuple):
+    """A column of a node, by the node's unique id."""
+
     node: str
     name: str
 
 
 class Output(NamedTuple):
+    """The parents' columns that one output column is made from."""
+
     sources: frozenset[Column] = frozenset()
     # Carried exactly: only renamed, cast, grouped by, or a union of such.
     copied: bool = False
@@ -20,6 +24,8 @@ class Output(NamedTuple):
 
 
 class Join(NamedTuple):
+    """The pairs of columns on which a query matches the rows of two relations."""
+
     pairs: tuple[tuple[Column, Column], ...]
     kind: JoinKind
     # IN, EXISTS, a scalar subquery, SEMI or ANTI: it looks rows up and cannot multiply them.
@@ -43,6 +49,8 @@ class Wildcard(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Step:
+    """One node's column lineage: its outputs, joins and filters in terms of the nodes that it reads."""
+
     outputs: dict[str, Output] = field(default_factory=dict)
     joins: tuple[Join, ...] = ()
     filters: frozenset[Column] = frozenset()

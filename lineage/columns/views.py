@@ -42,6 +42,8 @@ def view(lineage: ColumnLineage, subject: str | None) -> "ProjectView | NodeView
 
 
 class ProjectView:
+    """The whole project's lineage, as text, JSON or Mermaid."""
+
     def __init__(self, lineage: ColumnLineage) -> None:
         self._lineage = lineage
         self._project = lineage.project
@@ -106,6 +108,8 @@ class _Around(Generic[T]):
 
 
 class NodeView(_Around[str]):
+    """The nodes above and below one node, as text, JSON or Mermaid."""
+
     def __init__(self, lineage: ColumnLineage, node: str) -> None:
         self._lineage = lineage
         self.subject, self.label = node, lineage.project.label
@@ -123,6 +127,8 @@ class NodeView(_Around[str]):
 
 
 class ColumnView(_Around[Column]):
+    """The columns above and below one column, as text, JSON or Mermaid."""
+
     def __init__(self, lineage: ColumnLineage, column: Column) -> None:
         self._upstream, self._downstream = lineage.upstream(*column), lineage.downstream(*column)
         self.subject = column

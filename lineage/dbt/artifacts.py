@@ -15,6 +15,8 @@ from .results import Invocation, read_freshness, read_results
 
 @dataclass(frozen=True)
 class Artifacts:
+    """What dbt left in a target folder: the project, and any results of a run or a freshness check."""
+
     project: Project
     run: Invocation | None
     freshness: Invocation | None

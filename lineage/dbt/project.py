@@ -30,6 +30,8 @@ class TestSpec:
 
 @dataclass(slots=True)
 class Node:
+    """One entry of the manifest, such as a model, a source, a test or an exposure."""
+
     id: str
     kind: str
     name: str
@@ -101,6 +103,8 @@ class Node:
 
 @dataclass
 class Project:
+    """A dbt project's nodes by unique id, and the graph between them."""
+
     name: str
     adapter: str
     nodes: dict[str, Node]

@@ -16,6 +16,8 @@ _BUILDS = frozenset({"build", "run", "test", "seed", "snapshot", "retry", "clone
 
 
 class Outcome(StrEnum):
+    """How a node ended, in the same terms for models, tests and freshness checks."""
+
     PASSED = "passed"
     WARNED = "warned"
     FAILED = "failed"
@@ -44,6 +46,8 @@ _OUTCOMES = {
 
 @dataclass(frozen=True, slots=True)
 class Result:
+    """What dbt reported for one node in one invocation."""
+
     node: str
     status: str
     outcome: Outcome
@@ -56,6 +60,8 @@ class Result:
 
 @dataclass(frozen=True)
 class Invocation:
+    """One run of a dbt command, with its results by node id."""
+
     id: str
     at: datetime
     command: str

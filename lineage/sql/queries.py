@@ -20,6 +20,8 @@ class Unreadable(Exception):
 
 
 class TableName(NamedTuple):
+    """The three parts of a table's name. A part that the SQL leaves out is empty."""
+
     catalog: str
     db: str
     name: str
@@ -34,6 +36,8 @@ def table_name(table: exp.Table) -> TableName:
 
 
 class Queries:
+    """Parses a project's compiled SQL, and finds the node behind each table in it."""
+
     def __init__(self, project: Project, about: str | None = None) -> None:
         """SQL with no node of its own, such as a drafted test, is taken to be `about` that model."""
         self.project = project

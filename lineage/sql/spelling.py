@@ -10,6 +10,8 @@ _NAMED = (exp.Column, exp.ColumnDef)
 
 
 class Spelling:
+    """A dialect's rules for the letter case and quoting of column names."""
+
     def __init__(self, dialect: str) -> None:
         strategy = Dialect.get_or_raise(dialect).normalization_strategy
         self.dialect = dialect

@@ -63,7 +63,7 @@ def _compared(name: str, value: exp.Expr, lookups: Lookups, when: exp.Expr | Non
     if lookup.by == (column,) and lookup.to_by == (theirs,) and not lookup.outer and theirs.find(exp.Column):
         form = lookups.compare(column, theirs, lookup)
         if lookup.flat.group is None:
-            return [proposal(Scope.ROW, f"Each {name} is that of one row of {parent}.", form, lookup.when)]
+            return [proposal(Scope.ROW, f"Each {name} matches one row of {parent}.", form, lookup.when)]
     if lookup.flat.group is not None and not aggregates(theirs):
         # A group's key stands in as many of the parent's rows as the group has.
         drawn = None if when else _drawn_from(name, value, lookups)
@@ -181,7 +181,7 @@ def _worked_out(name: str, value: exp.Expr, lookups: Lookups) -> Proposal:
         )
         .where(sql(f"(_a is null) <> (_e is null) or {differs}", dialect, a=actual, e=expected))
     )
-    rule = f"{name} is what its parents give when they are joined as they are today."
+    rule = f"{name} equals the value recomputed from the parents with the model's current joins."
     return Proposal(Scope.COLUMN, Basis.SOURCE, rule, {"sql": text_of(query, subject, pretty=True)})
 
 
@@ -212,7 +212,7 @@ def _drawn_from(name: str, value: exp.Expr, lookups: Lookups) -> Proposal | None
     found = lookups.finds(Lookup(flat, tuple(pairs), tuple(pairs.values()), flat.where))
     when = exp.and_(*map(not_null, pairs))
     form = {"when": text_of(when, lookups.subject), "expect": text_of(found, lookups.subject)}
-    rule = f"Each {name} is one that {flat.node.label} gives{' for the same key' * (len(pairs) > 1)}."
+    rule = f"Each {name} also occurs in {flat.node.label}{' for the same key' * (len(pairs) > 1)}."
     return Proposal(Scope.COLUMN, Basis.SOURCE, rule, form)
 
 

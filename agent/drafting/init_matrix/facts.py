@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
+from ....lineage.dbt.generic_tests import ConstraintKind
 from ....lineage.dbt.project import Node
 from ....lineage.sql.spelling import Spelling
 from ..suite import Subject
@@ -31,6 +32,8 @@ class Flat:
 
 
 class RowFacts:
+    """Works out a query's keys and never-null columns from its SQL and the tests on what it reads."""
+
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
         self._spelling = Spelling(subject.project.dialect)
@@ -38,7 +41,7 @@ class RowFacts:
     def keys(self, source: Source) -> list[tuple[str, ...]]:
         """Sets of columns that no two rows share, nulls aside."""
         if not isinstance(source, FlatQuery):
-            return self._tested(source, "unique")
+            return self._tested(source, ConstraintKind.UNIQUE)
         if source.group is not None:
             found = [source.group]
         elif self.fans_out(source):
@@ -67,7 +70,7 @@ class RowFacts:
         """Whether a column is never null."""
         if isinstance(source, FlatQuery):
             return self._is_filled(source, source.columns.get(name, UNKNOWN))
-        return (name,) in self._tested(source, "not_null")
+        return (name,) in self._tested(source, ConstraintKind.NOT_NULL)
 
     def flat(self, source: Source) -> Flat | None:
         if not isinstance(source, FlatQuery):
@@ -120,9 +123,9 @@ class RowFacts:
             return self._is_filled(block, tree.this)
         return isinstance(tree, exp.Literal | exp.Boolean | exp.Count)
 
-    def _tested(self, node: Node | None, form: str) -> list[tuple[str, ...]]:
-        found = list(tested(node, form, self._subject)) if node else []
+    def _tested(self, node: Node | None, kind: ConstraintKind) -> list[tuple[str, ...]]:
+        found = list(tested(node, kind, self._subject)) if node else []
         # A grain that the user gives is as good as its tests, which will be drafted with the rest.
         if node is self._subject.model and (grain := self._subject.matrix.grain):
-            found[:0] = [grain] if form == "unique" else [(name,) for name in grain]
+            found[:0] = [grain] if kind is ConstraintKind.UNIQUE else [(name,) for name in grain]
         return [tuple(map(self._spelling.held, names)) for names in found]

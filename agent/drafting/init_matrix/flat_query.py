@@ -27,6 +27,8 @@ _UNSTEADY = (
 
 @dataclass(frozen=True)
 class QueryInput:
+    """One relation that a query reads, and how it is joined."""
+
     # None for what cannot be followed.
     source: "Node | FlatQuery | None"
     outer: bool = False

@@ -18,6 +18,8 @@ STDOUT = Path("-")
 
 @dataclass(frozen=True)
 class StartedMatrix:
+    """The matrix that `init-matrix` wrote, with counts of what is in it."""
+
     model: str
     # None where nothing was written.
     path: Path | None

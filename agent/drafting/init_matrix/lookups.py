@@ -15,6 +15,8 @@ from .wording import all_of, name_of, table_of, text_of
 
 @dataclass(frozen=True)
 class Lookup:
+    """How a row of the model finds its rows in one parent: the model's `by` equals the parent's `to_by`."""
+
     flat: Flat
     by: tuple[exp.Expr, ...]
     to_by: tuple[exp.Expr, ...]
@@ -26,6 +28,8 @@ class Lookup:
 
 
 class Lookups:
+    """A model's lookup into each of its inputs that has one."""
+
     def __init__(self, block: FlatQuery, subject: Subject, facts: RowFacts) -> None:
         self.block, self.subject, self.facts = block, subject, facts
         model = subject.model

@@ -41,7 +41,7 @@ def outline_of(model: Node, project: Project, settings: Settings, grain: Sequenc
     )
     held = tuple(dict.fromkeys(held_name(name, model, subject) for name in grain))
     subject = replace(subject, matrix=matrix.model_copy(update={"grain": held}))
-    outline = Outline(name_of(model, subject), str(matrix.layer), model.description)
+    outline = Outline(name_of(model, subject), placement.layer(model.id), model.description)
     facts = RowFacts(subject)
     derived: list[Proposal | Remark]
     try:
@@ -65,7 +65,7 @@ def outline_of(model: Node, project: Project, settings: Settings, grain: Sequenc
             text = (
                 f"{each.test} stays as it is."
                 if each.test
-                else f"Left out, as no form can say it: {each.rule}"
+                else f"This rule was left out, because it cannot be written as a check: {each.rule}"
             )
             outline.remarks.append(Remark(each.scope, each.basis, text, is_test=bool(each.test)))
         else:

@@ -3,11 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from ....matrix.terms import Basis, Scope
+from ....matrix.terms import Basis, Layer, Scope
 
 
 @dataclass(frozen=True)
 class Proposal:
+    """A check for the first matrix, taken from an existing test or from the model's SQL."""
+
     scope: Scope
     basis: Basis
     rule: str
@@ -29,8 +31,10 @@ class Remark:
 
 @dataclass
 class Outline:
+    """The content of a first matrix, before it is written as YAML."""
+
     model: str
-    layer: str
+    layer: Layer
     description: str
     grain: tuple[str, ...] = ()
     records: dict[str, Any] = field(default_factory=dict)

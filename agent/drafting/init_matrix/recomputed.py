@@ -34,7 +34,7 @@ def restated(
             used += each.on
     if not is_known(*used):
         raise Unreadable(
-            "it rests on a window, a subquery, the clock or a function that may not give the same twice"
+            "it depends on a window, a subquery, the current time or a function whose result may vary"
         )
 
     def table(name: str) -> exp.Expr:

@@ -111,7 +111,11 @@ def _recounted(lookups: Lookups) -> Proposal | Remark:
     try:
         rows = restated(lookups.block, {}, lookups.facts, lookups.subject)
     except Unreadable as reason:
-        return Remark(Scope.AGGREGATE, Basis.SOURCE, f"No tie for the row count: {reason}.")
+        return Remark(
+            Scope.AGGREGATE,
+            Basis.SOURCE,
+            f"The row count is not compared with the parents, because {reason}.",
+        )
     counted = exp.select(_ROWS.copy()).from_(rows.subquery("parents")).subquery()
     expect = text_of(_ROWS.eq(counted), lookups.subject)
     return _tie(

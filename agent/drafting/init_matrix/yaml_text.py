@@ -51,7 +51,7 @@ def yaml_of(outline: Outline) -> str:
     lines = [
         *_comment(f"The acceptance criteria of {outline.model}. {outline.description}"),
         *_comment(
-            "Name each system of record, read each check marked REVIEW, and settle each undecided cell with a "
+            "Name each system of record, read each check marked REVIEW, and give each undecided cell a "
             "check or an entry under `skipped`. Then run `mac-agent draft-tests` on this file."
         ),
         f"model: {_flow(outline.model)}",
@@ -60,7 +60,7 @@ def yaml_of(outline: Outline) -> str:
         if outline.grain
         else "# grain: []  # No key is known to be both unique and filled in. Ask: what is one row?",
         "",
-        "# Ask: which system has the last word on each of these? For two, write {systems: [A, B], merge_rule: ...}.",
+        "# Ask: which system is the authority for each of these? For two, write {systems: [A, B], merge_rule: ...}.",
         "system_of_record:",
         *(f"  {_flow(name)}: {_flow(system)}" for name, system in outline.records.items()),
         "",
@@ -108,7 +108,7 @@ def _entry(check: Proposal, name: str) -> Iterator[str]:
     origin = (
         f"From the test {one_line(check.test)}."
         if check.test
-        else "REVIEW: it only pins what the SQL does today."
+        else "REVIEW: this only records what the SQL does today."
     )
     yield f"- id: {name}  # {origin}"
     for key, value in {"scope": check.scope, "basis": check.basis, "rule": check.rule, **check.form}.items():

@@ -24,6 +24,8 @@ _INTERMEDIATE = re.compile(r"(?<![a-z])(int|intermediate)(?![a-z])")
 
 
 class AuditContext:
+    """The project, its last run and the warehouse, with the facts that several rules share."""
+
     def __init__(self, workspace: Workspace, opened: CompiledProject, chosen: Sequence[Node]) -> None:
         project = self.project = opened.project
         self.workspace, self.last, self.warehouse = workspace, opened.last, opened.warehouse

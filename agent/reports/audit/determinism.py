@@ -41,7 +41,7 @@ def same_rows(context: AuditContext, node: Node) -> RuleVerdict:
         return unless(volatile)
     if node.id not in context.to_build or context.build_seconds <= 0:
         raise NotChecked(
-            "not built twice, to save time; name it, or raise audit.build_twice and build_seconds"
+            "it was not built twice, to save time; name it, or raise audit.build_twice and build_seconds"
         )
     started = time.monotonic()
     root = context.workspace.project_dir
@@ -116,7 +116,7 @@ def _build_again(context: AuditContext, node: Node, fixtures: Fixtures) -> RuleV
 def _run_incrementally(context: AuditContext, node: Node, fixtures: Fixtures) -> None:
     strategy = node.config.get("incremental_strategy")
     if strategy not in (None, "append", "merge", "delete+insert"):
-        raise NotChecked(f"its second run uses the strategy {strategy}, which is not imitated")
+        raise NotChecked(f"its second run uses the strategy {strategy}, which the audit cannot simulate")
     # Our own compile is a full refresh, so the second run's SQL is in dbt's last artifacts or nowhere.
     batch = context.queries.parse((context.as_last_run(node) or node).sql or node.sql, node.label)
     if "is_incremental" in node.raw_code and all(

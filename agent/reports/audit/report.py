@@ -39,9 +39,11 @@ def as_text(audit: Audit, *, full: bool = False) -> str:
             lines += [f"    {row}" for row in shown]
             lines += [f"    ... and {len(rows) - len(shown)} more"] * (len(rows) > len(shown))
             if status in (RuleStatus.FAILED, RuleStatus.MANUAL):
-                lines.append(f"    {'Mend' if status is RuleStatus.FAILED else 'How'}: {rule.fix}")
+                lines.append(f"    {'Fix' if status is RuleStatus.FAILED else 'How'}: {rule.fix}")
     lines += ["", *audit.notices]
-    lines += [f"{counted(cut, 'line')} cut. See them with --all, or name a model."] * bool(cut)
+    lines += [
+        f"This leaves out {counted(cut, 'line')}. Pass --all to see everything, or name a model."
+    ] * bool(cut)
     lines.append(f"{audit.project}, {_totals(audit)}")
     return "\n".join(map(one_line, lines)).strip()
 
@@ -60,7 +62,7 @@ def as_json(audit: Audit) -> dict[str, Any]:
                 "file": each.file,
                 "status": each.status,
                 "says": each.says,
-                "mend": each.rule.fix if each.status in (RuleStatus.FAILED, RuleStatus.MANUAL) else None,
+                "fix": each.rule.fix if each.status in (RuleStatus.FAILED, RuleStatus.MANUAL) else None,
                 "waiver": each.waiver,
             }
             for each in audit.results

@@ -23,6 +23,8 @@ class NodeRule:
 
 @dataclass(frozen=True)
 class AuditRule:
+    """One rule: what it requires, how to fix a failure, and how it is evaluated."""
+
     id: str
     words: str
     fix: str
@@ -89,7 +91,7 @@ RULES = (
     ),
     AuditRule(
         "silver.no_join",
-        "A silver model joins nothing.",
+        "A silver model has no joins.",
         _MOVE_TO_INTERMEDIATE,
         NodeRule(_silver, silver.no_join),
     ),
@@ -135,7 +137,7 @@ RULES = (
     AuditRule(
         SPOT_CHECK,
         "Rows, distinct keys and nulls look right in three date ranges.",
-        "`--format markdown` fills in the figures for you to judge.",
+        "`--format markdown` fills in the figures for you to review.",
         NodeRule(_silver, lambda *_: RuleVerdict(RuleStatus.MANUAL)),
         needs_warehouse=True,
     ),
@@ -148,7 +150,7 @@ RULES = (
     AuditRule(
         "gold.reads",
         "Facts read silver, aggregates read facts, and reports read aggregates or facts.",
-        "Bring the columns in through the layer that it may read.",
+        "Add the columns to a model that this one may read, and select them from there.",
         NodeRule(_gold, gold.reads),
     ),
     AuditRule("gold.grain", *_GRAIN, NodeRule(_gold, tested.grain)),
@@ -168,7 +170,8 @@ RULES = (
     AuditRule(
         "end_to_end.same_rows",
         "Building twice on fixtures gives the same rows.",
-        "Give an incremental model a unique_key, order every pick, and store no clock or random value.",
+        "Give an incremental model a unique_key, add an ORDER BY wherever one row is chosen, "
+        "and store neither the current time nor a random value.",
         NodeRule(_model, determinism.same_rows),
     ),
     AuditRule(
@@ -203,7 +206,8 @@ RULES = (
     ),
     AuditRule(
         "house.naming",
-        "Bronze is source_object, silver has no prefix, gold has one, and each has its folder.",
+        "A bronze table is named source_object. A gold model has a prefix and a silver model has none. "
+        "Each model is in its layer's folder.",
         "Rename or move it.",
         NodeRule(lambda *_: True, house.naming),
     ),

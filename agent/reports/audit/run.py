@@ -18,6 +18,8 @@ from .warehouse_checks import SpotChecks, spot_checks
 
 @dataclass(frozen=True)
 class RuleResult:
+    """One rule's verdict on one node, after waivers."""
+
     rule: AuditRule
     # None for a rule about the whole project.
     node: Node | None
@@ -29,6 +31,8 @@ class RuleResult:
 
 @dataclass(frozen=True)
 class Audit:
+    """The results of one audit."""
+
     project: str
     models: int
     results: list[RuleResult]
@@ -90,13 +94,15 @@ def _choose(project: Project, names: Sequence[str]) -> tuple[list[Node], list[st
         named = {node.id: node for node in map(project.find, names)}
         for node in named.values():
             if node.kind not in ("model", "source"):
-                raise MacError(f"{node.label} is a {node.kind}, which no rubric covers. Name a model.")
+                raise MacError(
+                    f"{node.label} is a {node.kind}, and the audit has no rules for those. Name a model."
+                )
         return list(named.values()), []
     own = [project.nodes[each] for each in project.in_order(node.id for node in own_models(project))]
     if not own:
         return [], [f"{project.name} has no models, so only its config was audited."]
     left = sum(node.kind == "model" for node in project.nodes.values()) - len(own)
-    notice = f"Left out {counted(left, 'model')} of installed packages. Name one to audit it."
+    notice = f"The audit left out {counted(left, 'model')} of installed packages. Name one to audit it."
     return own, [notice] if left else []
 
 

@@ -8,6 +8,8 @@ _MOST_NAMED = 5
 
 
 class RuleStatus(StrEnum):
+    """How a rule came out."""
+
     FAILED = "failed"
     NOT_CHECKED = "not_checked"
     MANUAL = "manual"
@@ -21,6 +23,8 @@ class RuleStatus(StrEnum):
 
 @dataclass(frozen=True)
 class RuleVerdict:
+    """A rule's status, with what it found, before waivers."""
+
     status: RuleStatus
     says: str = ""
     # Where to look, if not in the subject's own file.

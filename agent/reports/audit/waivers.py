@@ -13,6 +13,8 @@ _IDS = [rule.id for rule in RULES]
 
 
 class Waivers:
+    """The rules that the user has waived, each with its reason."""
+
     def __init__(self, configured: list[Waiver], nodes: Iterable[Node]) -> None:
         for each in configured:
             _check(each.rule, each.reason, "mac-agent.yaml: audit.waive")

@@ -27,6 +27,8 @@ _MOST_COLUMNS = 100
 
 @dataclass(frozen=True)
 class SpotCheck:
+    """A model's counts of rows, distinct keys and nulls in one range of dates."""
+
     period: str
     rows: int
     # None where no test names a key.
@@ -36,6 +38,8 @@ class SpotCheck:
 
 @dataclass(frozen=True)
 class SpotChecks:
+    """A model's spot checks, and the date column that they go by."""
+
     by: str
     spots: list[SpotCheck]
     columns_left_out: int

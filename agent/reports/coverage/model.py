@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import cached_property
 from typing import Any, Self
 
@@ -15,8 +16,19 @@ CellPosition = tuple[Scope, Basis]
 ALL_CELLS = [(scope, basis) for scope in Scope for basis in Basis]
 
 
+class CellState(StrEnum):
+    """What a model has in one cell. A planned cell has a check in a matrix, and no test yet."""
+
+    TESTED = "tested"
+    SKIPPED = "skipped"
+    PLANNED = "planned"
+    UNDECIDED = "undecided"
+
+
 @dataclass(frozen=True)
 class PlacedTest:
+    """A test and its cell."""
+
     node: Node
     cell: Cell
 
@@ -31,6 +43,8 @@ class PlacedTest:
 
 @dataclass(frozen=True)
 class ModelCoverage:
+    """Which of one model's cells are tested, skipped or planned."""
+
     node: Node
     layer: Layer
     tests: Sequence[PlacedTest]
@@ -62,10 +76,12 @@ class ModelCoverage:
     def absolute_only(self) -> bool:
         return {basis for _, basis in self.counts} == {Basis.ABSOLUTE}
 
-    def state(self, at: CellPosition) -> str:
+    def state(self, at: CellPosition) -> CellState:
         if at in self.counts:
-            return "tested"
-        return "skipped" if at in self.skipped else "planned" if at in self.planned else "undecided"
+            return CellState.TESTED
+        if at in self.skipped:
+            return CellState.SKIPPED
+        return CellState.PLANNED if at in self.planned else CellState.UNDECIDED
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -92,6 +108,8 @@ class ModelCoverage:
 
 @dataclass(frozen=True)
 class Coverage:
+    """The coverage of the chosen models of a project."""
+
     project: str
     # Gold first, and the worst first within a layer.
     models: Sequence[ModelCoverage]

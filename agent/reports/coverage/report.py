@@ -7,15 +7,17 @@ from dataclasses import dataclass, replace
 from ....lineage.columns.drawing import printable
 from ....lineage.dbt.generic_tests import read_generic
 from ....matrix.terms import Basis, Scope
-from .model import ALL_CELLS, Coverage, ModelCoverage, percent
+from ....wording import counted
+from .model import ALL_CELLS, CellState, Coverage, ModelCoverage, percent
 
 MAX_ROWS = 20
 MAX_GRIDS = 5
 MAX_TEXT = 400
-_MARKS = {"skipped": "-", "planned": "+", "undecided": "."}
+_MARKS = {CellState.SKIPPED: "-", CellState.PLANNED: "+", CellState.UNDECIDED: "."}
 _LEGEND = (
-    "Tested: Absolute, Source, Production, Reconciliation, Temporal, Human, in lower case if only by a guess. "
-    "Not tested: - skipped, + planned, . undecided."
+    "A letter marks a tested basis: Absolute, Source, Production, Reconciliation, Temporal or Human. "
+    "It is in lower case if the test's cell was guessed. "
+    "A cell with no test is skipped (-), planned (+) or undecided (.)."
 )
 
 
@@ -25,6 +27,8 @@ class ProjectText(str):
 
 @dataclass(frozen=True)
 class CoverageSection:
+    """One titled table of the coverage report."""
+
     title: str
     head: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -41,7 +45,7 @@ def headline(coverage: Coverage) -> str:
 def sections(coverage: Coverage, *, named: bool, everything: bool) -> Iterator[CoverageSection]:
     for section in _sections(coverage, named):
         if (cut := len(section.rows) - MAX_ROWS) > 0 and not everything:
-            note = f"{cut:,} more not shown: pass --all. {section.note}".strip()
+            note = f"{cut:,} more not shown. Pass --all to see every row. {section.note}".strip()
             yield replace(section, rows=section.rows[:MAX_ROWS], note=note)
         elif section.rows:
             yield section
@@ -78,11 +82,15 @@ def _grid(model: ModelCoverage) -> CoverageSection:
         (basis, *(str(model.counts[scope, basis] or model.state((scope, basis))) for scope in Scope))
         for basis in Basis
     ]
-    notes = [f"{model.layer.title()}; {model.decided} of {len(ALL_CELLS)} cells decided."]
+    notes = [
+        f"It is a {model.layer} model, with a test or a reason to skip in {model.decided} of {len(ALL_CELLS)} cells."
+    ]
     if model.empty_scopes:
-        notes.append(f"Empty scope rows: {', '.join(model.empty_scopes)}.")
+        notes.append(f"These scopes have no test: {', '.join(model.empty_scopes)}.")
     if model.absolute_only:
-        notes.append("Absolute only: nothing compares it with its sources, another system or its past.")
+        notes.append(
+            "All its tests are Absolute: none compares it with its sources, another system or its past."
+        )
     if model.planned:
         notes.append("A planned cell counts once draft-tests has written its test and dbt has parsed it.")
     return CoverageSection(_project_text(model.node.label), ("tests", *Scope), rows, " ".join(notes))
@@ -90,13 +98,13 @@ def _grid(model: ModelCoverage) -> CoverageSection:
 
 def _project_grid(coverage: Coverage) -> CoverageSection:
     rows = [(basis, *(f"{coverage.counts[scope, basis]:,}" for scope in Scope)) for basis in Basis]
-    note = f"Not counted, since they check none of these models: {coverage.tests_elsewhere:,}."
+    note = f"This leaves out {counted(coverage.tests_elsewhere, 'test')} of other models or sources."
     return CoverageSection("Tests by cell", ("tests", *Scope), rows, note if coverage.tests_elsewhere else "")
 
 
 def _gaps(coverage: Coverage) -> CoverageSection:
     layers = coverage.layers
-    counted = {
+    gaps = {
         "in all": [len(own) for own in layers.values()],
         "with no test": [sum(not model.tests for model in own) for own in layers.values()],
         "Absolute only": [sum(model.absolute_only for model in own) for own in layers.values()],
@@ -104,7 +112,7 @@ def _gaps(coverage: Coverage) -> CoverageSection:
         f"empty {scope} scope": [sum(scope in model.empty_scopes for model in own) for own in layers.values()]
         for scope in Scope
     }
-    rows = [(gap, *(f"{count:,}" for count in counts)) for gap, counts in counted.items()]
+    rows = [(gap, *(f"{count:,}" for count in counts)) for gap, counts in gaps.items()]
     return CoverageSection("Gaps", ("models", *layers), rows)
 
 
@@ -157,7 +165,7 @@ def _guesses(coverage: Coverage) -> CoverageSection:
         (_project_text(name), f"{uses:,}", " x ".join(at), why)
         for (name, at, why), uses in alike.most_common()
     ]
-    note = "To settle one, give it a scope and a basis under config.meta.mac."
+    note = "To replace a guess, give the test a scope and a basis under config.meta.mac."
     return CoverageSection("Tests placed by a guess", ("test", "uses", "cell", "why"), rows, note)
 
 

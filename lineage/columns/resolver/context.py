@@ -10,6 +10,8 @@ from .relations import Named, Relation, Value, computed
 
 @dataclass(frozen=True)
 class ResolverContext:
+    """The name and dialect of the node being resolved, for spelling columns and describing gaps."""
+
     label: str
     spelling: Spelling
     label_of: Callable[[str], str]

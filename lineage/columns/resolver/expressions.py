@@ -29,6 +29,8 @@ class Host(Protocol):
 
 
 class Expressions:
+    """Finds the source columns of the expressions in one select."""
+
     def __init__(self, scope: SelectScope, host: Host) -> None:
         self.scope = scope
         self.context = scope.context

@@ -8,6 +8,8 @@ from ..steps import Column, Wildcard
 
 
 class Value(NamedTuple):
+    """The source columns of one expression, and whether it is an exact copy of them."""
+
     sources: frozenset[Column] = frozenset()
     copied: bool = False
     gap: str | None = None
@@ -19,6 +21,8 @@ class Value(NamedTuple):
 
 
 class Named(NamedTuple):
+    """One named column of a relation."""
+
     name: str
     value: Value
 
@@ -27,6 +31,8 @@ Entry = Named | Wildcard
 
 
 class Relation:
+    """The columns of a table, CTE or subquery, in order. Some may be wildcards."""
+
     def __init__(self, entries: Sequence[Entry], spare: Sequence[Wildcard] = ()) -> None:
         self.entries = entries
         # Asked last, for a name that nothing lists: a column list may be older than the SQL.

@@ -16,6 +16,8 @@ _NO_LATERAL_ALIASES = frozenset(
 
 
 class Clause(Enum):
+    """The part of a select that a name stands in, which decides whether it can mean an alias."""
+
     SELECT = auto()
     WHERE = auto()
     # GROUP BY and what follows it.
@@ -24,6 +26,8 @@ class Clause(Enum):
 
 @dataclass(eq=False)
 class ScopeSource:
+    """One item of a FROM clause or a join."""
+
     alias: str | None
     relation: Relation
     # The rows of a function, such as UNNEST.
@@ -31,6 +35,8 @@ class ScopeSource:
 
 
 class SelectScope:
+    """The tables and aliases that a name in one select can refer to."""
+
     def __init__(self, context: ResolverContext, outer: "SelectScope | None" = None) -> None:
         self.context = context
         self.outer = outer

@@ -32,6 +32,8 @@ Resolved = tuple[Relation, Rows]
 
 
 class Resolver:
+    """Follows one query's output columns, joins and filters back to the tables that it reads."""
+
     def __init__(self, context: ResolverContext, table: Callable[[exp.Table], Relation | None]) -> None:
         self._context = context
         self._key = context.spelling.written
