@@ -15,9 +15,9 @@ from ....lineage.columns.steps import Column
 from ....lineage.dbt.generic_tests import read_generic
 from ....matrix.checks import KnownAnswer
 from ....matrix.yamlfile import suggest
+from ..generators.amounts import CENT, Bounds, rows_for, split
+from ..generators.dates import days_in
 from ..suite import Subject
-from .periods import days_in
-from .sums import CENT, Bounds, rows_for, split
 
 _ROWS_A_PERIOD = 4
 _KEY_NAME = re.compile(r"(^|_)(id|key|number|code)$", re.IGNORECASE)

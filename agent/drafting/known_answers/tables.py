@@ -11,9 +11,9 @@ from typing import Any
 
 from ....errors import MacError
 from ....matrix.typed import Period
+from ..generators.amounts import CENT, Bounds, rows_for, split
+from ..generators.dates import days_in
 from .config import MAX_CELLS, MAX_ROWS, Curve, SeedColumn, SeedConfig
-from .periods import days_in
-from .sums import CENT, Bounds, rows_for, split
 
 DEFAULT_ROWS = 100
 _UNBOUNDED = Decimal(10**15)

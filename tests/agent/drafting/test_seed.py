@@ -7,7 +7,7 @@ from random import Random
 import pytest
 from typer.testing import CliRunner
 
-from mac_agent.agent.drafting.known_answers.sums import CENT, Bounds, rows_for, split
+from mac_agent.agent.drafting.generators.amounts import CENT, Bounds, rows_for, split
 from mac_agent.cli.main import app
 from mac_agent.errors import MacError
 
