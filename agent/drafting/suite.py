@@ -9,8 +9,10 @@ from typing import Any
 from sqlglot import exp
 
 from ...lineage.columns.lineage import ColumnLineage
+from ...lineage.columns.steps import Column
 from ...lineage.dbt.project import Node, Project
 from ...lineage.sql.queries import Queries
+from ...lineage.sql.types import parse_type
 from ...matrix.checks import Check, Matrix
 from ...matrix.terms import Tier
 from ...matrix.tiers import tier_of_test
@@ -53,6 +55,12 @@ class Subject:
         if setting not in self._folders:
             self._folders[setting] = folders(self.project_dir, setting)[0]
         return self._folders[setting]
+
+    def type_of(self, column: Column) -> exp.DataType | None:
+        """The type that the project gives a column, whatever the letter case of its name."""
+        types = self.project.nodes[column.node].columns
+        folded = {name.lower(): written for name, written in types.items()}
+        return parse_type(types.get(column.name, folded.get(column.name.lower())), self.project.dialect)
 
     def tier_of(self, check: Check) -> Tier:
         layer = self.matrix.layer or Placement(self.project, self.settings).layer(self.model.id)

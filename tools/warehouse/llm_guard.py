@@ -1,20 +1,16 @@
 """What SQL from a language model may hold. It ends up in the user's project, where dbt runs it with their rights."""
 
-import re
-
 from sqlglot import exp
 
 from ...errors import MacError
 from ...lineage.dbt.project import Project
+from ...lineage.sql.jinja import has_jinja, replace_relations
 from ...lineage.sql.parsing import parse_statements
 from ...lineage.sql.queries import table_name
 from .statements import NotARead, render_read_only
 
 MAX_CHARACTERS = 20_000
 
-_JINJA = re.compile(r"\{[{%#]")
-_NAME = r"""\s*['"](\w+)['"]\s*"""
-_REF = re.compile(rf"\{{\{{\s*(?:ref\({_NAME}\)|source\({_NAME},{_NAME}\))\s*\}}\}}")
 
 # sqlglot's classes, which stand for a function under all its spellings.
 _FUNCTIONS = frozenset(
@@ -40,7 +36,7 @@ _NOT_PLAIN = (exp.Placeholder, exp.Parameter, exp.SessionParameter, exp.Hint, ex
 
 def guard_query(text: str, project: Project) -> None:
     """Raises MacError unless `text` is one read-only query over the project's relations."""
-    bare = _REF.sub(lambda found: found[1] or f"{found[2]}.{found[3]}", text)
+    bare = replace_relations(text, lambda call: ".".join(call.names) if call.is_plain else call.tag)
     tree = _parsed(bare, project)
     if not isinstance(tree, exp.Query):
         raise MacError("The SQL is not a query. Write one SELECT.")
@@ -52,7 +48,7 @@ def guard_expression(text: str, project: Project) -> None:
 
 
 def guard_text(text: str) -> None:
-    if _JINJA.search(text):
+    if has_jinja(text):
         raise MacError(
             "It holds Jinja. Only {{ ref('name') }} and {{ source('a', 'b') }} in `sql` are allowed."
         )

@@ -5,7 +5,9 @@ from enum import Enum, auto
 from sqlglot import exp
 from sqlglot.optimizer.annotate_types import annotate_types
 
+from ....lineage.columns.steps import Column
 from ....lineage.dbt.project import Node
+from ....lineage.sql.types import TypeKind, type_kind
 from ..suite import Subject
 from .parsing import own_nodes
 
@@ -26,6 +28,16 @@ class ExpressionKind(Enum):
         return self in (ExpressionKind.EXACT, ExpressionKind.FLOAT, ExpressionKind.NUMBER)
 
 
+_BY_TYPE = {
+    TypeKind.INTEGER: ExpressionKind.EXACT,
+    TypeKind.DECIMAL: ExpressionKind.EXACT,
+    TypeKind.FLOAT: ExpressionKind.FLOAT,
+    TypeKind.TEXT: ExpressionKind.TEXT,
+    TypeKind.BOOLEAN: ExpressionKind.BOOLEAN,
+    TypeKind.UNKNOWN: ExpressionKind.UNKNOWN,
+}
+
+
 def kind_of(tree: exp.Expr, node: Node, subject: Subject) -> ExpressionKind:
     dialect = subject.project.dialect
     typed = exp.Paren(this=tree.copy())
@@ -34,7 +46,7 @@ def kind_of(tree: exp.Expr, node: Node, subject: Subject) -> ExpressionKind:
     for column, found in zip(columns, types, strict=True):
         if found:
             column.replace(exp.Cast(this=exp.Null(), to=found))
-    kind = _kind(annotate_types(typed, dialect=dialect).type)
+    kind = _BY_TYPE.get(type_kind(annotate_types(typed, dialect=dialect).type), ExpressionKind.OTHER)
     if isinstance(tree.unnest(), exp.Count):
         return ExpressionKind.EXACT
     if kind is ExpressionKind.UNKNOWN and isinstance(
@@ -48,21 +60,6 @@ def kind_of(tree: exp.Expr, node: Node, subject: Subject) -> ExpressionKind:
 
 def _type_of(column: exp.Column, node: Node, subject: Subject) -> exp.DataType | None:
     found = subject.lineage.column(node.id, column.this.sql(subject.project.dialect))
-    written = found and {name.lower(): each for name, each in node.columns.items()}.get(found.name.lower())
-    if not found or not written or column.table.lower() not in ("", node.name.lower()):
+    if not found or column.table.lower() not in ("", node.name.lower()):
         return None
-    return exp.DataType.build(node.columns.get(found.name, written), subject.project.dialect, udt=True)
-
-
-def _kind(found: exp.DataType | None) -> ExpressionKind:
-    if not found or found.is_type("unknown", "null") or found.this is exp.DataType.Type.USERDEFINED:
-        return ExpressionKind.UNKNOWN
-    for kind, types in (
-        (ExpressionKind.BOOLEAN, [exp.DataType.Type.BOOLEAN]),
-        (ExpressionKind.FLOAT, exp.DataType.FLOAT_TYPES),
-        (ExpressionKind.EXACT, exp.DataType.NUMERIC_TYPES),
-        (ExpressionKind.TEXT, exp.DataType.TEXT_TYPES),
-    ):
-        if found.this in types:
-            return kind
-    return ExpressionKind.OTHER
+    return subject.type_of(Column(node.id, found.name))

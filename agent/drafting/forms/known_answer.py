@@ -18,7 +18,7 @@ from ....lineage.dbt.project import Node
 from ....matrix.checks import KnownAnswer
 from ..files.naming import path_of
 from ..files.render import heading, reference, with_refs
-from ..known_answers.given import KnownAnswerRows, Row, given_rows, type_of
+from ..known_answers.given import KnownAnswerRows, Row, given_rows
 from ..suite import DraftedTest, Subject
 from .periodic import totals
 from .reading import CheckReader, with_first
@@ -135,7 +135,7 @@ def _parent(node: Node, rows: list[Row], subject: Subject) -> str:
     # The warehouse knows no ephemeral model, so its columns are written down here.
     types = {}
     for name in subject.lineage.step(node.id).outputs if node.is_ephemeral else ():
-        kind = type_of(Column(node.id, name), subject)
+        kind = subject.type_of(Column(node.id, name))
         types[name] = (
             kind.sql(dialect) if kind else "date" if rows and isinstance(rows[0].get(name), date) else ""
         )

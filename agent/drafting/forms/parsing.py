@@ -6,15 +6,10 @@ from sqlglot import exp
 from sqlglot.errors import ParseError
 
 from ....errors import MacError
+from ....lineage.sql.jinja import has_jinja, replace_relations
 from ....lineage.sql.parsing import PastLimit, check_levels, parse_statements
 from ....tools.warehouse.statements import NotARead, render_read_only
 
-# Strings and comments come first, so that what they hold is left alone.
-_JINJA = re.compile(
-    r"""'[^']*'|"[^"]*"|`[^`]*`|--[^\n]*|/\*.*?\*/"""
-    r"|\{\{-?\s*(?P<call>(?:ref|source)\s*\([^(){}]*\))\s*-?\}\}|(?P<other>\{[{%#])",
-    re.DOTALL,
-)
 # A SELECT can call these, and they read files, run other SQL or change the session.
 _REACHES_OUT = re.compile(
     r"read_\w+|\w+_scan|glob|getenv|query|query_table|query_to_xml\w*|external_query|dblink\w*|system\$\w+"
@@ -25,7 +20,9 @@ _REACHES_OUT = re.compile(
 
 def parse(text: str, dialect: str) -> exp.Expr:
     """One expression or query. An error's message is a phrase that goes on from the name of the field."""
-    bare = _JINJA.sub(_without_jinja, text)
+    bare = replace_relations(text, lambda relation: relation.call, skip_quoted=True)
+    if has_jinja(bare, skip_quoted=True):
+        raise MacError("holds Jinja other than ref() and source(). Write it as plain SQL.")
     try:
         trees = parse_statements(bare, dialect)
         for tree in trees:
@@ -85,9 +82,3 @@ def has_window(tree: exp.Expr) -> bool:
 
 def own_nodes(tree: exp.Expr) -> list[exp.Expr]:
     return list(tree.dfs(prune=lambda node: isinstance(node, exp.Query)))
-
-
-def _without_jinja(found: re.Match[str]) -> str:
-    if found["other"]:
-        raise MacError("holds Jinja other than ref() and source(). Write it as plain SQL.")
-    return found["call"] or found[0]

@@ -4,9 +4,13 @@ from dataclasses import dataclass
 from decimal import Decimal
 from random import Random
 
+from sqlglot import exp
+
 from ....errors import MacError
+from ....lineage.sql.types import TypeKind, decimal_digits, type_kind
 
 CENT = Decimal("0.01")
+MAX_AMOUNT = 10**15
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,17 @@ class Bounds:
     low: Decimal
     high: Decimal
     unit: Decimal = CENT
+
+
+def bounds_of_type(data_type: exp.DataType | None) -> Bounds:
+    """The amounts that a column of this type can hold, in steps no finer than a cent."""
+    unit, most = CENT, Decimal(MAX_AMOUNT)
+    if type_kind(data_type) is TypeKind.INTEGER:
+        unit = Decimal(1)
+    elif data_type and len(data_type.expressions) == 2 and (digits := decimal_digits(data_type)):
+        unit = max(CENT, Decimal(1).scaleb(-digits[1]))
+        most = min(most, 10 ** digits[0] - unit)
+    return Bounds(-most, most, unit)
 
 
 def split(total: Decimal, rows: int, bounds: Bounds, random: Random) -> list[Decimal]:

@@ -1,16 +1,17 @@
 """The singular test that holds a model to a curve's answer key."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import networkx as nx
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 from sqlglot.lineage import lineage
 from sqlglot.optimizer.qualify import qualify
 
 from ....errors import MacError
+from ....lineage.sql.jinja import relation_calls, strip_jinja
 from ....lineage.sql.parsing import check_levels, parse_statements
 from ....matrix.yamlfile import suggest
 from ..files.stamp import read_text
@@ -57,9 +58,6 @@ where answers.expected is null
 order by 1
 """
 
-_RELATION = re.compile(r"\{\{-?\s*(?:ref|source)\([^)]*?['\"](\w+)['\"]\s*\)\s*-?\}\}")
-_SILENT_JINJA = re.compile(r"\{#.*?#\}|\{%.*?%\}|\{\{-?\s*config\(.*?\)\s*-?\}\}", re.DOTALL)
-_JINJA = re.compile(r"\{\{.*?\}\}", re.DOTALL)
 _DATE_PARTS = (exp.DateTrunc, exp.TimestampTrunc, exp.TimeToStr, exp.ToChar)
 
 
@@ -97,10 +95,8 @@ def assertions(
 
 def _curve_of(model: str, config: SeedConfig, sources: dict[str, Path]) -> Curve:
     """The only curve, or else the one on a table that the model is built from."""
-    above = [model]
-    for name in above:
-        read = _RELATION.findall(read_text(sources[name])) if name in sources else []
-        above += [each for each in dict.fromkeys(read) if each not in above]
+    reads = nx.DiGraph({name: _relations_in(read_text(path)) for name, path in sources.items()})
+    above = {model, *nx.descendants(reads, model)}
     curves = [
         each for each in config.outcome_curves if each.table in above or len(config.outcome_curves) == 1
     ]
@@ -109,6 +105,10 @@ def _curve_of(model: str, config: SeedConfig, sources: dict[str, Path]) -> Curve
             f"{model} is built from {len(curves)} of the tables that have a curve. Name a model that reads one."
         )
     return curves[0]
+
+
+def _relations_in(code: str) -> list[str]:
+    return [name for call in relation_calls(code) for name in call.names[-1:]]
 
 
 def _columns(path: Path, curve: Curve, named: AssertedColumns) -> AssertedColumns:
@@ -141,7 +141,7 @@ def _columns(path: Path, curve: Curve, named: AssertedColumns) -> AssertedColumn
 
 def _outputs(path: Path) -> dict[str, list[exp.Expr]]:
     """The expressions behind each column. dbt cannot compile the model yet: the seeds that it reads are to come."""
-    text = _JINJA.sub("jinja", _SILENT_JINJA.sub("", _RELATION.sub(r"\1", read_text(path))))
+    text = strip_jinja(read_text(path), lambda tag: next(iter(_relations_in(tag)), "jinja"))
     try:
         (tree,) = parse_statements(text, "duckdb")
         check_levels(tree)

@@ -10,11 +10,11 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PrivateAttr, 
 
 from ....errors import MacError
 from ....matrix.yamlfile import line_of, read_yaml, suggest, validate
+from ..generators.amounts import CENT, MAX_AMOUNT
 
 MAX_ROWS = 100_000
 MAX_CELLS = 2_000_000
 MAX_MONTHS = 600
-_MAX_AMOUNT = 10**15
 
 
 def read_config(path: Path) -> "SeedConfig":
@@ -37,7 +37,7 @@ def _plain(name: str) -> str:
 
 
 Name = Annotated[str, AfterValidator(_plain)]
-Amount = Annotated[Decimal, Field(ge=-_MAX_AMOUNT, le=_MAX_AMOUNT)]
+Amount = Annotated[Decimal, Field(ge=-MAX_AMOUNT, le=MAX_AMOUNT)]
 
 
 class _Strict(BaseModel):
@@ -82,7 +82,7 @@ class Curve(_Strict):
     column: str
     time_column: str
     time_unit: Literal["month"] = "month"
-    avg_transaction_value: Decimal | None = Field(None, ge=Decimal("0.01"), le=_MAX_AMOUNT)
+    avg_transaction_value: Decimal | None = Field(None, ge=CENT, le=MAX_AMOUNT)
     start_date: date = Field(ge=date(1900, 1, 1), le=date(9000, 1, 1))
     curve_points: list[CurvePoint] = Field(min_length=1)
 

@@ -2,21 +2,23 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 from random import Random
 from typing import Any, NamedTuple
 
-import networkx as nx
 from sqlglot import exp
 
 from ....errors import MacError
 from ....lineage.columns.steps import Column
 from ....lineage.dbt.generic_tests import read_generic
+from ....lineage.sql.types import TypeKind, decimal_digits, type_kind
 from ....matrix.checks import KnownAnswer
 from ....matrix.yamlfile import suggest
-from ..generators.amounts import CENT, Bounds, rows_for, split
+from ..generators.amounts import bounds_of_type, rows_for, split
 from ..generators.dates import days_in
+from ..generators.keys import key_groups
 from ..suite import Subject
 
 _ROWS_A_PERIOD = 4
@@ -40,13 +42,13 @@ def given_rows(form: KnownAnswer, subject: Subject) -> KnownAnswerRows:
     if amount in pins or time in pins:
         raise MacError("`set` pins the input's `column` or `time_column`, which are generated. Remove it.")
     step = subject.lineage.step(subject.model.id)
-    joins = nx.Graph([pair for join in step.joins for pair in join.pairs])
-    keys = [sorted(group) for group in nx.connected_components(joins)]
+    keys = key_groups(pair for join in step.joins for pair in join.pairs)
+    joined = [column for group in keys for column in group]
     columns = [Column(node, name) for node in parents for name in subject.lineage.step(node).outputs]
     declared = _declared(subject)
 
     rows: dict[str, dict[object, Row]] = {node: {} for node in parents}
-    for number, (day, value) in enumerate(_entries(form, type_of(amount, subject)), 1):
+    for number, (day, value) in enumerate(_entries(form, subject.type_of(amount)), 1):
         fixed = {**pins, amount: value, time: day}
         for group in keys:
             shared = next((fixed[each] for each in group if each in fixed), None)
@@ -57,31 +59,19 @@ def given_rows(form: KnownAnswer, subject: Subject) -> KnownAnswerRows:
         for node in parents:
             row = {each.name: value for each, value in cells.items() if each.node == node}
             # One row to a join key, or the fixture itself would fan the model out.
-            key = tuple(cells[each] for each in joins if each.node == node)
+            key = tuple(cells[each] for each in joined if each.node == node)
             if node == table or key or any(each.node == node for each in pins):
                 rows[node].setdefault(number if node == table else key, row)
-    guessed = sorted(step.filters - {*pins, amount, time, *joins})
+    guessed = sorted(step.filters - {*pins, amount, time, *joined})
     return KnownAnswerRows({node: list(made.values()) for node, made in rows.items()}, guessed)
 
 
-def type_of(column: Column, subject: Subject) -> exp.DataType | None:
-    types = {name.lower(): kind for name, kind in subject.project.nodes[column.node].columns.items()}
-    kind = types.get(column.name.lower())
-    return exp.DataType.build(kind, dialect=subject.project.dialect, udt=True) if kind else None
-
-
-def _entries(form: KnownAnswer, kind: exp.DataType | None) -> Iterator[tuple[date, Decimal]]:
-    unit, most = CENT, Decimal(10**15)
-    if kind and kind.is_type(*exp.DataType.INTEGER_TYPES):
-        unit = Decimal(1)
-    elif kind and kind.is_type("decimal") and len(kind.expressions) == 2:
-        digits, scale = (int(each.name) for each in kind.expressions)
-        unit = max(CENT, Decimal(1).scaleb(-scale))
-        most = min(most, 10 ** (digits - scale) - unit)
+def _entries(form: KnownAnswer, data_type: exp.DataType | None) -> Iterator[tuple[date, Decimal]]:
+    widest = bounds_of_type(data_type)
     for start, total in sorted(form.answers.items()):
-        if abs(total) > most * 100:
+        if abs(total) > widest.high * 100:
             raise MacError(f"the answer for {start} is too large for `{form.input.column}`. Make it smaller.")
-        bounds, random = Bounds(-most if total < 0 else Decimal(0), most, unit), Random(start.toordinal())
+        bounds, random = widest if total < 0 else replace(widest, low=Decimal(0)), Random(start.toordinal())
         count = rows_for(total, bounds, _ROWS_A_PERIOD)
         yield from zip(
             days_in(start, form.period, count, random), split(total, count, bounds, random), strict=True
@@ -98,23 +88,24 @@ def _filler(
     is_key: bool = False,
 ) -> Any:
     """A value that disturbs the sum as little as any can: a factor is 1, and a key differs in each row."""
-    kind = type_of(column, subject)
+    data_type = subject.type_of(column)
+    kind = type_kind(data_type)
     if not is_key and column in declared:
         return declared[column]
-    if not kind:
+    if not data_type:
         return number if _KEY_NAME.search(column.name) else None
-    if kind.is_type("boolean"):
+    if kind is TypeKind.BOOLEAN:
         return False
-    if kind.is_type(*exp.DataType.TEMPORAL_TYPES) and not kind.is_type("time", "timetz"):
+    if kind.has_date:
         return day
-    if kind.is_type(*exp.DataType.NUMERIC_TYPES):
-        if kind.is_type("decimal") and len({each.name for each in kind.expressions}) < len(kind.expressions):
+    if kind.is_number:
+        if (digits := decimal_digits(data_type)) and not digits[0]:
             # decimal(2, 2) cannot hold a 1.
             return 0
         return number if is_key or _KEY_NAME.search(column.name) else 1
-    if kind.is_type("uuid"):
+    if kind is TypeKind.UUID:
         return f"00000000-0000-0000-0000-{number:012}"
-    return str(number) if kind.is_type(*exp.DataType.TEXT_TYPES) else None
+    return str(number) if kind is TypeKind.TEXT else None
 
 
 def _declared(subject: Subject) -> dict[Column, Any]:

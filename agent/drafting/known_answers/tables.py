@@ -11,12 +11,12 @@ from typing import Any
 
 from ....errors import MacError
 from ....matrix.typed import Period
-from ..generators.amounts import CENT, Bounds, rows_for, split
+from ..generators.amounts import CENT, MAX_AMOUNT, Bounds, rows_for, split
 from ..generators.dates import days_in
 from .config import MAX_CELLS, MAX_ROWS, Curve, SeedColumn, SeedConfig
 
 DEFAULT_ROWS = 100
-_UNBOUNDED = Decimal(10**15)
+_UNBOUNDED = Decimal(MAX_AMOUNT)
 _DEFAULT_YEAR = date(2024, 1, 1)
 
 # Values by column.

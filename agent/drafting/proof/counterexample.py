@@ -34,7 +34,7 @@ def smallest_failure(
     """
     bench = parents.bench
     tables = {node: bench.fixtures.table(node) for node in parents.nodes}
-    joined = [*parents.pairs, *((other, one) for one, other in parents.pairs)]
+    joined = parents.pairs_both_ways
     links = [*parents.references, *(pair for pair in joined if all(each.node in needed for each in pair))]
     orphans = [
         deleting_orphans(child, parent, bench, nulls_too=parent.node in needed)

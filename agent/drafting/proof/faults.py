@@ -1,6 +1,6 @@
 """For each form of check, the faults that it exists to catch, the subtlest first."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import partial
@@ -10,13 +10,14 @@ from sqlglot import exp
 from sqlglot.optimizer.simplify import simplify
 
 from ....lineage.sql.templates import Part, column, query, sql
+from ....lineage.sql.types import TypeKind, type_kind
 from ....matrix.checks import Check, Compare, Swing
 from ..fixtures.expressions import unqualified
 from ..forms.calendar import shifted, start_of
+from ..generators.amounts import CENT
 from .sandbox import DUCKDB, FixtureSandbox
 
 _STRANGER = "mac_unlisted"
-_CENT = Decimal("0.01")
 
 
 @dataclass(frozen=True)
@@ -74,20 +75,20 @@ class _Site:
     def columns(self, *within: exp.Expr) -> list[str]:
         return self.bench.columns(self.table, *within)
 
-    def is_a(self, name: str, kinds: Iterable[exp.DType]) -> bool:
-        return self.bench.types(self.table)[name].is_type(*kinds)
+    def kind(self, name: str) -> TypeKind:
+        return type_kind(self.bench.types(self.table)[name])
 
     def others(self, name: str) -> list[exp.Expr]:
         """Values of the column's type that it is unlikely to hold, near and far."""
-        if self.is_a(name, exp.DataType.NUMERIC_TYPES):
+        if self.kind(name).is_number:
             templates = ["_x + 1", "_x - 1", "-abs(_x) - 1", "0", "_x * 100", "abs(_x) + 1000000", "1e12"]
-        elif self.is_a(name, exp.DataType.TEMPORAL_TYPES):
+        elif self.kind(name).is_temporal:
             templates = [f"_x {sign} interval {step}" for step in ("1 day", "100 year") for sign in "+-"]
             # For a column that holds only nulls.
             templates.append("date '2000-01-01'")
-        elif self.is_a(name, [exp.DType.BOOLEAN]):
+        elif self.kind(name) is TypeKind.BOOLEAN:
             templates = ["not _x", "true", "false"]
-        elif self.is_a(name, [exp.DType.UUID]):
+        elif self.kind(name) is TypeKind.UUID:
             templates = ["uuid()"]
         else:
             templates = [f"'{_STRANGER}'", "''", "upper(_x)", "' ' || _x", "repeat(_x, 100)", "'-987654'"]
@@ -127,7 +128,7 @@ def _disagreements(compare: Compare, site: _Site) -> Iterator[PlantedFault]:
     names = site.columns(value)
     for name in () if counted else names:
         known = site.first(1, sql("_x is not null", x=column(name)))
-        if site.is_a(name, exp.DataType.NUMERIC_TYPES):
+        if site.kind(name).is_number:
             for gap in _gaps(compare, value, name, known, site):
                 moved = sql("_x + _gap", x=column(name), gap=exp.Literal.number(gap))
                 yield site.setting(f"one {name} moved by {gap:,f}", {name: moved}, known)
@@ -148,7 +149,7 @@ def _gaps(compare: Compare, value: exp.Expr, name: str, row: exp.Expr, site: _Si
         ]
         group = exp.and_(exp.true(), *peers) if value.find(exp.AggFunc) else row
         allowed *= site.ask("select abs(_value) from _t where _rows and _group", value=value, group=group)
-    step = Decimal(1) if site.is_a(name, exp.DataType.INTEGER_TYPES) else _CENT
+    step = Decimal(1) if site.kind(name) is TypeKind.INTEGER else CENT
     least = (allowed // step + 1) * step
     return (least * times * sign for times in (1, 2, 100, 10_000) for sign in (1, -1))
 
@@ -157,9 +158,7 @@ def _swings(swing: Swing, site: _Site) -> Iterator[PlantedFault]:
     start = shifted(start_of(exp.CurrentDate(), swing.period, DUCKDB), -1, swing.period, DUCKDB)
     last = start_of(site.read(swing.date), swing.period, DUCKDB).eq(start)
     rows = exp.and_(site.rows, last)
-    amounts = [
-        name for name in site.columns(site.read(swing.value)) if site.is_a(name, exp.DataType.NUMERIC_TYPES)
-    ]
+    amounts = [name for name in site.columns(site.read(swing.value)) if site.kind(name).is_number]
     for times in (2, 10, 100):
         words = f"the last {swing.period}'s"
         for name in amounts:
@@ -210,7 +209,7 @@ def _candidates(name: str, rule: exp.Expr, site: _Site) -> list[exp.Expr]:
             if side.find(exp.Query, exp.AggFunc, exp.Null) or name in site.columns(side):
                 continue
             side = unqualified(side.copy())
-            if site.is_a(name, exp.DataType.NUMERIC_TYPES):
+            if site.kind(name).is_number:
                 found += [side, sql("_x + 1", x=side), sql("_x - 1", x=side)]
             else:
                 found.append(

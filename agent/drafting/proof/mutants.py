@@ -8,6 +8,7 @@ import duckdb
 from sqlglot import exp
 
 from ....lineage.sql.templates import column, sql
+from ....lineage.sql.types import TypeKind, type_kind
 from ..suite import Mutants
 from .mutations import Mutation, mutations
 from .sandbox import CompiledTest, FixtureSandbox
@@ -71,7 +72,7 @@ def _digest(bench: FixtureSandbox, names: list[str]) -> dict[str, object]:
     types = bench.types(bench.model)
 
     def plain(name: str) -> exp.Expr:
-        if types[name].is_type(*exp.DataType.REAL_TYPES):
+        if type_kind(types[name]) in (TypeKind.DECIMAL, TypeKind.FLOAT):
             return sql("round(cast(_x as double), 6) + 0", x=column(name))
         return exp.cast(column(name), types[name])
 

@@ -10,6 +10,7 @@ from textwrap import shorten
 from sqlglot import exp
 
 from ....lineage.sql.templates import column, query, sql
+from ....lineage.sql.types import type_kind
 
 _KEY = re.compile(r"(^|_)(id|key|sk|pk|fk)$", re.IGNORECASE)
 _WRONG_AGGREGATE = {exp.Sum: exp.Max, exp.Avg: exp.Max, exp.Min: exp.Max, exp.Max: exp.Min}
@@ -127,11 +128,7 @@ def _arithmetic(model: exp.Query) -> Iterator[_Edit]:
 
 
 def _amounts(model: exp.Query, types: Mapping[str, exp.DataType]) -> Iterator[Mutation]:
-    amounts = [
-        name
-        for name, kind in types.items()
-        if kind.is_type(*exp.DataType.NUMERIC_TYPES) and not _KEY.search(name)
-    ]
+    amounts = [name for name, kind in types.items() if type_kind(kind).is_number and not _KEY.search(name)]
     for name in amounts:
         scaled = {name: sql("_x * 100", x=column(name))}
         yield Mutation(f"{name} is 100 times too large", partial(_replacing, model, scaled))
@@ -144,7 +141,7 @@ def _amounts(model: exp.Query, types: Mapping[str, exp.DataType]) -> Iterator[Mu
 def _dates(model: exp.Query, types: Mapping[str, exp.DataType]) -> Iterator[Mutation]:
     template = "case when cast(_d as date) = last_day(_d) then cast(_d + interval 1 day as date) else _d end"
     for name, kind in types.items():
-        if kind.is_type(*exp.DataType.TEMPORAL_TYPES):
+        if type_kind(kind).is_temporal:
             late = {name: sql(template, "duckdb", d=column(name))}
             yield Mutation(f"{name} slips over a month's end", partial(_replacing, model, late))
 

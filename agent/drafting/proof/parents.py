@@ -9,11 +9,13 @@ from sqlglot import exp
 from ....lineage.columns.lineage import Column
 from ....lineage.columns.steps import Output
 from ....lineage.sql.templates import column, sql
+from ....lineage.sql.types import TypeKind, type_kind
 from ....matrix.checks import Check
 from ....matrix.terms import Scope
 from ..fixtures.declared_constraints import promises_of
 from ..fixtures.expressions import unqualified
 from ..fixtures.overrides import find_overrides
+from ..generators.keys import key_groups
 from .sandbox import DUCKDB, CompiledTest, FixtureSandbox
 
 # A parent, and a condition on its rows.
@@ -30,13 +32,14 @@ class Parents:
         self._outputs = {name.lower(): output for name, output in step.outputs.items()}
         self._promises = promises_of(self.nodes, bench.subject, bench.transpiler)
         self.pairs = [(_lower(one), _lower(other)) for join in step.joins for one, other in join.pairs]
+        self.pairs_both_ways = [*self.pairs, *((other, one) for one, other in self.pairs)]
         self._joins = step.joins
-        self._joined = nx.Graph(self.pairs)
+        self._first_of_key_group = {each: group[0] for group in key_groups(self.pairs) for each in group}
         self.is_traced = (
             not (step.gap or step.filter_gap or any(output.gap for output in step.outputs.values()))
             and set(self.nodes) == step.reads <= bench.fixtures.inputs
         )
-        self.keys: set[Column] = set(self._joined)
+        self.keys: set[Column] = set(self._first_of_key_group)
         self.filters = set(map(_lower, step.filters)) - self.keys
         # Those whose values a test lists.
         self.listed = {
@@ -169,18 +172,15 @@ class Parents:
 
     def classes(self, columns: Iterable[Column]) -> set[Column]:
         """One column stands for all that are joined to it."""
-        return {
-            min(nx.node_connected_component(self._joined, each)) if each in self.keys else each
-            for each in columns
-        }
+        return {self._first_of_key_group.get(each, each) for each in columns}
 
     def is_amount(self, column: Column) -> bool:
-        return self.type_of(column).is_type(*exp.DataType.NUMERIC_TYPES)
+        return self.kind_of(column).is_number
 
-    def type_of(self, column: Column) -> exp.DataType:
+    def kind_of(self, column: Column) -> TypeKind:
         types = self.bench.types(self.bench.fixtures.table(column.node))
         found = (kind for name, kind in types.items() if name.lower() == column.name)
-        return next(found, exp.DataType.build("unknown"))
+        return type_kind(next(found, None))
 
     def is_many(self, node: str) -> bool:
         """Whether the tests, or the user's own rows, say that several of its rows may meet one of another's."""
@@ -189,7 +189,7 @@ class Parents:
         if any(each.node == node for each in self.unlisted_filters):
             return False
         joined = {each for each in self.keys if each.node == node}
-        others = {partner for each in joined for partner in self._joined[each]}
+        others = {other for one, other in self.pairs_both_ways if one in joined}
         unique = [
             {Column(each.node, name) for name in each.columns} for each in self._promises if each.unique
         ]

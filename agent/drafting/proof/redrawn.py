@@ -124,7 +124,7 @@ def _incomplete(
 
 def _keep_the_rest(parents: Parents, unwanted: Sequence[Unwanted], *, matched: bool) -> None:
     bench = parents.bench
-    pairs = [*parents.pairs, *((other, one) for one, other in parents.pairs)] if matched else []
+    pairs = parents.pairs_both_ways if matched else []
     orphans = [deleting_orphans(*pair, bench) for pair in dict.fromkeys([*parents.references, *pairs])]
     remove(unwanted, bench, orphans)
     bench.fixtures.rebuild_from(parents.nodes)

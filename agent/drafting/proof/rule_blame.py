@@ -11,6 +11,7 @@ from sqlglot import exp
 
 from ....lineage.columns.lineage import Column
 from ....lineage.sql.templates import column, query, sql
+from ....lineage.sql.types import TypeKind
 from ....matrix.checks import Check
 from ..fixtures.expressions import unqualified
 from ..forms.parsing import aggregates, has_window, own_nodes
@@ -237,10 +238,8 @@ def _is_passed_on(each: Column, rule: _Rule, experiment: Experiment) -> bool:
 
 def _is_category(each: Column, parents: Parents) -> bool:
     named = named_values(each.name, parents.bench.fixtures.model_query)
-    kind = parents.type_of(each)
-    return (
-        each in parents.listed or kind.is_type("boolean") or bool(named and kind.is_type("varchar", "text"))
-    )
+    kind = parents.kind_of(each)
+    return each in parents.listed or kind is TypeKind.BOOLEAN or bool(named and kind is TypeKind.TEXT)
 
 
 def _branch_of(witness: Counterexample, rule: _Rule, parents: Parents) -> Unwanted | None:
