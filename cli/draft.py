@@ -32,10 +32,10 @@ def draft_tests(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Write dbt tests from a matrix file, and prove on made-up rows that each can fail."""
-    from ..agent.drafting import graph as flow
+    from ..agent.drafting import graph
     from ..tools.workspace import Workspace
 
-    outcome = flow.draft_tests(
+    outcome = graph.draft_tests(
         Workspace.locate(project_dir, profiles_dir, target, target_path, state),
         matrix,
         dry_run=dry_run,

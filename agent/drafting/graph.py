@@ -16,10 +16,17 @@ from .files.output import apply, change_to, plan_output
 from .files.stamp import digest
 from .forms import compile_matrix
 from .llm_answer import as_draft
-from .llm_context import briefing
+from .llm_context import model_context
 from .outcome import DraftingResult
 from .proof import prove
-from .stored_drafts import StoredDraft, StoredDrafts, StoredReview, key_of, memory_path, read_memory
+from .stored_drafts import (
+    StoredDraft,
+    StoredDrafts,
+    StoredReview,
+    key_of,
+    read_stored_drafts,
+    stored_drafts_path,
+)
 from .subject import load_subject
 from .suite import CheckStatus, Draft, Mutants, Proof, Subject
 
@@ -36,27 +43,29 @@ def draft_tests(
         raise MacError(
             f"{workspace.project_dir} has no {PROJECT_FILE} to write tests beside. Point --project-dir at the project."
         )
-    matrix_path = _meant(matrix_path, workspace)
+    matrix_path = _find_matrix(matrix_path, workspace)
     subject = load_subject(workspace, matrix_path, progress)
     drafts = compile_matrix(subject)
-    remembered, memory = read_memory(memory_path(matrix_path)), StoredDrafts()
+    stored, to_store = read_stored_drafts(stored_drafts_path(matrix_path)), StoredDrafts()
     claude = _claude(workspace, questions=1 + sum(not draft.check.form for draft in drafts))
-    drafts = _with_words(drafts, subject, claude, remembered, memory, progress)
+    drafts = _draft_rules_in_words(drafts, subject, claude, stored, to_store, progress)
 
     progress(f"Proving {sum(len(draft.tests) for draft in drafts)} tests on fixtures")
     proof = _proven(subject, drafts)
     plan = plan_output(subject, proof.drafts, force=force)
     if plan.kept:
         # The answer behind a test that stays is needed again if its words are put back.
-        memory.drafts = remembered.drafts | memory.drafts
+        to_store.drafts = stored.drafts | to_store.drafts
     # A kept answer that no longer stands is forgotten, so that the next run drafts it anew.
     rejected = {draft.check.id for draft in proof.drafts if draft.status is CheckStatus.REJECTED}
     for check in subject.matrix.checks:
         if check.id in rejected and not check.form:
-            memory.drafts.pop(key_of(check, subject.model.label), None)
-    review = _review(subject, proof, claude, remembered, memory, progress)
+            to_store.drafts.pop(key_of(check, subject.model.label), None)
+    review = _review(subject, proof, claude, stored, to_store, progress)
 
-    plan = replace(plan, changes=(*plan.changes, *change_to(memory_path(matrix_path), memory.as_text())))
+    plan = replace(
+        plan, changes=(*plan.changes, *change_to(stored_drafts_path(matrix_path), to_store.as_text()))
+    )
     if not dry_run:
         apply(plan.changes, subject.project_dir)
     return DraftingResult(
@@ -64,7 +73,7 @@ def draft_tests(
     )
 
 
-def _meant(path: Path, workspace: Workspace) -> Path:
+def _find_matrix(path: Path, workspace: Workspace) -> Path:
     """The other commands take a model's name, so one is taken here for its matrix."""
     if path.is_file() or not str(path).isidentifier():
         return path
@@ -81,15 +90,15 @@ def _claude(workspace: Workspace, questions: int) -> Claude | None:
     return Claude(workspace.env, each.model_copy(update=budget))
 
 
-def _with_words(
+def _draft_rules_in_words(
     drafts: Sequence[Draft],
     subject: Subject,
     claude: Claude | None,
-    remembered: StoredDrafts,
-    memory: StoredDrafts,
+    stored: StoredDrafts,
+    to_store: StoredDrafts,
     progress: Progress,
 ) -> list[Draft]:
-    """Gives each check in words its tests or a status, and puts the answers in use into `memory`."""
+    """Gives each check in words its tests or a status, and puts the answers in use into `to_store`."""
     done = {draft.check.id: draft for draft in drafts}
     keys = {
         draft.check.id: key_of(draft.check, subject.model.label) for draft in drafts if not draft.check.form
@@ -99,20 +108,20 @@ def _with_words(
         done[name] = replace(
             done[name], status=CheckStatus.NEEDS_MODEL, reason="Set ANTHROPIC_API_KEY to draft it."
         )
-        if kept := remembered.drafts.get(key):
-            memory.drafts[key] = kept
+        if kept := stored.drafts.get(key):
+            to_store.drafts[key] = kept
             # Guarded again: anyone may have edited the file, and the model's columns may have changed.
             with suppress(MacError):
                 done[name] = as_draft(kept.answer, check, subject)
     waiting = [done[name] for name in keys if done[name].status is CheckStatus.NEEDS_MODEL]
     if waiting and claude:
-        from .llm_draft import draft_words
+        from .llm_draft import draft_with_claude
 
         progress(f"Asking {claude.model} to draft {', '.join(draft.check.id for draft in waiting)}")
-        for attempt in draft_words(waiting, subject, claude):
+        for attempt in draft_with_claude(waiting, subject, claude):
             done[attempt.draft.check.id] = attempt.draft
             if attempt.answer:
-                memory.drafts[keys[attempt.draft.check.id]] = StoredDraft(
+                to_store.drafts[keys[attempt.draft.check.id]] = StoredDraft(
                     author=claude.model, answer=attempt.answer
                 )
     return list(done.values())
@@ -129,8 +138,8 @@ def _review(
     subject: Subject,
     proof: Proof,
     claude: Claude | None,
-    remembered: StoredDrafts,
-    memory: StoredDrafts,
+    stored: StoredDrafts,
+    to_store: StoredDrafts,
     progress: Progress,
 ) -> StoredReview:
     """Advice only, so its absence fails nothing."""
@@ -144,14 +153,14 @@ def _review(
     }
     # Not the whole briefing: compiled SQL and types differ from one target to the next.
     key = digest(subject.model.fingerprint, task)
-    review = remembered.reviews.get(key)
+    review = stored.reviews.get(key)
     if not review and claude:
         progress(f"Asking {claude.model} to review the matrix")
         try:
             review = claude.conversation(load_prompt("draft_review"), StoredReview).ask(
-                briefing(subject, task)
+                model_context(subject, task)
             )
         except NoAnswer as reason:
             progress(f"The matrix was not reviewed: {reason}.")
-    memory.reviews = {key: review} if review else remembered.reviews
+    to_store.reviews = {key: review} if review else stored.reviews
     return review or StoredReview(suggestions=[])

@@ -50,7 +50,7 @@ def as_draft(answer: DraftedAnswer, check: Check, subject: Subject) -> Draft:
     """Raises MacError, in words that Claude can act on, for an answer that is unsafe or does not compile."""
     if answer.form == "ask" and check.basis is not Basis.HUMAN:
         raise MacError("`ask` cannot fail, so it is only for the basis `human`. Use another form.")
-    formed = _formed(answer, check)
+    formed = _check_with_form(answer, check)
     if formed.sql:
         guard_query(formed.sql, subject.project)
     else:
@@ -68,7 +68,7 @@ def as_draft(answer: DraftedAnswer, check: Check, subject: Subject) -> Draft:
     return replace(draft, examples=examples)
 
 
-def _formed(answer: DraftedAnswer, check: Check) -> Check:
+def _check_with_form(answer: DraftedAnswer, check: Check) -> Check:
     try:
         value = answer.definition if answer.form in ("sql", "expect") else json.loads(answer.definition)
     except (ValueError, RecursionError):

@@ -10,7 +10,7 @@ from .suite import Subject
 MAX_RELATIONS = 40
 
 
-def briefing(subject: Subject, task: dict[str, Any]) -> str:
+def model_context(subject: Subject, task: dict[str, Any]) -> str:
     model, lineage, matrix = subject.model, subject.lineage, subject.matrix
     types = _columns(model, subject)
     about = {

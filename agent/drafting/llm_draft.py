@@ -11,9 +11,9 @@ from ...errors import MacError
 from ...prompts import load_prompt
 from ...tools.clients.claude import Claude, Conversation, NoAnswer
 from .llm_answer import DraftedAnswer, ExampleTable, as_draft
-from .llm_context import briefing
+from .llm_context import model_context
 from .proof import prove_quickly
-from .proof.check_status import LETS_THROUGH
+from .proof.check_status import PASSES_FAILING_EXAMPLE
 from .suite import CheckStatus, Draft, Subject
 
 # One draft and two repairs.
@@ -30,7 +30,7 @@ class Attempt:
     problem: str = ""
     # Rows that an earlier test let through. A repair must catch these, and not bring easier ones.
     missed: list[ExampleTable] | None = None
-    settled: bool = False
+    is_done: bool = False
 
 
 class DraftingState(TypedDict):
@@ -38,15 +38,15 @@ class DraftingState(TypedDict):
     round: int
 
 
-def draft_words(drafts: Sequence[Draft], subject: Subject, claude: Claude) -> list[Attempt]:
+def draft_with_claude(drafts: Sequence[Draft], subject: Subject, claude: Claude) -> list[Attempt]:
     """All the checks go round together, so that each round makes fixtures once."""
-    steps = _Steps(subject)
+    steps = _DraftingSteps(subject)
     graph = StateGraph(DraftingState)
     graph.add_node("write", steps.write)
-    graph.add_node("judge", steps.judge)
+    graph.add_node("validate", steps.validate)
     graph.add_edge(START, "write")
-    graph.add_edge("write", "judge")
-    graph.add_conditional_edges("judge", _onward)
+    graph.add_edge("write", "validate")
+    graph.add_conditional_edges("validate", _next_step)
     system = load_prompt("draft")
     attempts = [Attempt(draft, claude.conversation(system, DraftedAnswer)) for draft in drafts]
     # A LANGSMITH_TRACING set for some other program would export the project's SQL.
@@ -54,59 +54,61 @@ def draft_words(drafts: Sequence[Draft], subject: Subject, claude: Claude) -> li
         return graph.compile().invoke({"attempts": attempts, "round": 0})["attempts"]
 
 
-def _onward(state: DraftingState) -> str:
-    return END if state["round"] == ATTEMPTS or all(each.settled for each in state["attempts"]) else "write"
+def _next_step(state: DraftingState) -> str:
+    return END if state["round"] == ATTEMPTS or all(each.is_done for each in state["attempts"]) else "write"
 
 
 @dataclass
-class _Steps:
+class _DraftingSteps:
     subject: Subject
 
     def write(self, state: DraftingState) -> DraftingState:
-        attempts = [each if each.settled else self._written(each) for each in state["attempts"]]
+        attempts = [each if each.is_done else self._ask_claude(each) for each in state["attempts"]]
         return {"attempts": attempts, "round": state["round"] + 1}
 
-    def judge(self, state: DraftingState) -> DraftingState:
+    def validate(self, state: DraftingState) -> DraftingState:
         attempts = list(state["attempts"])
         compiled: dict[int, Draft] = {}
         for index, attempt in enumerate(attempts):
-            if attempt.answer and not attempt.settled:
+            if attempt.answer and not attempt.is_done:
                 try:
                     compiled[index] = as_draft(attempt.answer, attempt.draft.check, self.subject)
                 except MacError as error:
-                    attempts[index] = _faulty(attempt, str(error))
+                    attempts[index] = _rejected(attempt, str(error))
         tried = prove_quickly(self.subject, list(compiled.values())) if compiled else []
-        for (index, draft), verdict in zip(compiled.items(), tried, strict=True):
+        for (index, draft), proven in zip(compiled.items(), tried, strict=True):
             # A test that the model or the fixtures break is sound. Sending it back would invite a looser one.
             attempts[index] = (
-                _faulty(attempts[index], verdict.reason)
-                if verdict.status is CheckStatus.REJECTED
-                else replace(attempts[index], draft=draft, settled=True)
+                _rejected(attempts[index], proven.reason)
+                if proven.status is CheckStatus.REJECTED
+                else replace(attempts[index], draft=draft, is_done=True)
             )
         return {"attempts": attempts, "round": state["round"]}
 
-    def _written(self, attempt: Attempt) -> Attempt:
+    def _ask_claude(self, attempt: Attempt) -> Attempt:
         check = attempt.draft.check.model_dump(include={"scope", "basis", "rule", "when"}, exclude_none=True)
         question = (
             f"That answer was refused. {attempt.problem}\nMend it, and keep to the whole rule."
             if attempt.problem
-            else briefing(self.subject, {"check": check})
+            else model_context(self.subject, {"check": check})
         )
         try:
             answer = attempt.conversation.ask(question)
         except NoAnswer as reason:
             unanswered = replace(attempt.draft, status=CheckStatus.NEEDS_MODEL, reason=str(reason))
-            return replace(attempt, draft=attempt.draft if attempt.problem else unanswered, settled=True)
+            return replace(attempt, draft=attempt.draft if attempt.problem else unanswered, is_done=True)
         if answer.form == "none":
             return replace(
-                _faulty(attempt, f"Claude found no test for it: {answer.explanation}"), settled=True
+                _rejected(attempt, f"Claude found no test for it: {answer.explanation}"), is_done=True
             )
         return replace(
             attempt, answer=answer.model_copy(update={"failing": attempt.missed or answer.failing})
         )
 
 
-def _faulty(attempt: Attempt, problem: str) -> Attempt:
+def _rejected(attempt: Attempt, problem: str) -> Attempt:
     draft = replace(attempt.draft, status=CheckStatus.REJECTED, reason=problem)
-    missed = attempt.answer.failing if attempt.answer and LETS_THROUGH in problem else attempt.missed
+    missed = (
+        attempt.answer.failing if attempt.answer and PASSES_FAILING_EXAMPLE in problem else attempt.missed
+    )
     return replace(attempt, draft=draft, answer=None, problem=problem, missed=missed)

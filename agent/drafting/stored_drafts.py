@@ -40,12 +40,12 @@ class StoredDrafts(BaseModel):
         return self.model_dump_json(indent=2) + "\n" if self.drafts or self.reviews else None
 
 
-def memory_path(matrix_path: Path) -> Path:
+def stored_drafts_path(matrix_path: Path) -> Path:
     # Not YAML, which dbt would try to read if the matrix lies among the models.
     return matrix_path.absolute().with_suffix(".drafts.json")
 
 
-def read_memory(path: Path) -> StoredDrafts:
+def read_stored_drafts(path: Path) -> StoredDrafts:
     try:
         return StoredDrafts.model_validate_json(path.read_bytes()) if path.exists() else StoredDrafts()
     except (OSError, ValidationError):

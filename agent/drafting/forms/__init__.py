@@ -10,7 +10,7 @@ from ....matrix.yamlfile import MAX_PROBLEMS_SHOWN
 from ..suite import CheckStatus, Draft, Subject
 from . import columns, compare, expect, free, frozen, known_answer, swing
 from .reading import CheckReader
-from .records import recorded, require_record
+from .system_of_record import recorded, require_record
 
 _COMPILERS = {
     "not_null": columns.not_null,

@@ -52,10 +52,10 @@ def given_rows(form: KnownAnswer, subject: Subject) -> KnownAnswerRows:
         fixed = {**pins, amount: value, time: day}
         for group in keys:
             shared = next((fixed[each] for each in group if each in fixed), None)
-            made = _filler(group[0], subject, declared, number, day, is_key=True) or number
+            made = _neutral_value(group[0], subject, declared, number, day, is_key=True) or number
             fixed = dict.fromkeys(group, made if shared is None else shared) | fixed
-        fillers = {each: _filler(each, subject, declared, number, day) for each in columns}
-        cells = {each: value for each, value in fillers.items() if value is not None} | fixed
+        neutral = {each: _neutral_value(each, subject, declared, number, day) for each in columns}
+        cells = {each: value for each, value in neutral.items() if value is not None} | fixed
         for node in parents:
             row = {each.name: value for each, value in cells.items() if each.node == node}
             # One row to a join key, or the fixture itself would fan the model out.
@@ -78,7 +78,7 @@ def _entries(form: KnownAnswer, data_type: exp.DataType | None) -> Iterator[tupl
         )
 
 
-def _filler(
+def _neutral_value(
     column: Column,
     subject: Subject,
     declared: Mapping[Column, Any],
@@ -113,10 +113,10 @@ def _declared(subject: Subject) -> dict[Column, Any]:
     found = {}
     for parent in subject.model.depends_on:
         for test in map(subject.project.nodes.__getitem__, sorted(subject.project.children(parent))):
-            said = read_generic(test)
-            column = said and said.columns and subject.lineage.column(parent, said.columns[0])
-            if said and said.values and column:
-                found[column] = said.values[0]
+            generic = read_generic(test)
+            column = generic and generic.columns and subject.lineage.column(parent, generic.columns[0])
+            if generic and generic.values and column:
+                found[column] = generic.values[0]
     return found
 
 

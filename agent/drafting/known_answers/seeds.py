@@ -17,8 +17,7 @@ from ....tools.compiled_project import folders, project_files
 from ....tools.workspace import PROJECT_FILE, Workspace
 from ..files.output import apply, change_to, shown
 from ..files.stamp import digest, read_text
-from .assertion import AssertedColumns as ModelColumns
-from .assertion import assertions
+from .assertion import AssertedColumns, assertions
 from .config import SeedColumn, SeedConfig, read_config
 from .tables import Columns, generate
 
@@ -32,7 +31,9 @@ class SeedResult:
     rows: dict[str, int]
 
 
-def write_seeds(workspace: Workspace, path: Path, models: Sequence[str], named: ModelColumns) -> SeedResult:
+def write_seeds(
+    workspace: Workspace, path: Path, models: Sequence[str], named: AssertedColumns
+) -> SeedResult:
     root = workspace.project_dir
     if not workspace.has_project:
         raise MacError(f"{root} has no {PROJECT_FILE}. Run this in a dbt project, or pass --project-dir.")
@@ -54,8 +55,8 @@ def write_seeds(workspace: Workspace, path: Path, models: Sequence[str], named: 
         if each not in wanted and each.suffix == ".sql" and any(key in read_text(each) for key in keys)
     }
     touched = sorted({*wanted, *written} - kept.keys())
-    _refuse_strangers(touched, wanted, written)
-    _refuse_namesakes(wanted, [*present, *seeds.rglob("*.csv")], tests)
+    _refuse_foreign_files(touched, wanted, written)
+    _refuse_duplicate_names(wanted, [*present, *seeds.rglob("*.csv")], tests)
 
     checksums = kept | {each: digest(text) for each, text in wanted.items()}
     record = _LOCK_HEADER + yaml.safe_dump({shown(each, root): value for each, value in checksums.items()})
@@ -76,7 +77,7 @@ def _read_lock(lock: Path, root: Path, present: Sequence[Path]) -> dict[Path, st
     return {each: listed[shown(each, root)] for each in present if shown(each, root) in listed}
 
 
-def _refuse_strangers(touched: Sequence[Path], wanted: dict[Path, str], written: dict[Path, str]) -> None:
+def _refuse_foreign_files(touched: Sequence[Path], wanted: dict[Path, str], written: dict[Path, str]) -> None:
     for path in touched:
         if not (path.exists() or path.is_symlink()):
             continue
@@ -88,7 +89,7 @@ def _refuse_strangers(touched: Sequence[Path], wanted: dict[Path, str], written:
             raise MacError(f"{path} {cause}. Move it away and run this again. Nothing was changed.")
 
 
-def _refuse_namesakes(wanted: dict[Path, str], present: Sequence[Path], tests: Path) -> None:
+def _refuse_duplicate_names(wanted: dict[Path, str], present: Sequence[Path], tests: Path) -> None:
     """Two nodes of one name would stop dbt from parsing the project."""
     names = {path.stem: path for path in wanted}
     for path in present:

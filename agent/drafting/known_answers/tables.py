@@ -125,19 +125,22 @@ def _parents_first(config: SeedConfig) -> list[str]:
 def _values(config: SeedConfig, label: str, rows: int, made: dict[str, list[Any]]) -> list[Any]:
     table, _, name = label.partition(".")
     column, random = config.tables[table].columns[name], Random(f"{config.seed} {label}")
-    pool, value_of = _pool(config, name, column, rows, made)
-    if len(pool) < (rows if column.unique else min(rows, 1)):
+    candidates, value_of = _candidates(config, name, column, rows, made)
+    if len(candidates) < (rows if column.unique else min(rows, 1)):
         raise config.error(
-            f"`{name}` can take only {len(pool):,} different values, and `{table}` has {rows:,} rows. "
+            f"`{name}` can take only {len(candidates):,} different values, and `{table}` has {rows:,} rows. "
             "Allow it more, or remove `unique`.",
             *("tables", table, "columns", name),
         )
     if not column.unique:
-        return [value_of(random.choice(pool)) for _ in range(rows)]
-    return [value_of(each) for each in (random.sample(pool, rows) if column.references else pool[:rows])]
+        return [value_of(random.choice(candidates)) for _ in range(rows)]
+    return [
+        value_of(each)
+        for each in (random.sample(candidates, rows) if column.references else candidates[:rows])
+    ]
 
 
-def _pool(
+def _candidates(
     config: SeedConfig, name: str, column: SeedColumn, rows: int, made: dict[str, list[Any]]
 ) -> tuple[Sequence[Any], Callable[[Any], Any]]:
     """What a column draws from, and the value that a draw stands for."""

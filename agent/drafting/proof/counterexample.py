@@ -11,88 +11,90 @@ from sqlglot import exp
 from ....lineage.columns.lineage import Column
 from ....lineage.sql.templates import column, sql
 from ..suite import Rows, Subject
-from .parents import Parents, Unwanted
+from .parents import ModelParents, RowSelection
 from .sandbox import DUCKDB, FixtureSandbox
 
 # Each costs a build of the model.
-_MOST_ATTEMPTS = 120
+_MAX_ATTEMPTS = 120
 # By row id.
 _Rows = dict[int, dict[str, Any]]
 
 
 def smallest_failure(
     test: str,
-    parents: Parents,
-    unwanted: Sequence[Unwanted] = (),
+    parents: ModelParents,
+    excluded: Sequence[RowSelection] = (),
     *,
     needed: Collection[str],
-    plant: Callable[[], object] | None = None,
+    inject: Callable[[], object] | None = None,
 ) -> "Counterexample | None":
     """The rows that remain keep their promises, and their partners in the `needed` parents.
 
-    `plant` changes the fixtures before each attempt.
+    `inject` changes the fixtures before each attempt.
     """
-    bench = parents.bench
-    tables = {node: bench.fixtures.table(node) for node in parents.nodes}
+    sandbox = parents.sandbox
+    tables = {node: sandbox.fixtures.table(node) for node in parents.nodes}
     joined = parents.pairs_both_ways
     links = [*parents.references, *(pair for pair in joined if all(each.node in needed for each in pair))]
     orphans = [
-        deleting_orphans(child, parent, bench, nulls_too=parent.node in needed)
+        deleting_orphans(child, parent, sandbox, nulls_too=parent.node in needed)
         for child, parent in dict.fromkeys(links)
     ]
 
-    def attempt(losing: Sequence[Unwanted], *, checked: bool = False) -> Counterexample | None:
-        with suppress(duckdb.Error), bench.trial():
-            if plant:
-                plant()
-            remove(losing, bench, orphans)
-            bench.fixtures.rebuild()
-            if not bench.fails(test):
+    def attempt(losing: Sequence[RowSelection], *, checked: bool = False) -> Counterexample | None:
+        with suppress(duckdb.Error), sandbox.rolled_back():
+            if inject:
+                inject()
+            remove(losing, sandbox, orphans)
+            sandbox.fixtures.rebuild()
+            if not sandbox.fails(test):
                 return None
-            kept = {node: _rows(table, bench) for node, table in tables.items()}
+            kept = {node: _rows(table, sandbox) for node, table in tables.items()}
             if all(kept[node] for node in needed) and not (
-                checked and any(map(bench.fails, parents.promised))
+                checked and any(map(sandbox.fails, parents.constraint_queries))
             ):
-                return Counterexample(kept, list(_rows(bench.model, bench).values()))
+                return Counterexample(kept, list(_rows(sandbox.model, sandbox).values()))
         return None
 
-    witness = whole = attempt(unwanted, checked=True)
+    counterexample = whole = attempt(excluded, checked=True)
     attempts = 1
     for node in tables:
-        size = witness.count(node) // (2 if node in needed else 1) if witness else 0
-        while witness and size and attempts < _MOST_ATTEMPTS:
-            ids = list(witness.parents[node])
+        size = counterexample.count(node) // (2 if node in needed else 1) if counterexample else 0
+        while counterexample and size and attempts < _MAX_ATTEMPTS:
+            ids = list(counterexample.parents[node])
             for start in range(0, len(ids), size):
                 attempts += 1
-                if smaller := attempt(witness.others(node, ids[start : start + size])):
-                    witness = smaller
-                    size = min(size, witness.count(node) // 2)
+                if smaller := attempt(counterexample.others(node, ids[start : start + size])):
+                    counterexample = smaller
+                    size = min(size, counterexample.count(node) // 2)
                     break
             else:
                 size //= 2
     # Losing rows seldom breaks a parent's test, and running them all is the dear part.
-    return witness and (attempt(witness.others(), checked=True) or whole)
+    return counterexample and (attempt(counterexample.others(), checked=True) or whole)
 
 
-def deleting_orphans(child: Column, parent: Column, bench: FixtureSandbox, *, nulls_too: bool = False) -> str:
+def deleting_orphans(
+    child: Column, parent: Column, sandbox: FixtureSandbox, *, nulls_too: bool = False
+) -> str:
     key = column(child.name, "child")
     return sql(
         "delete from _child as child where _among and not exists "
         "(select 1 from _parent as parent where cast(_key as text) = cast(_match as text))",
-        child=bench.fixtures.table(child.node),
-        parent=bench.fixtures.table(parent.node),
+        child=sandbox.fixtures.table(child.node),
+        parent=sandbox.fixtures.table(parent.node),
         key=key,
         match=column(parent.name, "parent"),
         among=exp.true() if nulls_too else sql("_x is not null", x=key),
     ).sql(DUCKDB)
 
 
-def remove(unwanted: Sequence[Unwanted], bench: FixtureSandbox, orphans: Sequence[str] = ()) -> None:
+def remove(excluded: Sequence[RowSelection], sandbox: FixtureSandbox, orphans: Sequence[str] = ()) -> None:
     """The statements that delete `orphans` are then run until they find none."""
-    for node in dict.fromkeys(node for node, _ in unwanted):
-        rows = exp.or_(*(rows for each, rows in unwanted if each == node))
-        bench.run("delete from _t where _rows", t=bench.fixtures.table(node), rows=rows)
-    while sum(bench.fetch(statement)[0][0] for statement in orphans):
+    for node in dict.fromkeys(node for node, _ in excluded):
+        rows = exp.or_(*(rows for each, rows in excluded if each == node))
+        sandbox.run("delete from _t where _rows", t=sandbox.fixtures.table(node), rows=rows)
+    while sum(sandbox.fetch(statement)[0][0] for statement in orphans):
         pass
 
 
@@ -117,7 +119,7 @@ class Counterexample:
         rows = self.parents[each.node].items()
         return {at: value for at, row in rows for name, value in row.items() if name.lower() == each.name}
 
-    def others(self, node: str = "", ids: Sequence[int] = ()) -> list[Unwanted]:
+    def others(self, node: str = "", ids: Sequence[int] = ()) -> list[RowSelection]:
         """The rows to remove so that only these remain, less `ids` of one parent."""
         return [
             (each, exp.not_(exp.column("rowid").isin(-1, *(set(rows) - set(ids if each == node else ())))))
@@ -126,12 +128,12 @@ class Counterexample:
 
 
 @dataclass(frozen=True)
-class BlameVerdict:
-    witness: Counterexample
+class ModelFault:
+    counterexample: Counterexample
     # What the failure needs and nothing says can happen, as a clause. With none, it is a finding.
-    doubt: str = ""
+    assumption: str = ""
 
 
-def _rows(table: exp.Table, bench: FixtureSandbox) -> _Rows:
-    rows = bench.rows(f"select rowid as mac_row, * from {table.sql(DUCKDB)} order by 1")
+def _rows(table: exp.Table, sandbox: FixtureSandbox) -> _Rows:
+    rows = sandbox.rows(f"select rowid as mac_row, * from {table.sql(DUCKDB)} order by 1")
     return {row.pop("mac_row"): row for row in rows}

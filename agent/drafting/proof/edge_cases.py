@@ -19,7 +19,7 @@ _TERMS = (exp.Add, exp.Sub, exp.DPipe)
 _ARITHMETIC = (*_TERMS, exp.Mul, exp.Div, exp.Paren, exp.Neg, exp.Cast)
 _KEEPS_NULL = (exp.Alias, exp.Paren, exp.Cast, exp.Neg, exp.Round, exp.Abs, exp.Trim, exp.Lower, exp.Upper)
 _KEEPS_NULL += (exp.Sum, exp.Min, exp.Max, exp.Avg, exp.Nullif)
-_FRESH = {
+_NEW_KEY_SQL = {
     ValueKind.TEXT: "_x || '0000'",
     ValueKind.WHOLE: "_x + 100000",
     ValueKind.AMOUNT: "_x + 100000",
@@ -44,19 +44,19 @@ class EdgeCaseEffect(Enum):
 class EdgeCase:
     kind: EdgeCaseEffect
     # As a clause.
-    words: str
+    description: str
     # The generated table to change, and the statement that changes it.
     node: str
     statement: str
     # Whether the project's SQL or tests show that it happens.
     is_expected: bool
     # The generated columns of the values that it spoils. With none, it loses or multiplies whole rows.
-    spoils: frozenset[Column] = frozenset()
+    affected: frozenset[Column] = frozenset()
     nulled: Column | None = None
 
 
-def find_hazards(bench: FixtureSandbox, tests: list[exp.Query]) -> list[EdgeCase]:
-    finder = _Finder(bench, tests)
+def find_edge_cases(sandbox: FixtureSandbox, tests: list[exp.Query]) -> list[EdgeCase]:
+    finder = _EdgeCaseFinder(sandbox, tests)
     return list(
         dict.fromkeys(
             [
@@ -72,14 +72,14 @@ def find_hazards(bench: FixtureSandbox, tests: list[exp.Query]) -> list[EdgeCase
     )
 
 
-class _Finder:
-    def __init__(self, bench: FixtureSandbox, tests: list[exp.Query]) -> None:
-        self._bench, self._tests = bench, tests
-        self._model = bench.fixtures.model_query
-        self._facts, self._tracer = bench.fixtures.facts, bench.fixtures.tracer
+class _EdgeCaseFinder:
+    def __init__(self, sandbox: FixtureSandbox, tests: list[exp.Query]) -> None:
+        self._sandbox, self._tests = sandbox, tests
+        self._model = sandbox.fixtures.model_query
+        self._facts, self._tracer = sandbox.fixtures.facts, sandbox.fixtures.tracer
 
     def repeats(self) -> Iterator[EdgeCase]:
-        facts, subject = self._facts, self._bench.subject
+        facts, subject = self._facts, self._sandbox.subject
         outputs = (
             place for name in subject.matrix.grain for place in self._tracer.output(subject.model.id, name)
         )
@@ -93,13 +93,15 @@ class _Finder:
             if is_settled or any(each.node != node for each in key):
                 continue
             copying = self._copying(node, {min(each - set(key)) for each in own})
-            refers = any(link.promised and link.left == key for link in facts.links)
+            refers = any(link.is_tested and link.left == key for link in facts.links)
             # A filter such as `is_current` may leave exactly one row to each key.
-            is_many = any(set(key) < each or refers for each in own) and not any(
+            is_expected = any(set(key) < each or refers for each in own) and not any(
                 facts.fields[each].filters for each in facts.of(node)
             )
-            words = f"{self._label(node)} has two rows for one {' and '.join(each.name for each in key)}"
-            yield EdgeCase(EdgeCaseEffect.REPEATED, words, node, copying, is_many)
+            description = (
+                f"{self._label(node)} has two rows for one {' and '.join(each.name for each in key)}"
+            )
+            yield EdgeCase(EdgeCaseEffect.REPEATED, description, node, copying, is_expected)
 
     def lost_rows(self) -> Iterator[EdgeCase]:
         for join in self._model.find_all(exp.Join):
@@ -110,57 +112,59 @@ class _Finder:
                 yield from self._unmatched(join, is_expected=self._expects_no_match(join))
                 yield from self._unmatched(join, is_expected=False, side=0)
                 for place in (place for pair in self._tracer.pairs(join) for side in pair for place in side):
-                    yield from (self._null(each) for each in self._gaps(place) if isinstance(each, Column))
+                    yield from (
+                        self._null(each) for each in self._null_sources(place) if isinstance(each, Column)
+                    )
 
     def null_terms(self) -> Iterator[EdgeCase]:
         for step in self._model.find_all(*_TERMS):
             whole = step
             while isinstance(whole.parent, _ARITHMETIC):
                 whole = whole.parent
-            gaps = [self._gaps(each) for each in whole.find_all(exp.Column)]
-            if len(gaps) < 2 or not _is_value(whole):
+            causes = [self._null_sources(each) for each in whole.find_all(exp.Column)]
+            if len(causes) < 2 or not _is_value(whole):
                 continue
-            spoils = frozenset(self._tracer.sources(whole))
-            for gap in (each for term in (step.left, step.right) for each in self._gaps(term)):
+            affected = frozenset(self._tracer.sources(whole))
+            for cause in (each for term in (step.left, step.right) for each in self._null_sources(term)):
                 # A null that takes all the terms with it loses nothing.
-                if all(gap in each for each in gaps):
+                if all(cause in each for each in causes):
                     continue
-                if isinstance(gap, exp.Join):
+                if isinstance(cause, exp.Join):
                     yield from self._unmatched(
-                        gap, is_expected=not whole.find_ancestor(exp.Case), spoils=spoils
+                        cause, is_expected=not whole.find_ancestor(exp.Case), affected=affected
                     )
-                elif not self._facts.fields[gap].kind.is_time:
-                    yield self._null(gap, spoils)
+                elif not self._facts.fields[cause].kind.is_time:
+                    yield self._null(cause, affected)
 
     def zeros(self) -> Iterator[EdgeCase]:
         for division in self._model.find_all(exp.Div, exp.IntDiv):
             if not _is_value(division):
                 continue
-            spoils = frozenset(self._tracer.sources(division))
-            for gap in self._gaps(division.right, zero=True):
-                if isinstance(gap, exp.Join):
+            affected = frozenset(self._tracer.sources(division))
+            for cause in self._null_sources(division.right, zero=True):
+                if isinstance(cause, exp.Join):
                     yield from self._unmatched(
-                        gap, is_expected=not division.find_ancestor(exp.Case), spoils=spoils
+                        cause, is_expected=not division.find_ancestor(exp.Case), affected=affected
                     )
-                elif (field := self._facts.fields[gap]).kind.is_number:
+                elif (field := self._facts.fields[cause]).kind.is_number:
                     is_stated = any(0 in rule.values and rule.holds(0) for rule in field.rules)
                     yield EdgeCase(
                         EdgeCaseEffect.ZERO,
-                        f"{self._name(gap)} is 0",
-                        gap.node,
-                        self._setting(gap, 0),
+                        f"{self._name(cause)} is 0",
+                        cause.node,
+                        self._setting(cause, 0),
                         is_stated,
-                        spoils,
+                        affected,
                     )
 
     def unfilled(self) -> Iterator[EdgeCase]:
         for join in self._model.find_all(exp.Join):
             outputs = join.parent_select.selects if join.parent_select else ()
-            bare = [each for each in outputs if any(gap is join for gap in self._gaps(each))]
+            bare = [each for each in outputs if any(cause is join for cause in self._null_sources(each))]
             if bare and self._expects_no_match(join):
-                spoils = frozenset(source for each in bare for source in self._tracer.sources(each))
-                for hazard in self._unmatched(join, is_expected=True, spoils=spoils):
-                    yield replace(hazard, kind=EdgeCaseEffect.UNFILLED)
+                affected = frozenset(source for each in bare for source in self._tracer.sources(each))
+                for edge_case in self._unmatched(join, is_expected=True, affected=affected):
+                    yield replace(edge_case, kind=EdgeCaseEffect.UNFILLED)
 
     def equal_rows(self) -> Iterator[EdgeCase]:
         """A tie in a window's order, and two equal terms of a `sum(distinct ...)`."""
@@ -169,12 +173,12 @@ class _Finder:
         for part in (*filter(None, orders), *(each for each in terms if isinstance(each, exp.Distinct))):
             for each in self._tracer.carried(*part.expressions[:1]):
                 if each in self._facts.fields and not self._facts.is_unique(each):
-                    table = self._bench.fixtures.table(each.node)
+                    table = self._sandbox.fixtures.table(each.node)
                     same = sql("(select max(_x) from _t)", x=column(each.name), t=table)
-                    words = f"two rows have the same {self._name(each)}"
+                    description = f"two rows have the same {self._name(each)}"
                     yield EdgeCase(
                         EdgeCaseEffect.EQUAL,
-                        words,
+                        description,
                         each.node,
                         self._setting(each, same),
                         False,
@@ -187,11 +191,11 @@ class _Finder:
             pair = [each for side in (sides.left, sides.right) for each in self._tracer.carried(side)]
             if len(pair) == len(set(pair)) == 2 and pair[0].node == pair[1].node:
                 one, other = pair
-                words = f"{self._name(one)} equals {other.name}"
+                description = f"{self._name(one)} equals {other.name}"
                 setting = self._setting(one, column(other.name))
-                yield EdgeCase(EdgeCaseEffect.EQUAL, words, one.node, setting, False, frozenset(pair))
+                yield EdgeCase(EdgeCaseEffect.EQUAL, description, one.node, setting, False, frozenset(pair))
 
-    def _gaps(self, place: Place, *, zero: bool = False, depth: int = 0) -> list[Column | exp.Join]:
+    def _null_sources(self, place: Place, *, zero: bool = False, depth: int = 0) -> list[Column | exp.Join]:
         """The generated columns, and the model's left joins, that can make a value null, or else zero."""
         if isinstance(place, Column):
             field = self._facts.fields.get(place)
@@ -202,7 +206,7 @@ class _Finder:
             steps = self._tracer.define(place)
             found += [] if zero else self._left_joins(place)
         elif isinstance(place, exp.Coalesce) and zero and place.expressions[-1:] == [exp.Literal.number(0)]:
-            found += (each for each in self._gaps(place.this) if isinstance(each, exp.Join))
+            found += (each for each in self._null_sources(place.this) if isinstance(each, exp.Join))
             steps = [place.this]
         elif isinstance(place, _KEEPS_NULL) or (zero and isinstance(place, exp.Div)):
             steps = [place.this]
@@ -210,7 +214,7 @@ class _Finder:
             steps = [place.left, place.right]
         # A recursive CTE leads back to itself.
         for step in steps if depth < 50 else ():
-            found += self._gaps(step, zero=zero, depth=depth + 1)
+            found += self._null_sources(step, zero=zero, depth=depth + 1)
         return found
 
     def _left_joins(self, use: exp.Column) -> list[exp.Join]:
@@ -246,10 +250,12 @@ class _Finder:
     def _is_filled(self, place: Place) -> bool:
         sources = self._tracer.sources(place)
         is_partial = isinstance(place, exp.Expr) and place.find(exp.Case, exp.Filter, exp.Nullif)
-        return not is_partial and all(each in self._facts.fields and not self._gaps(each) for each in sources)
+        return not is_partial and all(
+            each in self._facts.fields and not self._null_sources(each) for each in sources
+        )
 
     def _unmatched(
-        self, join: exp.Join, *, is_expected: bool, spoils: frozenset[Column] = frozenset(), side: int = 1
+        self, join: exp.Join, *, is_expected: bool, affected: frozenset[Column] = frozenset(), side: int = 1
     ) -> Iterator[EdgeCase]:
         """Empties one side of a join: the table that it adds, unless `side` is 0."""
         pairs = self._tracer.pairs(join)
@@ -258,21 +264,21 @@ class _Finder:
         )
         if len(emptied) == 1 and kept and not emptied & kept:
             (node,) = emptied
-            words = f"a row of {self._label(min(kept))} has no match in {self._label(node)}"
+            description = f"a row of {self._label(min(kept))} has no match in {self._label(node)}"
             yield EdgeCase(
                 EdgeCaseEffect.UNMATCHED,
-                words,
+                description,
                 node,
-                exp.delete(self._bench.fixtures.table(node)).sql(DUCKDB),
+                exp.delete(self._sandbox.fixtures.table(node)).sql(DUCKDB),
                 is_expected,
-                spoils,
+                affected,
             )
 
-    def _null(self, each: Column, spoils: frozenset[Column] = frozenset()) -> EdgeCase:
+    def _null(self, each: Column, affected: frozenset[Column] = frozenset()) -> EdgeCase:
         defaults = (use for tree in (self._model, *self._tests) for use in tree.find_all(exp.Coalesce))
         is_expected = any(
             isinstance(use.this, exp.Column)
-            and self._gaps(use.this) == [each]
+            and self._null_sources(use.this) == [each]
             and not any(self._tracer.sources(use) and isinstance(p, exp.Column) for p in use.expressions)
             for use in defaults
         )
@@ -282,32 +288,33 @@ class _Finder:
             each.node,
             self._setting(each, None),
             is_expected,
-            spoils,
+            affected,
             nulled=each,
         )
 
     def _copying(self, node: str, fresh: set[Column]) -> str:
         """Repeats each row, with new values in the columns that keep its own keys unique."""
         table, kinds = (
-            self._bench.fixtures.table(node),
+            self._sandbox.fixtures.table(node),
             {c.name: self._facts.fields[c].kind for c in sorted(fresh)},
         )
         values = [
-            sql(_FRESH[kind], DUCKDB, x=column(name)).as_(name, quoted=True) for name, kind in kinds.items()
+            sql(_NEW_KEY_SQL[kind], DUCKDB, x=column(name)).as_(name, quoted=True)
+            for name, kind in kinds.items()
         ]
         known = exp.and_(exp.true(), *(column(name).is_(exp.null()).not_() for name in kinds))
         copies = query("select _all from _t where _known", all=exp.Star(replace=values), t=table, known=known)
         return exp.insert(copies, table).sql(DUCKDB)
 
     def _setting(self, each: Column, value: exp.Expr | int | None) -> str:
-        table = self._bench.fixtures.table(each.node)
+        table = self._sandbox.fixtures.table(each.node)
         return exp.Update(this=table, expressions=[column(each.name).eq(exp.convert(value))]).sql(DUCKDB)
 
     def _name(self, each: Column) -> str:
         return f"{self._label(each.node)}.{each.name}"
 
     def _label(self, node: str) -> str:
-        return self._bench.subject.project.label(node)
+        return self._sandbox.subject.project.label(node)
 
 
 def _is_value(step: exp.Expr) -> bool:

@@ -13,46 +13,46 @@ from ..suite import Mutants
 from .mutations import Mutation, mutations
 from .sandbox import CompiledTest, FixtureSandbox
 
-MOST_MUTANTS = 80
+MAX_MUTANTS = 80
 
 
-class _Guard(NamedTuple):
+class _PassingTest(NamedTuple):
     sql: str
     columns: frozenset[str]
 
 
-def hunt(tests: Sequence[CompiledTest], bench: FixtureSandbox) -> Mutants:
+def run_mutants(tests: Sequence[CompiledTest], sandbox: FixtureSandbox) -> Mutants:
     """Only a test that passes on the clean fixtures can kill."""
-    guards = [
-        _Guard(test.sql, frozenset(bench.columns(bench.model, test.tree)))
+    passing = [
+        _PassingTest(test.sql, frozenset(sandbox.columns(sandbox.model, test.tree)))
         for test in tests
-        if bench.passes(test.sql)
+        if sandbox.passes(test.sql)
     ]
-    clean = _digest(bench, list(bench.types(bench.model)))
-    with bench.trial():
-        bench.fixtures.rebuild()
+    clean = _digest(sandbox, list(sandbox.types(sandbox.model)))
+    with sandbox.rolled_back():
+        sandbox.fixtures.rebuild()
         # A column such as `loaded_at` differs in every build, and would make every mutant look like a bug.
-        steady = [
+        deterministic = [
             name
-            for name, value in _digest(bench, list(bench.types(bench.model))).items()
+            for name, value in _digest(sandbox, list(sandbox.types(sandbox.model))).items()
             if name and value == clean[name]
         ]
-    clean = _digest(bench, steady)
-    candidates = islice(mutations(bench.fixtures.model_query, bench.types(bench.model)), MOST_MUTANTS)
-    verdicts = [(each.words, _is_killed(each, guards, clean, bench)) for each in candidates]
-    survivors = tuple(words for words, killed in verdicts if killed is False)
-    killed = sum(killed is True for _, killed in verdicts)
+    clean = _digest(sandbox, deterministic)
+    candidates = islice(mutations(sandbox.fixtures.model_query, sandbox.types(sandbox.model)), MAX_MUTANTS)
+    results = [(each.description, _is_killed(each, passing, clean, sandbox)) for each in candidates]
+    survivors = tuple(description for description, killed in results if killed is False)
+    killed = sum(killed is True for _, killed in results)
     return Mutants(killed + len(survivors), killed, survivors)
 
 
 def _is_killed(
-    mutation: Mutation, guards: Sequence[_Guard], clean: dict[str, object], bench: FixtureSandbox
+    mutation: Mutation, passing: Sequence[_PassingTest], clean: dict[str, object], sandbox: FixtureSandbox
 ) -> bool | None:
     """None for a mutant that does not run or that changes no output."""
-    with bench.trial():
+    with sandbox.rolled_back():
         try:
-            bench.fixtures.rebuild(mutation.build())
-            digest = _digest(bench, list(filter(None, clean)))
+            sandbox.fixtures.rebuild(mutation.build())
+            digest = _digest(sandbox, list(filter(None, clean)))
         except duckdb.Error:
             return None
         changed = {name for name in clean if digest[name] != clean[name]}
@@ -60,16 +60,17 @@ def _is_killed(
             return None
         try:
             return any(
-                bench.fails(each.sql) for each in sorted(guards, key=lambda each: not each.columns & changed)
+                sandbox.fails(each.sql)
+                for each in sorted(passing, key=lambda each: not each.columns & changed)
             )
         except duckdb.Error:
             # A test that errors turns a build red too.
             return True
 
 
-def _digest(bench: FixtureSandbox, names: list[str]) -> dict[str, object]:
+def _digest(sandbox: FixtureSandbox, names: list[str]) -> dict[str, object]:
     """A hash of each column, and under "" of the whole rows, whatever their order, type or rounding noise."""
-    types = bench.types(bench.model)
+    types = sandbox.types(sandbox.model)
 
     def plain(name: str) -> exp.Expr:
         if type_kind(types[name]) in (TypeKind.DECIMAL, TypeKind.FLOAT):
@@ -81,5 +82,5 @@ def _digest(bench: FixtureSandbox, names: list[str]) -> dict[str, object]:
         sql("sum(hash(_values))", values=each)
         for each in ([*values, exp.true()], *([each] for each in values))
     ]
-    [row] = bench.run("select _sums from _model", sums=sums, model=bench.model)
+    [row] = sandbox.run("select _sums from _model", sums=sums, model=sandbox.model)
     return dict(zip(["", *names], row, strict=True))

@@ -23,7 +23,7 @@ _Edit = tuple[str, exp.Expr, exp.Expr]
 
 @dataclass(frozen=True)
 class Mutation:
-    words: str
+    description: str
     # Put off until it is needed: a huge model has thousands, and each is a copy of its tree.
     build: Callable[[], exp.Query]
 
@@ -33,7 +33,10 @@ def mutations(model: exp.Query, types: Mapping[str, exp.DataType]) -> Iterator[M
     places = {id(node): place for place, node in enumerate(model.walk())}
     finders = (_fan_outs, _inner_joins, _conditions, _branches, _aggregates, _periods, _arithmetic)
     kinds = [
-        (Mutation(words, partial(_edited, model, places[id(old)], new)) for words, old, new in finder(model))
+        (
+            Mutation(description, partial(_edited, model, places[id(old)], new))
+            for description, old, new in finder(model)
+        )
         for finder in finders
     ]
     turns = zip_longest(*kinds, _amounts(model, types), _dates(model, types))
@@ -61,8 +64,8 @@ def _fan_outs(model: exp.Query) -> Iterator[_Edit]:
 def _inner_joins(model: exp.Query) -> Iterator[_Edit]:
     for join in model.find_all(exp.Join):
         if join.side:
-            words = f"the {join.side.lower()} join to {_name(join.this)} becomes an inner join"
-            yield words, join, _with(join, side=None, kind=None)
+            description = f"the {join.side.lower()} join to {_name(join.this)} becomes an inner join"
+            yield description, join, _with(join, side=None, kind=None)
 
 
 def _conditions(model: exp.Query) -> Iterator[_Edit]:
@@ -70,9 +73,9 @@ def _conditions(model: exp.Query) -> Iterator[_Edit]:
         joined = isinstance(clause, exp.Join)
         whole = clause.args.get("on" if joined else "this")
         for part in (whole.flatten() if isinstance(whole, exp.And) else [whole]) if whole else ():
-            words = f"the {'join condition' if joined else 'filter'} {_quoted(part)}"
-            yield f"{words} is dropped", part, exp.true()
-            yield f"{words} is flipped", part, exp.not_(part)
+            description = f"the {'join condition' if joined else 'filter'} {_quoted(part)}"
+            yield f"{description} is dropped", part, exp.true()
+            yield f"{description} is flipped", part, exp.not_(part)
 
 
 def _branches(model: exp.Query) -> Iterator[_Edit]:
@@ -119,12 +122,12 @@ def _arithmetic(model: exp.Query) -> Iterator[_Edit]:
         wrong = _WRONG_OPERATOR[type(step)](this=step.this.copy(), expression=step.expression.copy())
         before, after = _quoted(step), _quoted(wrong)
         # A long one is cut short before the sign that changes.
-        words = (
+        description = (
             f"{before} becomes {after}"
             if before != after
             else f"the `{_SIGNS[type(step)]}` before {_quoted(step.expression)}{_within(step)} becomes `{_SIGNS[type(wrong)]}`"
         )
-        yield words, step, exp.paren(wrong)
+        yield description, step, exp.paren(wrong)
 
 
 def _amounts(model: exp.Query, types: Mapping[str, exp.DataType]) -> Iterator[Mutation]:

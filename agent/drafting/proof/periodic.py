@@ -15,50 +15,54 @@ from ..suite import CheckStatus, Draft, Subject
 from .sandbox import DUCKDB, FixtureSandbox
 
 
-def judge_periodic(draft: Draft, bench: FixtureSandbox) -> Draft:
+def prove_periodic(draft: Draft, sandbox: FixtureSandbox) -> Draft:
     form = draft.check.frozen or draft.check.known_answer
     assert form
     try:
-        with bench.trial():
-            return _frozen(draft, form, bench) if isinstance(form, Frozen) else _answered(draft, form, bench)
+        with sandbox.rolled_back():
+            return (
+                _frozen(draft, form, sandbox)
+                if isinstance(form, Frozen)
+                else _known_answer(draft, form, sandbox)
+            )
     except (TranspileError, duckdb.Error) as error:
         reason = f"It cannot be run on DuckDB: {str(error).splitlines()[0]}"
         return replace(draft, status=CheckStatus.UNPROVEN, reason=reason)
 
 
-def _frozen(draft: Draft, form: Frozen, bench: FixtureSandbox) -> Draft:
-    reader = CheckReader(draft.check, bench.subject)
-    changes = bench.fixtures.to_duckdb(frozen.changes(reader, form, frozen.settled(reader, form)))
+def _frozen(draft: Draft, form: Frozen, sandbox: FixtureSandbox) -> Draft:
+    reader = CheckReader(draft.check, sandbox.subject)
+    changes = sandbox.fixtures.to_duckdb(frozen.changes(reader, form, frozen.settled(reader, form)))
     remembered = changes.ctes[0]
-    bench.fetch(f"create temp table mac_memory as {remembered.this.sql(DUCKDB)}")
+    sandbox.fetch(f"create temp table mac_memory as {remembered.this.sql(DUCKDB)}")
     remembered.set("this", exp.select("*").from_("mac_memory"))
-    if bench.fails(changes.sql(DUCKDB)):
+    if sandbox.fails(changes.sql(DUCKDB)):
         return replace(
             draft, status=CheckStatus.UNPROVEN, reason="Its value differs from one run to the next."
         )
-    bench.run("delete from _t", t=bench.model)
-    if not bench.fails(changes.sql(DUCKDB)):
+    sandbox.run("delete from _t", t=sandbox.model)
+    if not sandbox.fails(changes.sql(DUCKDB)):
         return replace(
             draft, status=CheckStatus.UNPROVEN, reason="No settled period of the fixtures has a value."
         )
     return replace(draft, status=CheckStatus.PROVEN, reason="Fails when a settled period's rows are removed.")
 
 
-def _answered(draft: Draft, form: KnownAnswer, bench: FixtureSandbox) -> Draft:
-    reader, fixtures = CheckReader(draft.check, bench.subject), bench.fixtures
+def _known_answer(draft: Draft, form: KnownAnswer, sandbox: FixtureSandbox) -> Draft:
+    reader, fixtures = CheckReader(draft.check, sandbox.subject), sandbox.fixtures
     given = known_answer.given(reader, form)
     for node, rows in given.rows.items():
-        held = {name.lower() for name in bench.types(fixtures.table(node))}
-        bench.load(node, [{name: row[name] for name in row if name.lower() in held} for row in rows])
+        held = {name.lower() for name in sandbox.types(fixtures.table(node))}
+        sandbox.load(node, [{name: row[name] for name in row if name.lower() in held} for row in rows])
     fixtures.rebuild()
     gaps = fixtures.to_duckdb(known_answer.gaps(reader, form)).order_by("1").sql(DUCKDB)
-    if wrong := bench.fetch(gaps):
-        return _missed(draft, form, wrong, given, bench.subject)
-    model = bench.model.sql(DUCKDB)
+    if wrong := sandbox.fetch(gaps):
+        return _wrong_answer(draft, form, wrong, given, sandbox.subject)
+    model = sandbox.model.sql(DUCKDB)
     faults = {"doubled": f"insert into {model} select * from {model}", "removed": f"delete from {model}"}
     for fault, statement in faults.items():
-        bench.fetch(statement)
-        if bench.fails(gaps):
+        sandbox.fetch(statement)
+        if sandbox.fails(gaps):
             return replace(
                 draft, status=CheckStatus.PROVEN, reason=f"Fails when the model's rows are {fault}."
             )
@@ -67,7 +71,7 @@ def _answered(draft: Draft, form: KnownAnswer, bench: FixtureSandbox) -> Draft:
     )
 
 
-def _missed(
+def _wrong_answer(
     draft: Draft, form: KnownAnswer, wrong: list[tuple[Any, ...]], given: KnownAnswerRows, subject: Subject
 ) -> Draft:
     period, expected, actual, _ = wrong[0]

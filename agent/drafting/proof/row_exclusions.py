@@ -7,21 +7,23 @@ from sqlglot import exp
 
 from ....lineage.columns.lineage import Column
 from ....lineage.sql.templates import column
-from .counterexample import BlameVerdict
-from .parents import Parents, Unwanted
+from .counterexample import ModelFault
+from .parents import ModelParents, RowSelection
 
 
-class RowExclusion(NamedTuple):
+class CounterexampleSearch(NamedTuple):
     """A way to show that the model is to blame for a test."""
 
     # The parents' columns that the test is judged by.
     used: set[Column]
     # Looks among the parents' rows, less the unwanted ones.
-    look: Callable[[Parents, list[Unwanted]], BlameVerdict | None]
+    find: Callable[[ModelParents, list[RowSelection]], ModelFault | None]
 
 
-def nulls(used: Collection[Column], parents: Parents, but: Collection[Column] = ()) -> list[Unwanted]:
-    model = parents.bench.fixtures.model_query
+def null_rows(
+    used: Collection[Column], parents: ModelParents, but: Collection[Column] = ()
+) -> list[RowSelection]:
+    model = parents.sandbox.fixtures.model_query
     return [
         (each.node, column(each.name).is_(exp.null()))
         for each in sorted({*used, *parents.filters, *parents.keys})
@@ -29,9 +31,9 @@ def nulls(used: Collection[Column], parents: Parents, but: Collection[Column] = 
     ]
 
 
-def strangers(used: Collection[Column], parents: Parents) -> dict[Column, Unwanted]:
+def unlisted_categories(used: Collection[Column], parents: ModelParents) -> dict[Column, RowSelection]:
     """By column, the rows of a category that neither the model names nor a test lists."""
-    model = parents.bench.fixtures.model_query
+    model = parents.sandbox.fixtures.model_query
     unlisted = sorted(set(used) - parents.listed - parents.filters)
     return {
         each: (each.node, exp.not_(column(each.name).isin(*named)))

@@ -12,13 +12,13 @@ from ....matrix.terms import Scope
 from ....tools.clients.dbt import Dbt
 from ..fixtures import NoFixtures, TranspileError, make_fixtures
 from ..suite import CheckStatus, Draft, Mutants, Proof, Subject
-from .blame import Blame
-from .check_status import UNMET, judge, unrunnable
-from .mutants import hunt
-from .periodic import judge_periodic
+from .attribution import FailureAttribution
+from .cannot_fail import cannot_fail
+from .check_status import FAILS_ON_FIXTURES, decide_status, unrunnable
+from .dbt_run import run_suite
+from .mutants import run_mutants
+from .periodic import prove_periodic
 from .sandbox import DUCKDB, CompiledTest, FixtureSandbox
-from .scratch import run_suite
-from .vacuous import cannot_fail
 
 _Runner = Callable[[list[Draft], FixtureSandbox], dict[str, Result]]
 
@@ -35,7 +35,7 @@ def prove_quickly(subject: Subject, drafts: Sequence[Draft]) -> list[Draft]:
 
 
 def _prove(subject: Subject, drafts: Sequence[Draft], run: _Runner | None) -> Proof:
-    screened = [_screened(draft, subject) for draft in drafts]
+    screened = [_rejected_if_it_cannot_fail(draft, subject) for draft in drafts]
     waiting = [draft for draft in screened if draft.tests and draft.status is not CheckStatus.REJECTED]
     try:
         proof = _on_fixtures(subject, waiting, run) if waiting else Proof((), Mutants())
@@ -45,7 +45,7 @@ def _prove(subject: Subject, drafts: Sequence[Draft], run: _Runner | None) -> Pr
     return replace(proof, drafts=tuple(done.values()))
 
 
-def _screened(draft: Draft, subject: Subject) -> Draft:
+def _rejected_if_it_cannot_fail(draft: Draft, subject: Subject) -> Draft:
     if draft.tests and not draft.check.ask and cannot_fail(draft, subject):
         return replace(draft, status=CheckStatus.REJECTED, reason="It cannot fail, whatever the data.")
     return draft
@@ -53,41 +53,47 @@ def _screened(draft: Draft, subject: Subject) -> Draft:
 
 def _on_fixtures(subject: Subject, drafts: Sequence[Draft], run: _Runner | None) -> Proof:
     with make_fixtures(subject, drafts) as fixtures, ExitStack() as stack:
-        bench = FixtureSandbox(subject, fixtures)
+        sandbox = FixtureSandbox(subject, fixtures)
         done: list[Draft] = []
         ready: list[tuple[Draft, list[CompiledTest]]] = []
         for draft in drafts:
             try:
-                ready.append((draft, list(_transpiled(draft, bench))))
+                ready.append((draft, list(_transpiled(draft, sandbox))))
             except TranspileError as reason:
                 done.append(_unproven(draft, f"It cannot be run on DuckDB: {reason}."))
         # Support files are text in the project's dialect, which only its own warehouse can run.
         for_dbt = [draft for draft, tests in ready if run and (tests or subject.project.dialect == DUCKDB)]
-        results = run(for_dbt, bench) if run else {}
-        blame = Blame(bench, [(draft.check, test) for draft, tests in ready for test in tests], stack)
+        results = run(for_dbt, sandbox) if run else {}
+        attribution = FailureAttribution(
+            sandbox, [(draft.check, test) for draft, tests in ready for test in tests], stack
+        )
         suite: list[CompiledTest] = []
         for draft, tests in ready:
             if draft in for_dbt:
-                if refused := unrunnable(draft, results, bench):
+                if refused := unrunnable(draft, results, sandbox):
                     done.append(refused)
                     continue
                 tests = [test._replace(sql=results[test.name].sql or test.sql) for test in tests]
-            is_own = draft.check.frozen or draft.check.known_answer
-            done.append(_by_itself(draft, results, bench) if is_own else judge(draft, tests, bench, blame))
+            has_own_data = draft.check.frozen or draft.check.known_answer
+            done.append(
+                _prove_on_own_data(draft, results, sandbox)
+                if has_own_data
+                else decide_status(draft, tests, sandbox, attribution)
+            )
             suite += () if done[-1].status is CheckStatus.REJECTED else tests
-        mutants = hunt(suite, bench) if run else Mutants()
-        return Proof(tuple(done), mutants, (*fixtures.notes, *_notes(done, suite, mutants, bench)))
+        mutants = run_mutants(suite, sandbox) if run else Mutants()
+        return Proof(tuple(done), mutants, (*fixtures.notes, *_notes(done, suite, mutants, sandbox)))
 
 
-def _transpiled(draft: Draft, bench: FixtureSandbox) -> Iterator[CompiledTest]:
+def _transpiled(draft: Draft, sandbox: FixtureSandbox) -> Iterator[CompiledTest]:
     for test in draft.tests:
         if test.query:
-            tree = bench.fixtures.to_duckdb(test.query)
+            tree = sandbox.fixtures.to_duckdb(test.query)
             yield CompiledTest(test.name, tree, tree.sql(DUCKDB))
 
 
-def _by_itself(draft: Draft, results: Mapping[str, Result], bench: FixtureSandbox) -> Draft:
-    draft = judge_periodic(draft, bench)
+def _prove_on_own_data(draft: Draft, results: Mapping[str, Result], sandbox: FixtureSandbox) -> Draft:
+    draft = prove_periodic(draft, sandbox)
     ran = [results[test.name] for test in draft.tests if test.name in results]
     if draft.status is CheckStatus.PROVEN and any(result.outcome is not Outcome.PASSED for result in ran):
         return _unproven(draft, "It fails when dbt runs it on the fixtures.")
@@ -96,28 +102,30 @@ def _by_itself(draft: Draft, results: Mapping[str, Result], bench: FixtureSandbo
 
 def _retried(subject: Subject, drafts: Sequence[Draft]) -> list[Draft]:
     """A total that no data can meet may spoil the cleaning for the checks of rows, so they get another try."""
-    unmet = [draft for draft in drafts if draft.reason == UNMET]
-    of_rows = [draft for draft in unmet if draft.check.scope is not Scope.AGGREGATE]
-    has_rival = len(of_rows) < len(unmet) or any(draft.status is CheckStatus.FINDING for draft in drafts)
-    return prove_quickly(subject, of_rows) if has_rival else []
+    failing = [draft for draft in drafts if draft.reason == FAILS_ON_FIXTURES]
+    of_rows = [draft for draft in failing if draft.check.scope is not Scope.AGGREGATE]
+    has_conflicting_check = len(of_rows) < len(failing) or any(
+        draft.status is CheckStatus.FINDING for draft in drafts
+    )
+    return prove_quickly(subject, of_rows) if has_conflicting_check else []
 
 
 def _notes(
-    drafts: Sequence[Draft], suite: Sequence[CompiledTest], mutants: Mutants, bench: FixtureSandbox
+    drafts: Sequence[Draft], suite: Sequence[CompiledTest], mutants: Mutants, sandbox: FixtureSandbox
 ) -> Iterator[str]:
     cleaned = [
         draft.check.id
         for draft in drafts
         if draft.status is CheckStatus.PROVEN
-        and any(test.name in bench.fixtures.raw_failures for test in draft.tests)
+        and any(test.name in sandbox.fixtures.failed_before_cleaning for test in draft.tests)
     ]
     if cleaned:
         yield (
             "These ask more of the data than the parents' tests do, and were proven on rows made to meet them: "
             f"{', '.join(cleaned)}."
         )
-    red = {test.name for test in suite if mutants.survivors and not bench.passes(test.sql)}
-    failing = [draft.check.id for draft in drafts if any(test.name in red for test in draft.tests)]
+    failing_tests = {test.name for test in suite if mutants.survivors and not sandbox.passes(test.sql)}
+    failing = [draft.check.id for draft in drafts if any(test.name in failing_tests for test in draft.tests)]
     if failing:
         yield f"These failed on the fixtures, and so could kill no mutant: {', '.join(failing)}."
 

@@ -77,7 +77,7 @@ class FixtureSandbox:
         return True
 
     @contextmanager
-    def trial(self) -> Iterator[None]:
+    def rolled_back(self) -> Iterator[None]:
         connection = self.fixtures.connection
         connection.begin()
         try:

@@ -3,8 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from mac_agent.agent.drafting import graph as flow
-from mac_agent.agent.drafting import llm_draft as words
+from mac_agent.agent.drafting import graph, llm_draft
 from mac_agent.agent.drafting.llm_draft import ATTEMPTS
 from mac_agent.agent.drafting.proof import prove_quickly
 from mac_agent.agent.drafting.suite import CheckStatus, Mutants, Proof
@@ -23,12 +22,12 @@ DECIDED = [
 @pytest.fixture
 def draft(orders_lab, monkeypatch):
     """Runs the flow, proving in this process alone: the command's own tests run dbt."""
-    monkeypatch.setattr(flow, "prove", lambda *given: Proof(tuple(prove_quickly(*given)), Mutants()))
+    monkeypatch.setattr(graph, "prove", lambda *given: Proof(tuple(prove_quickly(*given)), Mutants()))
 
     def run(*checks, skipped=DECIDED):
         path = write_matrix(orders_lab, *checks, skipped=skipped)
         with orders_lab.workspace() as workspace:
-            outcome = flow.draft_tests(workspace, path)
+            outcome = graph.draft_tests(workspace, path)
         return outcome.as_json() | {"exit": outcome.exit_code(strict=False)}
 
     return run
@@ -102,7 +101,7 @@ def test_a_repair_cannot_escape_by_changing_the_rows_that_must_fail(draft, claud
 
 @pytest.mark.parametrize("verdict", [CheckStatus.FINDING, CheckStatus.UNPROVEN])
 def test_a_sound_test_that_the_model_breaks_is_not_sent_back(draft, claude_api, monkeypatch, verdict):
-    monkeypatch.setattr(words, "prove_quickly", lambda _, drafts: [replace(drafts[0], status=verdict)])
+    monkeypatch.setattr(llm_draft, "prove_quickly", lambda _, drafts: [replace(drafts[0], status=verdict)])
     claude_api.script(drafted())
 
     assert draft(IN_WORDS)["files"]

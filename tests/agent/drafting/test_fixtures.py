@@ -266,7 +266,7 @@ def test_a_test_with_both_a_where_and_a_row_condition_binds_only_the_rows_that_m
 def test_a_test_of_a_parent_that_is_past_the_limits_is_passed_over(subject_of):
     tests = [("stg_deals", "expression_is_true", None, {"expression": "(" * 5_000 + "true" + ")" * 5_000})]
     with fixtures_of(subject_of(tests=tests)) as fixtures:
-        assert not fixtures.promises
+        assert not fixtures.constraints
 
 
 def test_a_reference_may_be_named_by_ref_and_its_column_by_a_name_that_is_not_sql(subject_of):

@@ -10,7 +10,7 @@ import sqlglot
 from mac_agent.agent.drafting.files.render import render
 from mac_agent.agent.drafting.fixtures import make_fixtures
 from mac_agent.agent.drafting.forms import compile_matrix
-from mac_agent.agent.drafting.proof.periodic import judge_periodic
+from mac_agent.agent.drafting.proof.periodic import prove_periodic
 from mac_agent.agent.drafting.proof.sandbox import FixtureSandbox
 from mac_agent.agent.drafting.suite import CheckStatus
 from mac_agent.errors import MacError
@@ -95,7 +95,7 @@ def proof(subject, check):
     with make_fixtures(subject, [draft]) as fixtures:
         rows = f"select * from {fixtures.table(subject.model.id).sql('duckdb')} order by all"
         before = fixtures.connection.execute(rows).fetchall()
-        proven = judge_periodic(draft, FixtureSandbox(subject, fixtures))
+        proven = prove_periodic(draft, FixtureSandbox(subject, fixtures))
         assert fixtures.connection.execute(rows).fetchall() == before
     return proven
 

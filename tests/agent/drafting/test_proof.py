@@ -10,8 +10,8 @@ import sqlglot
 
 from mac_agent.agent.drafting.forms import compile_matrix
 from mac_agent.agent.drafting.proof import prove, prove_quickly
+from mac_agent.agent.drafting.proof.cannot_fail import cannot_fail
 from mac_agent.agent.drafting.proof.mutations import mutations
-from mac_agent.agent.drafting.proof.vacuous import cannot_fail
 from mac_agent.agent.drafting.suite import Examples, Subject
 from mac_agent.lineage.columns.lineage import ColumnLineage
 from mac_agent.lineage.dbt.project import Node, Project, TestSpec
@@ -310,7 +310,7 @@ def test_a_rule_is_said_never_to_fail_only_if_no_row_breaks_it(tmp_path):
 def test_a_wrong_sign_far_into_a_long_expression_is_told_apart():
     long = " + ".join(f"a_rather_long_column_{number}" for number in range(6))
 
-    words = [each.words for each in mutations(sqlglot.parse_one(f"select {long} as total"), {})]
+    words = [each.description for each in mutations(sqlglot.parse_one(f"select {long} as total"), {})]
 
     assert "the `+` before `a_rather_long_column_5` in total becomes `-`" in words
     assert len(set(words)) == 5

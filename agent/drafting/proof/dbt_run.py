@@ -20,14 +20,14 @@ from .sandbox import DUCKDB, FixtureSandbox
 _FOLDERS = {"test-paths": "tests", "snapshot-paths": "snapshots"}
 
 
-def run_suite(drafts: Sequence[Draft], bench: FixtureSandbox, dbt: Dbt, folder: Path) -> dict[str, Result]:
+def run_suite(drafts: Sequence[Draft], sandbox: FixtureSandbox, dbt: Dbt, folder: Path) -> dict[str, Result]:
     """Results by test name. A test that dbt did not run has none."""
-    twin = _twin(bench)
-    files = {draft.check.id: _files(draft, bench, twin) for draft in drafts}
-    _write(folder, _project(drafts, bench, twin))
+    duckdb_subject = _on_duckdb(sandbox)
+    files = {draft.check.id: _files(draft, sandbox, duckdb_subject) for draft in drafts}
+    _write(folder, _project(drafts, sandbox, duckdb_subject))
     # A copy, since dbt cannot open a file that this process holds.
-    bench.fetch("checkpoint")
-    shutil.copyfile(bench.fixtures.path, folder / bench.fixtures.path.name)
+    sandbox.fetch("checkpoint")
+    shutil.copyfile(sandbox.fixtures.path, folder / sandbox.fixtures.path.name)
     results: dict[str, Result] = {}
     for texts in files.values():
         _write(folder, texts)
@@ -57,12 +57,12 @@ def run_suite(drafts: Sequence[Draft], bench: FixtureSandbox, dbt: Dbt, folder: 
     return results
 
 
-def _twin(bench: FixtureSandbox) -> Subject:
+def _on_duckdb(sandbox: FixtureSandbox) -> Subject:
     """The subject as a DuckDB project whose relations are the fixtures' tables."""
-    subject = bench.subject
+    subject = sandbox.subject
 
     def moved(node: Node) -> Node:
-        table = bench.transpiler.table(node.id)
+        table = sandbox.transpiler.table(node.id)
         place = {
             "database": None,
             "schema": table.db,
@@ -76,35 +76,36 @@ def _twin(bench: FixtureSandbox) -> Subject:
     return replace(subject, project=project, model=nodes[subject.model.id], queries=Queries(project))
 
 
-def _files(draft: Draft, bench: FixtureSandbox, twin: Subject) -> dict[str, str]:
-    subject = bench.subject
+def _files(draft: Draft, sandbox: FixtureSandbox, duckdb_subject: Subject) -> dict[str, str]:
+    subject = sandbox.subject
     if subject.project.dialect == DUCKDB:
         files = render(draft, subject)
     else:
         tests = (
-            replace(test, query=test.query and bench.fixtures.to_duckdb(test.query)) for test in draft.tests
+            replace(test, query=test.query and sandbox.fixtures.to_duckdb(test.query)) for test in draft.tests
         )
-        files = render(replace(draft, tests=tuple(tests)), twin)
+        files = render(replace(draft, tests=tuple(tests)), duckdb_subject)
     # The user's own folders may be nested in each other, or lie outside their project.
-    homes = {PurePosixPath(subject.folder(key)): name for key, name in _FOLDERS.items()}
+    scratch_folders = {PurePosixPath(subject.folder(key)): name for key, name in _FOLDERS.items()}
 
     def moved(path: PurePosixPath) -> str:
-        return f"{next(homes[parent] for parent in path.parents if parent in homes)}/{path.name}"
+        return f"{next(scratch_folders[parent] for parent in path.parents if parent in scratch_folders)}/{path.name}"
 
     return {moved(PurePosixPath(path)): text for path, text in files.items()}
 
 
-def _project(drafts: Sequence[Draft], bench: FixtureSandbox, twin: Subject) -> dict[str, str]:
+def _project(drafts: Sequence[Draft], sandbox: FixtureSandbox, duckdb_subject: Subject) -> dict[str, str]:
     """Each relation has a stand-in that ref() or source() resolves to its fixture, and that is never run."""
-    subject, model = bench.subject, bench.fixtures.model_query
+    subject, model = sandbox.subject, sandbox.fixtures.model_query
     queries = (test.query for draft in drafts for test in draft.tests if test.query)
     read = {node.id for query in queries for _, node in subject.queries.tables(query)}
     nodes = [
-        twin.project.nodes[each] for each in sorted({*read, *bench.transpiler.reads(model), twin.model.id})
+        duckdb_subject.project.nodes[each]
+        for each in sorted({*read, *sandbox.transpiler.reads(model), duckdb_subject.model.id})
     ]
     output = {
         "type": DUCKDB,
-        "path": bench.fixtures.path.name,
+        "path": sandbox.fixtures.path.name,
         "config_options": {"enable_external_access": False},
         "settings": {"TimeZone": "UTC"},
     }
@@ -118,14 +119,15 @@ def _project(drafts: Sequence[Draft], bench: FixtureSandbox, twin: Subject) -> d
         files[f"{root}fixture_models/fixtures.yml"] = json.dumps(_declared(members))
         for node in members:
             # A known answer runs the model's own SQL.
-            query = with_refs(model, twin) if node is twin.model else "select 1"
+            query = with_refs(model, duckdb_subject) if node is duckdb_subject.model else "select 1"
             files |= {
-                f"{root}fixture_{node.kind}s/{name}": text for name, text in _stand_in(node, query).items()
+                f"{root}fixture_{node.kind}s/{name}": text
+                for name, text in _placeholder_files(node, query).items()
             }
     return files
 
 
-def _stand_in(node: Node, query: str) -> dict[str, str]:
+def _placeholder_files(node: Node, query: str) -> dict[str, str]:
     """Of the node's own kind, so that it has the same unique id."""
     match node.kind:
         case "model":

@@ -17,18 +17,18 @@ from ....lineage.columns.lineage import Column
 from ....lineage.sql.templates import column, query
 from ..fixtures.conditions import constant
 from .counterexample import Counterexample, remove
-from .parents import Parents, Unwanted
+from .parents import ModelParents, RowSelection
 from .row_exclusions import named_values
 from .sandbox import DUCKDB, CompiledTest
 
 _NUMBERS = (int, float, Decimal)
 _HUGE = 10**6
-_MOST_CONSTANTS = 8
+_MAX_CONSTANTS = 8
 _MANY_ROWS = 200
 _NO_CHANGE = "select 1"
 
 
-class Reach(Enum):
+class ChangeSize(Enum):
     # Enough to show in a rounded result, and seldom enough to change the branch.
     NEAR = auto()
     # Any other ordinary value: of another size, or one that stands in the row, the test or the model.
@@ -43,9 +43,9 @@ class InputChange:
     # 1 for a larger value, -1 for a smaller, 0 for one of no order.
     direction: int
     # The test now passes, and the rows still meet everything that is stated.
-    mends: bool
+    is_fix: bool
     # Whether as many rows are judged as before.
-    in_sight: bool
+    keeps_row_count: bool
     # Whether each of the two watched values changed, and whether some comparison now goes the other way.
     moves: tuple[bool, bool]
     crosses: bool
@@ -56,45 +56,52 @@ class _Result(NamedTuple):
     watched: list[tuple[Any, ...]]
 
 
-class Experiment:
+class InputExperiment:
     def __init__(
         self,
-        witness: Counterexample,
+        counterexample: Counterexample,
         test: CompiledTest,
         watched: exp.Query,
-        parents: Parents,
-        forbidden: Sequence[Unwanted],
+        parents: ModelParents,
+        forbidden: Sequence[RowSelection],
     ) -> None:
         """`watched` selects two values and then the sign of each comparison."""
-        self._witness, self._test, self._parents, self._bench = witness, test, parents, parents.bench
+        self._counterexample, self._test, self._parents, self._sandbox = (
+            counterexample,
+            test,
+            parents,
+            parents.sandbox,
+        )
         self._watched = watched.sql(DUCKDB)
-        table = self._bench.fixtures.table
+        table = self._sandbox.fixtures.table
         stated = (query("select 1 from _t where _x", t=table(node), x=rows) for node, rows in forbidden)
-        broken = (*parents.promised, *(each.sql(DUCKDB) for each in stated), "select 1 where false")
+        broken = (*parents.constraint_queries, *(each.sql(DUCKDB) for each in stated), "select 1 where false")
         self._stated = " union all ".join(f"select 1 from ({each})" for each in broken)
         self._results: dict[str, _Result | None] = {}
 
-    def changes(self, columns: Sequence[Column], *reaches: Reach) -> Iterator[InputChange]:
+    def changes(self, columns: Sequence[Column], *change_sizes: ChangeSize) -> Iterator[InputChange]:
         before = self._result(_NO_CHANGE)
-        for reach, each in ((reach, each) for reach in reaches for each in columns):
-            for row, old in self._witness.cells(each).items():
-                for new in dict.fromkeys(self._others(each, old, reach)):
+        for change_size, each in ((change_size, each) for change_size in change_sizes for each in columns):
+            for row, old in self._counterexample.cells(each).items():
+                for new in dict.fromkeys(self._others(each, old, change_size)):
                     if before and new != old and (after := self._result(self._setting(each, row, new))):
                         moves, crosses = _compared(before.watched, after.watched)
                         direction = (1 if new > old else -1) if isinstance(old, (*_NUMBERS, date)) else 0
-                        mends = after.passes and not self._is_barred(each, row, new)
-                        in_sight = len(before.watched) == len(after.watched)
-                        yield InputChange(each, direction, mends, in_sight, moves, crosses)
+                        is_fix = after.passes and not self._breaks_a_constraint(each, row, new)
+                        keeps_row_count = len(before.watched) == len(after.watched)
+                        yield InputChange(each, direction, is_fix, keeps_row_count, moves, crosses)
 
     def sides_share_inputs(self, columns: Sequence[Column]) -> bool:
         """Whether both watched values are worked out from the same inputs, so that no data could reconcile them."""
-        changes = list(self.changes(columns, Reach.NEAR))
+        changes = list(self.changes(columns, ChangeSize.NEAR))
         left, right = ({each.column for each in changes if each.moves[side]} for side in (0, 1))
         return bool(left) and left == right
 
     def can_search(self, each: Column) -> bool:
         """Free text has too many values for a few to stand for all."""
-        return not any(isinstance(old, str | list | dict) for old in self._witness.cells(each).values())
+        return not any(
+            isinstance(old, str | list | dict) for old in self._counterexample.cells(each).values()
+        )
 
     def is_rounding_noise(self) -> bool:
         """Floats that were added in another order."""
@@ -107,14 +114,14 @@ class Experiment:
 
     def passes_without(self, node: str) -> bool:
         """Whether the row is right, and not merely gone, once a parent has no rows."""
-        emptied = exp.delete(self._bench.fixtures.table(node)).sql(DUCKDB)
-        before, after = self._result(_NO_CHANGE), self._witness.count(node) and self._result(emptied)
+        emptied = exp.delete(self._sandbox.fixtures.table(node)).sql(DUCKDB)
+        before, after = self._result(_NO_CHANGE), self._counterexample.count(node) and self._result(emptied)
         return bool(before and after and after.passes and len(after.watched) == len(before.watched))
 
     def is_helped_by_more_rows(self, inputs: Sequence[Column]) -> bool:
         """Whether a group could come right with further rows, of the same category or of another."""
         before = self._result(_NO_CHANGE)
-        if not before or not self._bench.fixtures.model_query.find(exp.AggFunc):
+        if not before or not self._sandbox.fixtures.model_query.find(exp.AggFunc):
             return False
         for statement in self._further_rows(inputs):
             if after := self._result(statement):
@@ -129,70 +136,70 @@ class Experiment:
 
     def is_within_bounds(self, each: Column) -> bool:
         """Whether the tests bound the column on both sides, or the value is one of their bounds."""
-        for row, old in self._witness.cells(each).items():
+        for row, old in self._counterexample.cells(each).items():
             if not isinstance(old, _NUMBERS):
                 return False
             step = 1 if isinstance(old, int) else 0.01
             near, far = ([float(old) - size, float(old) + size] for size in (step, _HUGE))
-            if any(self._is_barred(each, row, new) for new in near):
+            if any(self._breaks_a_constraint(each, row, new) for new in near):
                 return True
-            return all(self._is_barred(each, row, new) for new in far)
+            return all(self._breaks_a_constraint(each, row, new) for new in far)
         return False
 
     def shown(self, each: Column) -> str:
-        values = ("null" if old is None else str(old) for old in self._witness.cells(each).values())
+        values = ("null" if old is None else str(old) for old in self._counterexample.cells(each).values())
         return " or ".join(dict.fromkeys(values))
 
     def _further_rows(self, inputs: Sequence[Column]) -> Iterator[str]:
-        for node in filter(self._witness.count, self._witness.parents):
+        for node in filter(self._counterexample.count, self._counterexample.parents):
             others = [
                 exp.Star(replace=[exp.alias_(exp.convert(new), each.name, quoted=True)])
                 for each in inputs
                 if each.node == node
-                for old in self._witness.cells(each).values()
+                for old in self._counterexample.cells(each).values()
                 if isinstance(old, str | bool)
-                for new in self._others(each, old, Reach.FAR)
+                for new in self._others(each, old, ChangeSize.FAR)
             ]
-            table = self._bench.fixtures.table(node)
+            table = self._sandbox.fixtures.table(node)
             for star, copies in product([exp.Star(), *others], (1, _MANY_ROWS)):
                 row = exp.select(star).from_(table)
                 rows = query("select t.* from _row as t, range(_n)", row=row, n=copies)
                 yield exp.insert(rows, table).sql(DUCKDB)
 
-    def _others(self, each: Column, old: Any, reach: Reach) -> list[Any]:
+    def _others(self, each: Column, old: Any, change_size: ChangeSize) -> list[Any]:
         if isinstance(old, _NUMBERS) and not isinstance(old, bool) and each not in self._parents.listed:
-            return self._numbers(each, old, reach)
+            return self._numbers(each, old, change_size)
         if isinstance(old, date):
-            return self._dates(old, reach)
-        if reach is not Reach.FAR:
+            return self._dates(old, change_size)
+        if change_size is not ChangeSize.FAR:
             return []
-        table, name = self._bench.fixtures.table(each.node), column(each.name)
-        held = self._bench.run(
+        table, name = self._sandbox.fixtures.table(each.node), column(each.name)
+        held = self._sandbox.run(
             "select distinct _x from _t where _x is not null order by 1 limit 12", x=name, t=table
         )
-        named = named_values(each.name, self._bench.fixtures.model_query)
+        named = named_values(each.name, self._sandbox.fixtures.model_query)
         return [*(value for (value,) in held if not isinstance(value, list | dict)), *map(constant, named)]
 
-    def _numbers(self, each: Column, old: Any, reach: Reach) -> list[float]:
+    def _numbers(self, each: Column, old: Any, change_size: ChangeSize) -> list[float]:
         size = float(old)
-        if reach is Reach.ZERO:
+        if change_size is ChangeSize.ZERO:
             return [0]
-        if reach is Reach.NEGATIVE:
+        if change_size is ChangeSize.NEGATIVE:
             return [-size, -1, -_HUGE] if size > 0 else []
-        if reach is Reach.NEAR:
+        if change_size is ChangeSize.NEAR:
             return [size + 1, size * 1.1, size * 0.9]
-        trees = (self._test.tree, self._bench.fixtures.model_query)
+        trees = (self._test.tree, self._sandbox.fixtures.model_query)
         named = [float(n.to_py()) for tree in trees for n in tree.find_all(exp.Literal) if n.is_number]
-        edges = [edge + step for edge in list(dict.fromkeys(named))[:_MOST_CONSTANTS] for step in (0, 1)]
+        edges = [edge + step for edge in list(dict.fromkeys(named))[:_MAX_CONSTANTS] for step in (0, 1)]
         peers = [float(value) for value in self._peers() if type(value) in _NUMBERS]
         sizes = [size * factor for factor in (0.001, 0.1, 10, 1000, _HUGE)]
         # A whole number as small as a thousandth would be zero.
         least = 1 if isinstance(old, int) else 0.01
         return [new for new in (least, size - 1, *sizes, *peers, *edges) if new >= least or size <= 0]
 
-    def _dates(self, old: date, reach: Reach) -> list[date]:
-        steps = {Reach.NEAR: [1, -1, 40, -40], Reach.FAR: [4000, -4000]}.get(reach, [])
-        if reach is Reach.FAR:
+    def _dates(self, old: date, change_size: ChangeSize) -> list[date]:
+        steps = {ChangeSize.NEAR: [1, -1, 40, -40], ChangeSize.FAR: [4000, -4000]}.get(change_size, [])
+        if change_size is ChangeSize.FAR:
             peers = [value for value in (*self._peers(), datetime.now(UTC)) if isinstance(value, date)]
             steps += [peer.toordinal() - old.toordinal() + days for peer in peers for days in (0, 1, -1)]
         # 9999-12-31 often stands for no end.
@@ -200,7 +207,10 @@ class Experiment:
 
     def _peers(self) -> list[Any]:
         """The values that the test or the failing row holds, which an equation may be waiting for."""
-        tables = [*(rows.values() for rows in self._witness.parents.values()), self._witness.output]
+        tables = [
+            *(rows.values() for rows in self._counterexample.parents.values()),
+            self._counterexample.output,
+        ]
         named = {each.name.lower() for each in self._test.tree.find_all(exp.Column)}
         return [
             value for rows in tables for row in rows for name, value in row.items() if name.lower() in named
@@ -209,28 +219,28 @@ class Experiment:
     def _setting(self, each: Column, row: int, new: Any) -> str:
         value = column(each.name).eq(exp.convert(new if isinstance(new, (*_NUMBERS, str)) else str(new)))
         where = exp.Where(this=exp.column("rowid").eq(row))
-        return exp.Update(this=self._bench.fixtures.table(each.node), expressions=[value], where=where).sql(
+        return exp.Update(this=self._sandbox.fixtures.table(each.node), expressions=[value], where=where).sql(
             DUCKDB
         )
 
-    def _is_barred(self, each: Column, row: int, new: Any) -> bool:
-        with suppress(duckdb.Error), self._bench.trial():
-            remove(self._witness.others(), self._bench)
-            self._bench.fetch(self._setting(each, row, new))
-            return self._bench.fails(self._stated)
+    def _breaks_a_constraint(self, each: Column, row: int, new: Any) -> bool:
+        with suppress(duckdb.Error), self._sandbox.rolled_back():
+            remove(self._counterexample.others(), self._sandbox)
+            self._sandbox.fetch(self._setting(each, row, new))
+            return self._sandbox.fails(self._stated)
         return False
 
     def _result(self, statement: str) -> _Result | None:
         """None if the value does not fit, or the model errors on it."""
-        bench = self._bench
+        sandbox = self._sandbox
         if statement not in self._results:
             self._results[statement] = None
-            with suppress(duckdb.Error), bench.trial():
-                remove(self._witness.others(), bench)
-                bench.fetch(statement)
-                bench.fixtures.rebuild()
+            with suppress(duckdb.Error), sandbox.rolled_back():
+                remove(self._counterexample.others(), sandbox)
+                sandbox.fetch(statement)
+                sandbox.fixtures.rebuild()
                 self._results[statement] = _Result(
-                    not bench.fails(self._test.sql), bench.fetch(self._watched)
+                    not sandbox.fails(self._test.sql), sandbox.fetch(self._watched)
                 )
         return self._results[statement]
 

@@ -130,7 +130,7 @@ def version(text, wrong):
 
 
 @pytest.mark.parametrize("name", BUGS)
-def test_a_bug_on_some_rows_is_a_finding_and_its_mend_is_proven(tmp_path, name):
+def test_a_bug_on_some_rows_is_a_finding_and_its_fix_is_proven(tmp_path, name):
     x, joins, check = BUGS[name]
 
     right, wrong = (judged(tmp_path, version(x, at), check, version(joins, at)) for at in (0, 1))
@@ -320,7 +320,7 @@ HIDDEN_BUGS = {
 
 
 @pytest.mark.parametrize("name", HIDDEN_BUGS)
-def test_a_bug_that_other_rows_would_hide_is_not_proven_and_its_mend_is(tmp_path, name):
+def test_a_bug_that_other_rows_would_hide_is_not_proven_and_its_fix_is(tmp_path, name):
     x, joins, check = HIDDEN_BUGS[name]
 
     right, wrong = (judged(tmp_path, version(x, at), check, version(joins, at)) for at in (0, 1))
@@ -407,5 +407,5 @@ def test_a_fan_out_is_laid_to_the_key_and_the_totals_and_not_to_each_column(tmp_
     drafts = compile_matrix(subject)
 
     with make_fixtures(subject, drafts) as fixtures:
-        assert fixtures.raw_failures == {draft.tests[0].name for draft in drafts[:2]}
+        assert fixtures.failed_before_cleaning == {draft.tests[0].name for draft in drafts[:2]}
     assert prove_quickly(subject, drafts)[0].status == "finding"
