@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from sqlglot import exp
 
@@ -20,6 +20,7 @@ from ...settings import Settings
 from ...tools.compiled_project import folders
 from ..classify.placement import Placement
 
+FolderSetting = Literal["test-paths", "snapshot-paths"]
 Rows = Sequence[Mapping[str, Any]]
 
 
@@ -50,7 +51,7 @@ class Subject:
     settings: Settings = field(default_factory=Settings)
     _folders: dict[str, str] = field(default_factory=dict, repr=False, compare=False)
 
-    def folder(self, setting: str) -> str:
+    def folder(self, setting: FolderSetting) -> str:
         """The first of the folders that a setting such as `test-paths` lists."""
         if setting not in self._folders:
             self._folders[setting] = folders(self.project_dir, setting)[0]

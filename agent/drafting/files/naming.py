@@ -5,7 +5,7 @@ import re
 from pathlib import PurePosixPath
 
 from ....matrix.checks import Check
-from ..suite import Subject
+from ..suite import FolderSetting, Subject
 
 # Postgres cuts a longer name short, and with store_failures a test's name is a table's.
 MAX_NAME = 63
@@ -23,6 +23,6 @@ def name_of(check: Check, subject: Subject, says: str = "") -> str:
     return f"{name[: MAX_NAME - 7].rstrip('_')}_{hashlib.sha256(exact.encode()).hexdigest()[:6]}"
 
 
-def path_of(file: str, subject: Subject, paths: str = "test-paths") -> str:
+def path_of(file: str, subject: Subject, paths: FolderSetting = "test-paths") -> str:
     """From the project's folder. `paths` is the setting of dbt_project.yml that it lies under."""
     return str(PurePosixPath(subject.folder(paths), "mac", subject.model.label, file))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from difflib import unified_diff
+from enum import StrEnum
 from pathlib import Path
 from shutil import move
 from tempfile import TemporaryDirectory
@@ -17,6 +18,15 @@ from .render import render
 from .stamp import read_stamp, read_text, stamped
 
 
+class FileAction(StrEnum):
+    """What a run does to one file."""
+
+    ADD = "add"
+    UPDATE = "update"
+    REMOVE = "remove"
+    UNCHANGED = "unchanged"
+
+
 @dataclass(frozen=True)
 class FileChange:
     path: Path
@@ -25,8 +35,10 @@ class FileChange:
     after: str | None
 
     @property
-    def action(self) -> str:
-        return "add" if self.before is None else "remove" if self.after is None else "update"
+    def action(self) -> FileAction:
+        if self.before is None:
+            return FileAction.ADD
+        return FileAction.REMOVE if self.after is None else FileAction.UPDATE
 
     def diff(self, root: Path) -> str:
         name = shown(self.path, root)

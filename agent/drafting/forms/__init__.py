@@ -1,6 +1,7 @@
 """Compiles a matrix's structured checks to queries that return the offending rows."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 from ....errors import MacError
 from ....matrix.checks import Check
@@ -12,6 +13,7 @@ from . import columns, compare, expect, free, frozen, known_answer, swing
 from .reading import CheckReader
 from .system_of_record import recorded, require_record
 
+_GrainForm = Literal["unique", "not_null"]
 _COMPILERS = {
     "not_null": columns.not_null,
     "unique": columns.unique,
@@ -55,11 +57,11 @@ def compile_check(check: Check, subject: Subject) -> Draft:
 def _implied(subject: Subject) -> Iterator[Check]:
     matrix = subject.matrix
 
-    def resolved(check: Check, form: str) -> set[str]:
+    def resolved(check: Check, form: _GrainForm) -> set[str]:
         reader = CheckReader(check, subject)
         return {reader.held(name, form) for name in getattr(check, form) or ()}
 
-    def implied(form: str, rule: str, names: list[str]) -> Check:
+    def implied(form: _GrainForm, rule: str, names: list[str]) -> Check:
         name = f"grain_{form}"
         while any(check.id.lower() == name for check in matrix.checks):
             name += "_implied"

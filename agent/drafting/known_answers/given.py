@@ -22,7 +22,8 @@ from ..generators.keys import key_groups
 from ..suite import Subject
 
 _ROWS_A_PERIOD = 4
-_KEY_NAME = re.compile(r"(^|_)(id|key|number|code)$", re.IGNORECASE)
+# Not `is_key_name`: these rows are written into drafted tests, which must not change from one release to the next.
+_DIFFERS_BY_ROW = re.compile(r"(^|_)(id|key|number|code)$", re.IGNORECASE)
 
 Row = dict[str, Any]
 
@@ -93,7 +94,7 @@ def _neutral_value(
     if not is_key and column in declared:
         return declared[column]
     if not data_type:
-        return number if _KEY_NAME.search(column.name) else None
+        return number if _DIFFERS_BY_ROW.search(column.name) else None
     if kind is TypeKind.BOOLEAN:
         return False
     if kind.has_date:
@@ -102,7 +103,7 @@ def _neutral_value(
         if (digits := decimal_digits(data_type)) and not digits[0]:
             # decimal(2, 2) cannot hold a 1.
             return 0
-        return number if is_key or _KEY_NAME.search(column.name) else 1
+        return number if is_key or _DIFFERS_BY_ROW.search(column.name) else 1
     if kind is TypeKind.UUID:
         return f"00000000-0000-0000-0000-{number:012}"
     return str(number) if kind is TypeKind.TEXT else None

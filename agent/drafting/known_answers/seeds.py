@@ -15,7 +15,7 @@ from ....lineage.dbt.manifest import read_manifest
 from ....matrix.yamlfile import read_dbt_yaml
 from ....tools.compiled_project import folders, project_files
 from ....tools.workspace import PROJECT_FILE, Workspace
-from ..files.output import apply, change_to, shown
+from ..files.output import FileAction, apply, change_to, shown
 from ..files.stamp import digest, read_text
 from .assertion import AssertedColumns, assertions
 from .config import SeedColumn, SeedConfig, read_config
@@ -26,8 +26,8 @@ _LOCK_HEADER = "# The files that `mac-agent seed` wrote, with their checksums. I
 
 @dataclass(frozen=True)
 class SeedResult:
-    # By path from the project's folder: add, update, remove or unchanged.
-    files: dict[str, str]
+    # By path from the project's folder.
+    files: dict[str, FileAction]
     rows: dict[str, int]
 
 
@@ -62,7 +62,9 @@ def write_seeds(
     record = _LOCK_HEADER + yaml.safe_dump({shown(each, root): value for each, value in checksums.items()})
     changes = [change for each in touched for change in change_to(each, wanted.get(each))]
     apply([*changes, *change_to(lock, record)], root)
-    actions = dict.fromkeys(sorted(checksums), "unchanged") | {each.path: each.action for each in changes}
+    actions = dict.fromkeys(sorted(checksums), FileAction.UNCHANGED) | {
+        each.path: each.action for each in changes
+    }
     return SeedResult(
         files={shown(each, root): action for each, action in actions.items()},
         rows={name: len(next(iter(columns.values()))) for name, columns in tables.items()},

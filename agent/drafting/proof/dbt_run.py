@@ -14,10 +14,10 @@ from ....lineage.dbt.results import Outcome, Result, read_results
 from ....lineage.sql.queries import Queries
 from ....tools.clients.dbt import Dbt
 from ..files.render import render, with_refs
-from ..suite import Draft, Subject
+from ..suite import Draft, FolderSetting, Subject
 from .sandbox import DUCKDB, FixtureSandbox
 
-_FOLDERS = {"test-paths": "tests", "snapshot-paths": "snapshots"}
+_FOLDERS: dict[FolderSetting, str] = {"test-paths": "tests", "snapshot-paths": "snapshots"}
 
 
 def run_suite(drafts: Sequence[Draft], sandbox: FixtureSandbox, dbt: Dbt, folder: Path) -> dict[str, Result]:

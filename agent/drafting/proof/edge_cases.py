@@ -6,6 +6,7 @@ A null term of a sum, a zero divisor, a key with no match, a key with two, two e
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from typing import Literal
 
 from sqlglot import exp
 
@@ -255,7 +256,12 @@ class _EdgeCaseFinder:
         )
 
     def _unmatched(
-        self, join: exp.Join, *, is_expected: bool, affected: frozenset[Column] = frozenset(), side: int = 1
+        self,
+        join: exp.Join,
+        *,
+        is_expected: bool,
+        affected: frozenset[Column] = frozenset(),
+        side: Literal[0, 1] = 1,
     ) -> Iterator[EdgeCase]:
         """Empties one side of a join: the table that it adds, unless `side` is 0."""
         pairs = self._tracer.pairs(join)

@@ -1,6 +1,5 @@
 """Bugs that people write, as edits to a model's SQL."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -9,10 +8,10 @@ from textwrap import shorten
 
 from sqlglot import exp
 
+from ....lineage.dbt.key_names import is_key_name
 from ....lineage.sql.templates import column, query, sql
 from ....lineage.sql.types import type_kind
 
-_KEY = re.compile(r"(^|_)(id|key|sk|pk|fk)$", re.IGNORECASE)
 _WRONG_AGGREGATE = {exp.Sum: exp.Max, exp.Avg: exp.Max, exp.Min: exp.Max, exp.Max: exp.Min}
 _WRONG_OPERATOR = {exp.Add: exp.Sub, exp.Sub: exp.Add, exp.Mul: exp.Div, exp.Div: exp.Mul}
 _SIGNS = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/"}
@@ -131,7 +130,7 @@ def _arithmetic(model: exp.Query) -> Iterator[_Edit]:
 
 
 def _amounts(model: exp.Query, types: Mapping[str, exp.DataType]) -> Iterator[Mutation]:
-    amounts = [name for name, kind in types.items() if type_kind(kind).is_number and not _KEY.search(name)]
+    amounts = [name for name, kind in types.items() if type_kind(kind).is_number and not is_key_name(name)]
     for name in amounts:
         scaled = {name: sql("_x * 100", x=column(name))}
         yield Mutation(f"{name} is 100 times too large", partial(_replacing, model, scaled))
