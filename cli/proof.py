@@ -7,6 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from ..agent.drafting.files.output import FileAction
 from ..agent.drafting.outcome import DraftingResult
 from ..agent.drafting.suite import CheckStatus, Draft
 from .grid import grid
@@ -32,21 +33,21 @@ def print_outcome(outcome: DraftingResult) -> None:
     titles: dict[tuple[str, ...], list[str]] = {}
     for draft in proof.drafts:
         if draft.counterexample:
-            word = "Finding" if draft.status is CheckStatus.FINDING else "In doubt"
+            word = "Finding" if draft.status is CheckStatus.FINDING else "Possible finding"
             title = f"{word} {draft.check.id}: {draft.check.rule}".removesuffix(": ")
             titles.setdefault(tuple(_counterexample(draft)), []).append(title)
     for lines, each in titles.items():
         _section(console, "\n".join(each), lines)
     missed, more = proof.mutants.survivors[:_MISSES_SHOWN], len(proof.mutants.survivors) - _MISSES_SHOWN
-    rest = [f"... and {more} more, in --format json"] * (more > 0)
+    rest = [f"There are {more} more. Pass --format json to see them all."] * (more > 0)
     _section(console, "Bugs that this suite would miss", [*missed, *rest])
     _section(
         console,
         "Checks that Claude suggests",
         (f"{each.scope} x {each.basis}: {each.rule} ({each.why})" for each in outcome.suggestions),
     )
-    _section(console, "Fixtures", proof.notes)
-    _section(console, "Left alone", outcome.notices)
+    _section(console, "Notes on the fixtures", proof.notes)
+    _section(console, "Files that were not changed", outcome.notices)
     for line in _totals(outcome):
         console.print(line, soft_wrap=True)
 
@@ -82,13 +83,17 @@ def _totals(outcome: DraftingResult) -> Iterator[str]:
     counts = ", ".join(f"{statuses[status]} {status}" for status in CheckStatus if statuses[status])
     yield f"Checks: {counts or 'none'}. Tests: {outcome.tests_by_cell.total()}."
     if mutants.total:
-        yield f"Mutants of the model's SQL: {mutants.killed} of {mutants.total} caught."
+        yield f"The tests caught {mutants.killed} of {mutants.total} bugs that were put into a copy of the model."
     if outcome.undecided:
-        yield f"Undecided cells: {len(outcome.undecided)}. Give each a check, or a reason under `skipped`."
+        cells = len(outcome.undecided)
+        yield f"The matrix leaves {cells} of its cells undecided. Give each a check, or a reason under `skipped`."
     actions = Counter(change.action for change in outcome.plan.changes)
     if not actions:
         yield "No file needs to change."
     elif outcome.dry_run:
         yield f"Nothing was written. Files to {', to '.join(f'{each}: {n}' for each, n in actions.items())}."
     else:
-        yield f"Files: {actions['add']} added, {actions['update']} updated, {actions['remove']} removed."
+        added, updated, removed = (
+            actions[each] for each in (FileAction.ADD, FileAction.UPDATE, FileAction.REMOVE)
+        )
+        yield f"Files: {added} added, {updated} updated, {removed} removed."

@@ -1,4 +1,15 @@
-"""`draft-tests`: read the matrix, draft, prove, review, write."""
+"""`mac-agent draft-tests`, from a matrix to dbt test files. Read this file first.
+
+1. Load the matrix, its model and the project (`subject.py`). The types that the steps share are in `suite.py`.
+2. Compile each structured check to SQL (`forms/`).
+3. Have Claude draft each check that is given only in words (`llm_draft.py`), unless its answer is already
+   stored beside the matrix (`stored_drafts.py`).
+4. Generate small tables on DuckDB (`fixtures/`), and see each test pass on them and fail on a fault (`proof/`).
+5. Ask Claude which checks the matrix lacks.
+6. Write the files (`files/`).
+
+Two other commands live in this package: `init-matrix` in `init_matrix/`, and `seed` in `known_answers/`.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -41,7 +52,7 @@ def draft_tests(
 ) -> DraftingResult:
     if not workspace.has_project:
         raise MacError(
-            f"{workspace.project_dir} has no {PROJECT_FILE} to write tests beside. Point --project-dir at the project."
+            f"{workspace.project_dir} has no {PROJECT_FILE}. Run this in a dbt project, or pass --project-dir."
         )
     matrix_path = _find_matrix(matrix_path, workspace)
     subject = load_subject(workspace, matrix_path, progress)
@@ -56,7 +67,7 @@ def draft_tests(
     if plan.kept:
         # The answer behind a test that stays is needed again if its words are put back.
         to_store.drafts = stored.drafts | to_store.drafts
-    # A kept answer that no longer stands is forgotten, so that the next run drafts it anew.
+    # A stored answer that is now rejected is dropped, so that the next run drafts it anew.
     rejected = {draft.check.id for draft in proof.drafts if draft.status is CheckStatus.REJECTED}
     for check in subject.matrix.checks:
         if check.id in rejected and not check.form:
@@ -78,7 +89,9 @@ def _find_matrix(path: Path, workspace: Workspace) -> Path:
     if path.is_file() or not str(path).isidentifier():
         return path
     if not (usual := usual_path(workspace.project_dir, path.name)).is_file():
-        raise MacError(f"There is no matrix at {path} or {usual}. Start one: mac-agent init-matrix {path}")
+        raise MacError(
+            f"There is no matrix at {path} or {usual}. Create one with `mac-agent init-matrix {path}`."
+        )
     return usual
 
 
@@ -106,7 +119,9 @@ def _draft_rules_in_words(
     for name, key in keys.items():
         check = done[name].check
         done[name] = replace(
-            done[name], status=CheckStatus.NEEDS_MODEL, reason="Set ANTHROPIC_API_KEY to draft it."
+            done[name],
+            status=CheckStatus.NEEDS_MODEL,
+            reason="This check is given only in words. Set ANTHROPIC_API_KEY to have Claude draft it.",
         )
         if kept := stored.drafts.get(key):
             to_store.drafts[key] = kept
@@ -142,7 +157,7 @@ def _review(
     to_store: StoredDrafts,
     progress: Progress,
 ) -> StoredReview:
-    """Advice only, so its absence fails nothing."""
+    """Claude's suggestions for further checks. They are only advice, so the run goes on without them."""
     undecided = [cell for cell, standing in subject.matrix.cells().items() if standing is Standing.UNDECIDED]
     if not undecided and not proof.mutants.survivors:
         return StoredReview(suggestions=[])
@@ -151,7 +166,7 @@ def _review(
         "undecided": undecided,
         "surviving_bugs": proof.mutants.survivors,
     }
-    # Not the whole briefing: compiled SQL and types differ from one target to the next.
+    # Not the whole context: compiled SQL and types differ from one target to the next.
     key = digest(subject.model.fingerprint, task)
     review = stored.reviews.get(key)
     if not review and claude:

@@ -20,12 +20,16 @@ _NOT_SQL = frozenset({"values", "to", "tolerance", "missing", "period", "max", "
 
 
 class ExampleTable(BaseModel):
+    """Example rows for one relation."""
+
     relation: str = Field(description="Its name as you were given it.")
     columns: list[str]
     rows: list[list[str | None]]
 
 
 class DraftedAnswer(BaseModel):
+    """A test for one rule, with rows on which it must pass and rows on which it must fail."""
+
     form: Literal[
         "not_null",
         "unique",

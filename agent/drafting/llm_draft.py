@@ -1,4 +1,4 @@
-"""Checks in words: Claude drafts, the fixtures judge, and what is at fault goes back for repair."""
+"""Checks in words: Claude drafts a test, it is run on fixtures, and a rejected test goes back for repair."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -22,11 +22,13 @@ ATTEMPTS = 3
 
 @dataclass(frozen=True)
 class Attempt:
+    """The progress of Claude's draft for one check."""
+
     # With no tests unless the answer was accepted.
     draft: Draft
     conversation: Conversation[DraftedAnswer]
     answer: DraftedAnswer | None = None
-    # What Claude must mend.
+    # What Claude must fix.
     problem: str = ""
     # Rows that an earlier test let through. A repair must catch these, and not bring easier ones.
     missed: list[ExampleTable] | None = None
@@ -34,6 +36,8 @@ class Attempt:
 
 
 class DraftingState(TypedDict):
+    """The state of the graph that drafts and repairs checks in words."""
+
     attempts: list[Attempt]
     round: int
 

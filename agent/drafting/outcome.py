@@ -14,6 +14,8 @@ from .suite import CheckStatus, Draft, Proof, Subject
 
 @dataclass(frozen=True)
 class DraftingResult:
+    """What one run of `draft-tests` proved, and which files it changed or would change."""
+
     subject: Subject
     proof: Proof
     plan: FilePlan
@@ -47,11 +49,11 @@ class DraftingResult:
         return [
             *(
                 f"{self.name(path)} was edited by hand, and is left as it is. "
-                "The proof is not of that text, and does not count it. --force discards the edit."
+                "The edited test was not proven and is not counted. Pass --force to discard the edit."
                 for path in self.plan.edited
             ),
             *(
-                f"{check} has no test for what it says now. What was drafted for it earlier stays, and is not "
+                f"{check} got no test in this run. The files drafted for it earlier are kept, and are not "
                 f"counted: {', '.join(map(self.name, paths))}."
                 for check, paths in self.plan.kept.items()
             ),

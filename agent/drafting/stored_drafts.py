@@ -12,12 +12,16 @@ from .llm_answer import DraftedAnswer
 
 
 class StoredDraft(BaseModel):
+    """Claude's accepted answer for one check in words."""
+
     # The Claude model that wrote it.
     author: str
     answer: DraftedAnswer
 
 
 class Suggestion(BaseModel):
+    """A check that the matrix lacks."""
+
     scope: Scope
     basis: Basis
     rule: str
@@ -25,11 +29,13 @@ class Suggestion(BaseModel):
 
 
 class StoredReview(BaseModel):
+    """The result of reviewing a matrix."""
+
     suggestions: list[Suggestion]
 
 
 class StoredDrafts(BaseModel):
-    """Each entry is keyed by what Claude was asked."""
+    """The contents of a `.drafts.json` file. Each entry's key is a hash of what Claude was asked."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -50,7 +56,7 @@ def read_stored_drafts(path: Path) -> StoredDrafts:
         return StoredDrafts.model_validate_json(path.read_bytes()) if path.exists() else StoredDrafts()
     except (OSError, ValidationError):
         raise MacError(
-            f"{path} cannot be read as mac-agent's kept drafts. Restore it from git, or move it away to draft again."
+            f"{path} cannot be read as a file of stored drafts. Restore it from git, or move it away to draft again."
         ) from None
 
 

@@ -1,4 +1,4 @@
-"""The matrix and the model that it speaks of."""
+"""The matrix and the model that it describes."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from .suite import Subject
 
 
 def load_subject(workspace: Workspace, matrix_path: Path, progress: Progress = silent) -> Subject:
-    """Drafted tests are left out of its project: a suite must not be proven on its own say-so."""
+    """Drafted tests are left out of its project: fixtures would otherwise be made to pass them."""
     matrix = read_matrix(matrix_path)
     project = load_project(workspace, matrix.model, ignoring=is_drafted, progress=progress)
     try:

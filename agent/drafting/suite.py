@@ -25,6 +25,8 @@ Rows = Sequence[Mapping[str, Any]]
 
 
 class CheckStatus(StrEnum):
+    """The result of drafting and proving one check."""
+
     PROVEN = "proven"
     FINDING = "finding"
     UNPROVEN = "unproven"
@@ -39,7 +41,7 @@ class CheckStatus(StrEnum):
 
 @dataclass(frozen=True)
 class Subject:
-    """The model being drafted for. Its nodes carry compiled SQL, and columns where anything knows them."""
+    """A matrix with its model and project. The nodes carry compiled SQL, and columns where those are known."""
 
     matrix: Matrix
     matrix_path: Path
@@ -92,6 +94,8 @@ class Examples:
 
 @dataclass(frozen=True)
 class Draft:
+    """One check of the matrix, with the tests drafted for it and their status."""
+
     check: Check
     tier: Tier
     tests: tuple[DraftedTest, ...] = ()
@@ -106,6 +110,8 @@ class Draft:
 
 @dataclass(frozen=True)
 class Mutants:
+    """How many deliberately wrong versions of the model the suite catches."""
+
     total: int = 0
     killed: int = 0
     # Each a bug that the suite would miss, in words.
@@ -114,6 +120,8 @@ class Mutants:
 
 @dataclass(frozen=True)
 class Proof:
+    """The result of running a drafted suite on fixtures."""
+
     drafts: tuple[Draft, ...]
     mutants: Mutants
     # What the reader should know of the fixtures, such as a ledger derived from the model's own output.

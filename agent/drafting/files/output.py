@@ -29,6 +29,8 @@ class FileAction(StrEnum):
 
 @dataclass(frozen=True)
 class FileChange:
+    """One file's text before and after a run."""
+
     path: Path
     # None where there is no file.
     before: str | None
@@ -49,6 +51,8 @@ class FileChange:
 
 @dataclass(frozen=True)
 class FilePlan:
+    """The files that a run will change, and those that it will leave alone."""
+
     # Every file of the suite, changed or not.
     files: tuple[Path, ...]
     changes: tuple[FileChange, ...]
@@ -107,7 +111,7 @@ def apply(changes: Sequence[FileChange], root: Path) -> None:
             undo.pop_all()
     except OSError as error:
         raise MacError(
-            f"{path} cannot be written: {error.strerror}. Nothing was changed. Check its rights and the disk."
+            f"{path} cannot be written: {error.strerror}. Nothing was changed. Check its permissions and the free disk space."
         ) from None
 
 

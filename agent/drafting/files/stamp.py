@@ -18,6 +18,8 @@ SUFFIXES = tuple(_COMMENTS)
 
 
 class Stamp(NamedTuple):
+    """What the first line of a drafted file says about it."""
+
     model: str
     check: str
     edited: bool

@@ -72,7 +72,7 @@ def _implied(subject: Subject) -> Iterator[Check]:
         return
     unique = implied("unique", f"One row per {' and '.join(matrix.grain)}.", list(matrix.grain))
     grain = {name: CheckReader(unique, subject).held(name) for name in matrix.grain}
-    # A check with `when` speaks of some rows only.
+    # A check with `when` covers some rows only.
     stated = [check for check in matrix.checks if not check.when]
     if not any(resolved(check, "unique") == set(grain.values()) for check in stated):
         yield unique

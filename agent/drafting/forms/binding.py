@@ -1,4 +1,4 @@
-"""Ties the names in a person's SQL to the project's relations and columns."""
+"""Binds the names in a person's SQL to the project's relations and columns."""
 
 import re
 from collections.abc import Iterator

@@ -71,28 +71,28 @@ def compile(reader: CheckReader) -> tuple[DraftedTest, ...]:
     check, subject, form = reader.check, reader.subject, reader.check.frozen
     assert form
     periods = settled(reader, form)
-    # Totals that were worked out another way are no yardstick, so a new definition gets a new memory.
+    # Totals that were worked out another way cannot be compared, so a new definition gets a new snapshot.
     definition = digest(subject.model.label, check.id, form.value, form.date, form.period, check.when)[:8]
-    memory, day = f"frozen_{reader.name()[:30].rstrip('_')}_{definition}", f"day_{definition}"
+    snapshot_name, day = f"frozen_{reader.name()[:30].rstrip('_')}_{definition}", f"day_{definition}"
 
     period = start_of(exp.Literal.string(day), form.period, reader.dialect)
     restated = reader.sql(_RESTATEMENT, period=period, unsettled=_first_unsettled_day(reader, form))
     restatement = cast(exp.Query, with_first(restated, settled=periods))
     snapshot = _SNAPSHOT.format(
-        name=memory,
+        name=snapshot_name,
         settled=with_refs(periods, subject),
         restatement=with_refs(restatement, subject).replace(day, _RESTATED_DAY),
     )
-    remembered = exp.select("period_start", "total").from_(memory).where("dbt_valid_to is null")
-    query = with_refs(changes(reader, form, remembered), subject).replace(
-        memory, f"{{{{ ref('{memory}') }}}}"
+    stored = exp.select("period_start", "total").from_(snapshot_name).where("dbt_valid_to is null")
+    query = with_refs(changes(reader, form, stored), subject).replace(
+        snapshot_name, f"{{{{ ref('{snapshot_name}') }}}}"
     )
     name = reader.name(f"frozen_by_{form.period}")
     files = {
-        path_of(f"{memory}.sql", subject, "snapshot-paths"): snapshot,
+        path_of(f"{snapshot_name}.sql", subject, "snapshot-paths"): snapshot,
         path_of(
             f"{name}.sql", subject
-        ): f"{heading(check, subject)}{_HOW_TO_ACCEPT.format(name=memory)}{query}\n",
+        ): f"{heading(check, subject)}{_HOW_TO_ACCEPT.format(name=snapshot_name)}{query}\n",
     }
     return (DraftedTest(name, None, files),)
 
@@ -107,8 +107,8 @@ def _first_unsettled_day(reader: CheckReader, form: Frozen) -> exp.Expr:
     return start_of(day, form.period, reader.dialect)
 
 
-def changes(reader: CheckReader, form: Frozen, remembered: exp.Query) -> exp.Query:
+def changes(reader: CheckReader, form: Frozen, stored: exp.Query) -> exp.Query:
     current = totals(reader, form)
     kind = common_kind(kind_of(current.selects[1].unalias(), reader.subject.model, reader.subject))
     query = reader.sql(_CHANGES, gap=gap(reader, kind), too_far=too_far(reader, kind, None))
-    return cast(exp.Query, with_first(query, remembered=remembered, totals=current))
+    return cast(exp.Query, with_first(query, stored=stored, totals=current))

@@ -13,6 +13,8 @@ from .parsing import own_nodes
 
 
 class ExpressionKind(Enum):
+    """The kind of value that an expression gives, which decides how two values are compared."""
+
     # Whole or decimal, so free of floating-point noise.
     EXACT = auto()
     FLOAT = auto()

@@ -19,7 +19,10 @@ from .parsing import aggregates, has_window, parse, row_columns
 
 @dataclass(frozen=True)
 class CheckReader:
-    """`keys` is the path to a field within the check, such as ("compare", "by", 0). `of` defaults to the model."""
+    """Parses one check's names and SQL, and binds them to the project.
+
+    `keys` is the path to a field within the check, such as ("compare", "by", 0). `of` defaults to the model.
+    """
 
     check: Check
     subject: Subject
@@ -77,7 +80,7 @@ class CheckReader:
         if aggregates(tree) and (loose := row_columns(tree)):
             name = loose[0].sql(self.dialect)
             raise self.refusal(
-                f"`{name}` stands beside an aggregate. Aggregate it too, or use OVER ().", *keys
+                f"`{name}` is used next to an aggregate. Aggregate it too, or use OVER ().", *keys
             )
         return tree
 
@@ -85,7 +88,10 @@ class CheckReader:
         """An expression that can stand in WHERE or GROUP BY."""
         tree = self.expression(text, *keys, of=of)
         if aggregates(tree) or has_window(tree):
-            raise self.refusal(f"`{text}` must speak of one row. Take the aggregate or window out.", *keys)
+            raise self.refusal(
+                f"`{text}` must be computed from a single row. Remove the aggregate or the window function.",
+                *keys,
+            )
         return tree
 
     def rows(self, *selects: exp.Expr, where: exp.Expr | None = None) -> exp.Select:

@@ -1,4 +1,4 @@
-"""The system-of-record rule: nothing is checked against a source until the matrix says whose word it is."""
+"""The system-of-record rule: nothing is checked against a source until the matrix says which system owns it."""
 
 from ....errors import MacError
 from ....matrix.file import Blocked, place

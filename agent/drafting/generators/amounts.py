@@ -15,7 +15,7 @@ MAX_AMOUNT = 10**15
 
 @dataclass(frozen=True)
 class Bounds:
-    """What one row may hold. Both ends are inclusive, and whole multiples of `unit`."""
+    """The smallest and the largest amount of one row. Both are inclusive, and whole multiples of `unit`."""
 
     low: Decimal
     high: Decimal

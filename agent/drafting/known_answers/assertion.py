@@ -133,7 +133,7 @@ def _columns(path: Path, curve: Curve, named: AssertedColumns) -> AssertedColumn
     )
     if not all(found):
         raise MacError(
-            f"{path} does not show which of its columns are the month and the total. "
+            f"{path} does not show which column holds the month and which holds the total. "
             "Name them with --date-column and --value-column."
         )
     return found

@@ -45,6 +45,8 @@ class _Strict(BaseModel):
 
 
 class SeedColumn(_Strict):
+    """One column in misata.yaml."""
+
     type: Literal["int", "float", "date", "text", "boolean", "categorical", "foreign_key"]
     unique: bool = False
     min: Amount | None = None
@@ -67,17 +69,23 @@ class SeedColumn(_Strict):
 
 
 class SeedTable(_Strict):
+    """One table in misata.yaml."""
+
     columns: dict[Name, SeedColumn] = Field(min_length=1)
     rows: int | None = Field(default=None, ge=1, le=MAX_ROWS)
 
 
 class CurvePoint(_Strict):
+    """The total that a column must have in one month."""
+
     # 1 is the month of the curve's `start_date`.
     month: int = Field(ge=1, le=MAX_MONTHS)
     value: Amount
 
 
 class Curve(_Strict):
+    """The monthly totals that one column of a seed must add up to."""
+
     table: str
     column: str
     time_column: str
@@ -93,6 +101,8 @@ class Curve(_Strict):
 
 
 class SeedConfig(_Strict):
+    """The contents of misata.yaml."""
+
     name: str = ""
     seed: int = 0
     tables: dict[Name, SeedTable] = Field(min_length=1, max_length=100)

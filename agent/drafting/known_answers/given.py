@@ -29,6 +29,8 @@ Row = dict[str, Any]
 
 
 class KnownAnswerRows(NamedTuple):
+    """The input rows of a `known_answer` check."""
+
     # For each direct parent, by node id. A parent that the model never joins has no rows.
     rows: dict[str, list[Row]]
     # Columns that decide which rows the model keeps, and whose values were made up.

@@ -26,6 +26,8 @@ _LOCK_HEADER = "# The files that `mac-agent seed` wrote, with their checksums. I
 
 @dataclass(frozen=True)
 class SeedResult:
+    """What `seed` did to each file, and how many rows each seed has."""
+
     # By path from the project's folder.
     files: dict[str, FileAction]
     rows: dict[str, int]
@@ -86,7 +88,9 @@ def _refuse_foreign_files(touched: Sequence[Path], wanted: dict[Path, str], writ
         text = read_text(path) if path.is_file() else ""
         if text != wanted.get(path) and digest(text) != written.get(path):
             cause = (
-                "was edited after `mac-agent seed` wrote it" if path in written else "is someone else's file"
+                "was edited after `mac-agent seed` wrote it"
+                if path in written
+                else "is someone else's file, which `mac-agent seed` will not overwrite"
             )
             raise MacError(f"{path} {cause}. Move it away and run this again. Nothing was changed.")
 
@@ -98,7 +102,9 @@ def _refuse_duplicate_names(wanted: dict[Path, str], present: Sequence[Path], te
         ours = names.get(path.stem)
         is_node = path.suffix in (".sql", ".py", ".csv") and "macros" not in path.parts
         if ours and ours != path and is_node and (tests in path.parents) == (tests in ours.parents):
-            raise MacError(f"{path} has the name `{path.stem}` already. Rename one. Nothing was changed.")
+            raise MacError(
+                f"{path} already has the name `{path.stem}`, and dbt allows only one. Rename one of them. Nothing was changed."
+            )
 
 
 def _csv(columns: Columns) -> str:

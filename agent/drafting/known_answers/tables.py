@@ -129,7 +129,7 @@ def _values(config: SeedConfig, label: str, rows: int, made: dict[str, list[Any]
     if len(candidates) < (rows if column.unique else min(rows, 1)):
         raise config.error(
             f"`{name}` can take only {len(candidates):,} different values, and `{table}` has {rows:,} rows. "
-            "Allow it more, or remove `unique`.",
+            "Give it a wider range or more choices, or remove `unique`.",
             *("tables", table, "columns", name),
         )
     if not column.unique:

@@ -1,7 +1,7 @@
 """Is a failure the model's fault, or that of generated data which breaks a rule that nobody stated?
 
 There are three answers. The model is at fault on rows that its SQL or its parents' tests say can occur: a
-finding. It is at fault only on rows that nothing speaks of: unproven, with the rows. Or it merely passes on
+finding. It is at fault only on rows that nothing allows or rules out: unproven, with the rows. Or it merely passes on
 what is wrong with its input, which is what the test is there to catch.
 """
 
@@ -21,18 +21,20 @@ from .row_exclusions import CounterexampleSearch, null_rows, unlisted_categories
 from .rule_attribution import rule_search
 from .sandbox import CompiledTest, FixtureSandbox
 
-_BROKEN = "The model breaks it on these rows."
+_BROKEN = "The model fails this check on the rows shown."
 _BROKEN_IF = (
-    "The model breaks it when {}, which no test of the parents rules out. "
-    "If that cannot happen, add the test. If it can, mend the model."
+    "The model fails this check when {}, and no test on its parents rules that out. "
+    "If that cannot happen, add a test to the parent that says so. If it can, fix the model."
 )
 _REDRAWN = (
-    "It fails on these generated rows, and it judges what the model computes, so passing on others proves nothing. "
-    "If such rows cannot occur, add a test to the parent or give CSV fixtures. If they can, mend the model."
+    "The test fails on the generated rows shown. It checks a value that the model computes, so the model may be wrong. "
+    "If such rows cannot occur, add a test to the parent or give CSV fixtures. If they can, fix the model."
 )
 
 
 class FailureAttribution:
+    """Decides whether the model or the generated data makes a test fail."""
+
     def __init__(
         self, sandbox: FixtureSandbox, suite: Sequence[tuple[Check, CompiledTest]], stack: ExitStack
     ) -> None:
@@ -117,7 +119,7 @@ class FailureAttribution:
 
 
 def _search_fixtures(search: CounterexampleSearch, row_sets: Sequence[ModelParents]) -> ModelFault | None:
-    """Among tame rows first, and then with the categories that nothing names."""
+    """Searches the rows with no nulls and only known categories first, and then those with other categories."""
     unlisted = unlisted_categories(search.used, row_sets[0])
     for parents in row_sets:
         if fault := search.find(parents, [*null_rows(search.used, parents), *unlisted.values()]):

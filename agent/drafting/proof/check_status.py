@@ -14,13 +14,13 @@ from .attribution import FailureAttribution
 from .faults import faults
 from .sandbox import DUCKDB, CompiledTest, FixtureSandbox
 
-PASSES_FAILING_EXAMPLE = "It passes on its own `failing` rows."
+PASSES_FAILING_EXAMPLE = "The test passes on its own `failing` rows."
 
 # Tried on one test before it is given up as unproven.
 MAX_FAULTS = 150
 FAILS_ON_FIXTURES = (
-    "It fails on generated data, which may only break a rule that no test of the parents states. "
-    "Add that test, or CSV fixtures."
+    "The test fails on the generated rows. They may break a rule that real data keeps but no test on the parents states. "
+    "Add that test to the parent, or give your own rows as CSV fixtures."
 )
 _BAD_NAME = re.compile(
     r"Referenced column|does not have a column|Referenced table|GROUP BY|Ambiguous reference"
@@ -43,7 +43,11 @@ def decide_status(
     if attributed := attribution.attribute(draft, tests, failing):
         return attributed
     if draft.examples and not failing:
-        return replace(draft, status=CheckStatus.PROVEN, reason="Fails on the rows that it must fail on.")
+        return replace(
+            draft,
+            status=CheckStatus.PROVEN,
+            reason="The test fails on its `failing` example rows, as it should.",
+        )
     if failing:
         return replace(draft, status=CheckStatus.UNPROVEN, reason=FAILS_ON_FIXTURES)
     return _prove_with_faults(draft, tests, sandbox)
@@ -76,9 +80,9 @@ def _errored(draft: Draft, message: str, sandbox: FixtureSandbox) -> Draft:
     if re.match("(Compilation|Parsing) Error", message) or (
         _BAD_SQL.search(detail) and (exact or (known and _BAD_NAME.search(detail)))
     ):
-        return replace(draft, status=CheckStatus.REJECTED, reason=f"It does not compile. {detail}")
+        return replace(draft, status=CheckStatus.REJECTED, reason=f"The test does not compile. {detail}")
     status = CheckStatus.MANUAL if draft.check.ask else CheckStatus.UNPROVEN
-    return replace(draft, status=status, reason=f"It does not run on the fixtures. {detail}")
+    return replace(draft, status=status, reason=f"The test does not run on the fixtures. {detail}")
 
 
 def _prove_with_faults(draft: Draft, tests: Sequence[CompiledTest], sandbox: FixtureSandbox) -> Draft:
@@ -93,7 +97,9 @@ def _prove_with_faults(draft: Draft, tests: Sequence[CompiledTest], sandbox: Fix
     if None in found:
         reason = f"No fault was found that makes {tests[found.index(None)].name} fail."
         return replace(draft, status=CheckStatus.UNPROVEN, reason=reason)
-    return replace(draft, status=CheckStatus.PROVEN, reason=f"Fails on {'; '.join(filter(None, found))}.")
+    return replace(
+        draft, status=CheckStatus.PROVEN, reason=f"The test fails on {'; '.join(filter(None, found))}."
+    )
 
 
 def _first_fault(draft: Draft, test: CompiledTest, sandbox: FixtureSandbox) -> str | None:
@@ -121,7 +127,9 @@ def _example_problem(
                 for label, rows in tables.items():
                     sandbox.load(sandbox.subject.project.find(label).id, rows)
                 if any(sandbox.fails(test.sql) for test in tests) != must_fail:
-                    return PASSES_FAILING_EXAMPLE if must_fail else "It fails on its own `passing` rows."
+                    return (
+                        PASSES_FAILING_EXAMPLE if must_fail else "The test fails on its own `passing` rows."
+                    )
         except duckdb.Error as error:
-            return f"It does not run on its own `{name}` rows. {str(error).splitlines()[0]}"
+            return f"The test does not run on its own `{name}` rows. {str(error).splitlines()[0]}"
     return None

@@ -28,7 +28,7 @@ def smallest_failure(
     needed: Collection[str],
     inject: Callable[[], object] | None = None,
 ) -> "Counterexample | None":
-    """The rows that remain keep their promises, and their partners in the `needed` parents.
+    """The rows that remain still pass the parents' tests, and keep their matches in the `needed` parents.
 
     `inject` changes the fixtures before each attempt.
     """
@@ -70,7 +70,7 @@ def smallest_failure(
                     break
             else:
                 size //= 2
-    # Losing rows seldom breaks a parent's test, and running them all is the dear part.
+    # Losing rows seldom breaks a parent's test, and running them all is the slow part.
     return counterexample and (attempt(counterexample.others(), checked=True) or whole)
 
 
@@ -100,6 +100,8 @@ def remove(excluded: Sequence[RowSelection], sandbox: FixtureSandbox, orphans: S
 
 @dataclass(frozen=True)
 class Counterexample:
+    """A small set of parent rows on which a test fails, and the model's output for them."""
+
     parents: dict[str, _Rows]
     output: list[dict[str, Any]]
 
@@ -129,6 +131,8 @@ class Counterexample:
 
 @dataclass(frozen=True)
 class ModelFault:
+    """Evidence that the model itself makes a test fail."""
+
     counterexample: Counterexample
     # What the failure needs and nothing says can happen, as a clause. With none, it is a finding.
     assumption: str = ""

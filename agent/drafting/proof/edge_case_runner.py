@@ -1,4 +1,4 @@
-"""Puts each hazard into the clean fixtures, to see which of the tests the model then breaks."""
+"""Puts each edge case into the clean fixtures, to see which of the tests the model then breaks."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -22,6 +22,8 @@ _MAX_EDGE_CASES = 40
 
 
 class EdgeCaseRunner:
+    """Runs the drafted tests with each edge case injected in turn."""
+
     def __init__(self, parents: ModelParents, suite: Sequence[tuple[Check, CompiledTest]]) -> None:
         self._parents, self._sandbox = parents, parents.sandbox
         self._suite = suite
@@ -30,7 +32,7 @@ class EdgeCaseRunner:
         self._counterexamples: dict[EdgeCase, Counterexample] = {}
 
     def find_fault(self, test: CompiledTest, *, failing: bool) -> ModelFault | None:
-        """From the first hazard that breaks it. Those that are known to occur come first."""
+        """The fault shown by the first edge case that fails the test. Those that are known to occur come first."""
         parents = self._parents
         edge_cases = [each for each in self._edge_cases if self._could_break(each, test)]
         excluded: list[RowSelection] = []
@@ -92,7 +94,7 @@ class EdgeCaseRunner:
         return any(edge_case.affected <= each for each in made)
 
     def _checks_only_copied_values(self, test: CompiledTest) -> bool:
-        """Whether it speaks of single rows' values that the model only passes on, as a parent's test would."""
+        """Whether it checks single rows' values that the model only passes on, as a parent's test would."""
         check = self._checks[test.name]
         if check.compare:
             other = self._sandbox.relation(check.compare.to, check)

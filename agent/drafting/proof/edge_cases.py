@@ -32,6 +32,8 @@ _NEW_KEY_SQL = {
 
 
 class EdgeCaseEffect(Enum):
+    """What an edge case does to the model's input."""
+
     NULL = auto()
     ZERO = auto()
     UNMATCHED = auto()
@@ -43,6 +45,8 @@ class EdgeCaseEffect(Enum):
 
 @dataclass(frozen=True)
 class EdgeCase:
+    """A change to one generated table that the model's SQL may not handle."""
+
     kind: EdgeCaseEffect
     # As a clause.
     description: str
@@ -51,7 +55,7 @@ class EdgeCase:
     statement: str
     # Whether the project's SQL or tests show that it happens.
     is_expected: bool
-    # The generated columns of the values that it spoils. With none, it loses or multiplies whole rows.
+    # The generated columns of the values that it affects. With none, it loses or multiplies whole rows.
     affected: frozenset[Column] = frozenset()
     nulled: Column | None = None
 

@@ -22,6 +22,8 @@ _UNLISTED_TEXT = "mac_unlisted"
 
 @dataclass(frozen=True)
 class InjectedFault:
+    """A change to the fixture rows on which a sound test must fail."""
+
     description: str
     inject: Callable[[], object]
 
@@ -54,7 +56,7 @@ def faults(check: Check, test: exp.Query, sandbox: FixtureSandbox) -> Iterator[I
 
 @dataclass(frozen=True)
 class _FaultTarget:
-    """The rows of a table in which a fault may be planted."""
+    """The rows of a table in which a fault may be injected."""
 
     sandbox: FixtureSandbox
     table: exp.Table

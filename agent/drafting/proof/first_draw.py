@@ -31,7 +31,7 @@ def checks_computed_values(check: Check, test: CompiledTest, parents: ModelParen
         is_defaulted = check.compare and places and all(_is_passed_on(each, parents) for each in places)
         if not (parents.is_copied(name) or is_defaulted):
             return True
-    # Against a table that it is built from, the model's choice of rows is judged too.
+    # Against a table that it is built from, the model's choice of rows is checked too.
     model = sandbox.subject.model.id
     above = sandbox.subject.project.upstream([model]) - {model}
     picks_rows = parents.filters or sandbox.fixtures.model_query.find(exp.Window, exp.Limit, exp.Distinct)

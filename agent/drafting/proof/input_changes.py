@@ -29,6 +29,8 @@ _NO_CHANGE = "select 1"
 
 
 class ChangeSize(Enum):
+    """How far an experiment moves an input value."""
+
     # Enough to show in a rounded result, and seldom enough to change the branch.
     NEAR = auto()
     # Any other ordinary value: of another size, or one that stands in the row, the test or the model.
@@ -39,12 +41,14 @@ class ChangeSize(Enum):
 
 @dataclass(frozen=True)
 class InputChange:
+    """The result of giving one input cell of a counterexample another value."""
+
     column: Column
     # 1 for a larger value, -1 for a smaller, 0 for one of no order.
     direction: int
     # The test now passes, and the rows still meet everything that is stated.
     is_fix: bool
-    # Whether as many rows are judged as before.
+    # Whether as many rows are checked as before.
     keeps_row_count: bool
     # Whether each of the two watched values changed, and whether some comparison now goes the other way.
     moves: tuple[bool, bool]
@@ -57,6 +61,8 @@ class _Result(NamedTuple):
 
 
 class InputExperiment:
+    """Changes a counterexample's inputs one at a time, and records the effect on the test."""
+
     def __init__(
         self,
         counterexample: Counterexample,
@@ -248,7 +254,7 @@ class InputExperiment:
 def _compared(
     before: Sequence[tuple[Any, ...]], after: Sequence[tuple[Any, ...]]
 ) -> tuple[tuple[bool, bool], bool]:
-    """A row that has gone out of sight shows nothing."""
+    """Nothing can be compared if the number of rows has changed."""
     if len(before) != len(after):
         return (False, False), False
     pairs = list(zip(before, after, strict=True))

@@ -1,4 +1,4 @@
-"""Is the model to blame for a repeated key, or for disagreeing with a parent?
+"""Does the model cause a repeated key, or a disagreement with a parent?
 
 Only where its own SQL connects the two things that disagree, and no repeat is needed that might be ruled out.
 """
@@ -132,7 +132,7 @@ class _ComparedColumns:
         extra = made - given - parents.key_representatives(parents.keys)
         amounts = set(filter(parents.is_amount, extra))
         choosers = extra - amounts
-        # A value with several paths is tied only where `when` picks the path.
+        # A value with several paths must agree only where `when` picks the path.
         if not given <= made or (amounts and not (choosers and choosers <= when)):
             return False
         if when - to_when and (scope is Scope.AGGREGATE or to_when - when):

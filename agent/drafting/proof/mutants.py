@@ -22,7 +22,7 @@ class _PassingTest(NamedTuple):
 
 
 def run_mutants(tests: Sequence[CompiledTest], sandbox: FixtureSandbox) -> Mutants:
-    """Only a test that passes on the clean fixtures can kill."""
+    """Only a test that passes on the clean fixtures can catch a mutant."""
     passing = [
         _PassingTest(test.sql, frozenset(sandbox.columns(sandbox.model, test.tree)))
         for test in tests
@@ -64,7 +64,7 @@ def _is_killed(
                 for each in sorted(passing, key=lambda each: not each.columns & changed)
             )
         except duckdb.Error:
-            # A test that errors turns a build red too.
+            # A test that errors fails a build too.
             return True
 
 

@@ -22,6 +22,8 @@ _Edit = tuple[str, exp.Expr, exp.Expr]
 
 @dataclass(frozen=True)
 class Mutation:
+    """One deliberate bug in the model's SQL."""
+
     description: str
     # Put off until it is needed: a huge model has thousands, and each is a copy of its tree.
     build: Callable[[], exp.Query]

@@ -23,7 +23,10 @@ RowSelection = tuple[str, exp.Expr]
 
 
 class ModelParents:
-    """Column names are in lower case here, as DuckDB tells none apart by case."""
+    """The model's direct parents: how it joins and reads them, and what their tests require.
+
+    Column names are in lower case here, since DuckDB ignores case.
+    """
 
     def __init__(self, sandbox: FixtureSandbox) -> None:
         self.sandbox = sandbox
@@ -56,7 +59,7 @@ class ModelParents:
         return [text for each in self._constraints if self.sandbox.runs(text := each.broken.sql(DUCKDB))]
 
     def checked_columns(self, check: Check, test: CompiledTest) -> list[str]:
-        """The model's columns that a test judges, as against those that pick or name its rows."""
+        """The model's columns that a test checks, as against those that pick or name its rows."""
         sandbox = self.sandbox
         form = check.accepted_values or check.references
         texts = [check.expect, form and form.column, check.compare and check.compare.value]
@@ -121,7 +124,7 @@ class ModelParents:
         return nodes.union(*(nx.ancestors(joined, node) for node in nodes if node in joined))
 
     def checks_only_csv_rows(self, check: Check, test: CompiledTest) -> bool:
-        """Whether all that the test judges comes from the user's own rows."""
+        """Whether all that the test checks comes from the user's own rows."""
         model = self.sandbox.subject.model.id
         if not {*self.sandbox.transpiler.reads(test.tree)} - {model} <= self.from_csv:
             return False

@@ -1,4 +1,4 @@
-"""`frozen` and `known_answer` bring a memory or rows of their own, and so are proven in ways of their own."""
+"""`frozen` and `known_answer` read a snapshot or rows of their own, so each has its own proof."""
 
 from dataclasses import replace
 from typing import Any
@@ -26,26 +26,28 @@ def prove_periodic(draft: Draft, sandbox: FixtureSandbox) -> Draft:
                 else _known_answer(draft, form, sandbox)
             )
     except (TranspileError, duckdb.Error) as error:
-        reason = f"It cannot be run on DuckDB: {str(error).splitlines()[0]}"
+        reason = f"The test cannot be run on DuckDB: {str(error).splitlines()[0]}"
         return replace(draft, status=CheckStatus.UNPROVEN, reason=reason)
 
 
 def _frozen(draft: Draft, form: Frozen, sandbox: FixtureSandbox) -> Draft:
     reader = CheckReader(draft.check, sandbox.subject)
     changes = sandbox.fixtures.to_duckdb(frozen.changes(reader, form, frozen.settled(reader, form)))
-    remembered = changes.ctes[0]
-    sandbox.fetch(f"create temp table mac_memory as {remembered.this.sql(DUCKDB)}")
-    remembered.set("this", exp.select("*").from_("mac_memory"))
+    stored = changes.ctes[0]
+    sandbox.fetch(f"create temp table mac_memory as {stored.this.sql(DUCKDB)}")
+    stored.set("this", exp.select("*").from_("mac_memory"))
     if sandbox.fails(changes.sql(DUCKDB)):
         return replace(
-            draft, status=CheckStatus.UNPROVEN, reason="Its value differs from one run to the next."
+            draft, status=CheckStatus.UNPROVEN, reason="The frozen value differs from one run to the next."
         )
     sandbox.run("delete from _t", t=sandbox.model)
     if not sandbox.fails(changes.sql(DUCKDB)):
         return replace(
             draft, status=CheckStatus.UNPROVEN, reason="No settled period of the fixtures has a value."
         )
-    return replace(draft, status=CheckStatus.PROVEN, reason="Fails when a settled period's rows are removed.")
+    return replace(
+        draft, status=CheckStatus.PROVEN, reason="The test fails when a settled period's rows are removed."
+    )
 
 
 def _known_answer(draft: Draft, form: KnownAnswer, sandbox: FixtureSandbox) -> Draft:
@@ -64,10 +66,12 @@ def _known_answer(draft: Draft, form: KnownAnswer, sandbox: FixtureSandbox) -> D
         sandbox.fetch(statement)
         if sandbox.fails(gaps):
             return replace(
-                draft, status=CheckStatus.PROVEN, reason=f"Fails when the model's rows are {fault}."
+                draft, status=CheckStatus.PROVEN, reason=f"The test fails when the model's rows are {fault}."
             )
     return replace(
-        draft, status=CheckStatus.REJECTED, reason="Every answer is zero, which an empty model gives too."
+        draft,
+        status=CheckStatus.REJECTED,
+        reason="Every answer is zero, so an empty model would pass. Give an answer that is not zero.",
     )
 
 
@@ -81,7 +85,7 @@ def _wrong_answer(
     if given.guessed:
         names = ", ".join(f"{subject.project.label(each.node)}.{each.name}" for each in given.guessed)
         reason += f" If that is due to a made-up value, pin it with `set`: {names}."
-        # A filter that drops every made-up row is no bug, and the test would be red for good.
+        # A filter that drops every made-up row is no bug, and the test would always fail.
         if len(wrong) == sum(map(bool, form.answers.values())) and not any(row[2] for row in wrong):
             return replace(draft, status=CheckStatus.REJECTED, reason=reason)
     table = subject.project.find(form.input.table)

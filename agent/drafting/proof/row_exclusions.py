@@ -1,4 +1,4 @@
-"""The generated rows that a finding may not rest on, since real data may never hold their like."""
+"""The generated rows that a finding must not depend on, since real data may have no such rows."""
 
 from collections.abc import Callable, Collection
 from typing import NamedTuple
@@ -12,11 +12,11 @@ from .parents import ModelParents, RowSelection
 
 
 class CounterexampleSearch(NamedTuple):
-    """A way to show that the model is to blame for a test."""
+    """A search for parent rows which show that the model itself makes a test fail."""
 
-    # The parents' columns that the test is judged by.
+    # The parents' columns that decide whether the test fails.
     used: set[Column]
-    # Looks among the parents' rows, less the unwanted ones.
+    # Looks among the parents' rows, without the excluded ones.
     find: Callable[[ModelParents, list[RowSelection]], ModelFault | None]
 
 
@@ -69,7 +69,7 @@ def choices_on(name: str, model: exp.Query) -> list[exp.Expr]:
 
 
 def _has_a_branch_for_the_rest(name: str, model: exp.Query) -> bool:
-    """An ELSE that works something out expects other values. One that gives a constant may only be a net."""
+    """An ELSE that works something out expects other values. One that gives a constant may only be a fallback."""
     rests = [each.args.get("default") or each.args.get("false") for each in choices_on(name, model)]
     return bool(rests) and all(rest and rest.find(exp.Column) for rest in rests)
 

@@ -1,4 +1,4 @@
-"""Is the model to blame for a row that breaks a rule? The row's inputs are changed one by one to find out.
+"""Does the model cause a row to break a rule? The row's inputs are changed one by one to find out.
 
 If some ordinary amount or date would do, the rule is one about the data. If only another branch would do, the
 model is wrong in this one.
@@ -78,7 +78,7 @@ class _Rule:
     # The model's columns, and the parents' columns behind those and behind `when`.
     checked_columns: list[str]
     used: set[Column]
-    # Those of `used` that pick a branch or the rows to judge.
+    # Those of `used` that pick a branch or the rows to check.
     branch_columns: set[Column]
     when: exp.Expr
     # Each comparison in it, and the one that it comes down to if it is an equation.
@@ -274,7 +274,7 @@ def _is_category(each: Column, parents: ModelParents) -> bool:
 
 
 def _branch_of(counterexample: Counterexample, rule: _Rule, parents: ModelParents) -> RowSelection | None:
-    """The rows of one parent that take the same branch as the witness."""
+    """The rows of one parent that take the same branch as the counterexample."""
     categories = [
         each for each in sorted(rule.branch_columns | parents.filters) if _is_category(each, parents)
     ]

@@ -1,4 +1,4 @@
-"""The order of a proof: screen, make fixtures, run dbt, judge each check, and hunt mutants."""
+"""The order of a proof: reject what cannot fail, make fixtures, run dbt, give each check a status, run mutants."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -40,14 +40,17 @@ def _prove(subject: Subject, drafts: Sequence[Draft], run: _Runner | None) -> Pr
     try:
         proof = _on_fixtures(subject, waiting, run) if waiting else Proof((), Mutants())
     except NoFixtures as reason:
-        proof = Proof(tuple(_unproven(each, f"No fixtures: {reason}.") for each in waiting), Mutants())
+        proof = Proof(
+            tuple(_unproven(each, f"No fixtures could be made, because {reason}.") for each in waiting),
+            Mutants(),
+        )
     done = {draft.check.id: draft for draft in (*screened, *proof.drafts, *_retried(subject, proof.drafts))}
     return replace(proof, drafts=tuple(done.values()))
 
 
 def _rejected_if_it_cannot_fail(draft: Draft, subject: Subject) -> Draft:
     if draft.tests and not draft.check.ask and cannot_fail(draft, subject):
-        return replace(draft, status=CheckStatus.REJECTED, reason="It cannot fail, whatever the data.")
+        return replace(draft, status=CheckStatus.REJECTED, reason="The test cannot fail, whatever the data.")
     return draft
 
 
@@ -60,7 +63,7 @@ def _on_fixtures(subject: Subject, drafts: Sequence[Draft], run: _Runner | None)
             try:
                 ready.append((draft, list(_transpiled(draft, sandbox))))
             except TranspileError as reason:
-                done.append(_unproven(draft, f"It cannot be run on DuckDB: {reason}."))
+                done.append(_unproven(draft, f"The test cannot be run on DuckDB: {reason}."))
         # Support files are text in the project's dialect, which only its own warehouse can run.
         for_dbt = [draft for draft, tests in ready if run and (tests or subject.project.dialect == DUCKDB)]
         results = run(for_dbt, sandbox) if run else {}
@@ -96,12 +99,12 @@ def _prove_on_own_data(draft: Draft, results: Mapping[str, Result], sandbox: Fix
     draft = prove_periodic(draft, sandbox)
     ran = [results[test.name] for test in draft.tests if test.name in results]
     if draft.status is CheckStatus.PROVEN and any(result.outcome is not Outcome.PASSED for result in ran):
-        return _unproven(draft, "It fails when dbt runs it on the fixtures.")
+        return _unproven(draft, "The test fails when dbt runs it on the fixtures.")
     return draft
 
 
 def _retried(subject: Subject, drafts: Sequence[Draft]) -> list[Draft]:
-    """A total that no data can meet may spoil the cleaning for the checks of rows, so they get another try."""
+    """A total that no data can meet may defeat the cleaning for the checks of rows, so they get another try."""
     failing = [draft for draft in drafts if draft.reason == FAILS_ON_FIXTURES]
     of_rows = [draft for draft in failing if draft.check.scope is not Scope.AGGREGATE]
     has_conflicting_check = len(of_rows) < len(failing) or any(
@@ -121,13 +124,13 @@ def _notes(
     ]
     if cleaned:
         yield (
-            "These ask more of the data than the parents' tests do, and were proven on rows made to meet them: "
+            "These checks are stricter than the tests on the model's parents, so rows were adjusted to pass them: "
             f"{', '.join(cleaned)}."
         )
     failing_tests = {test.name for test in suite if mutants.survivors and not sandbox.passes(test.sql)}
     failing = [draft.check.id for draft in drafts if any(test.name in failing_tests for test in draft.tests)]
     if failing:
-        yield f"These failed on the fixtures, and so could kill no mutant: {', '.join(failing)}."
+        yield f"These checks already fail on the fixtures, so they could catch no deliberate bug: {', '.join(failing)}."
 
 
 def _unproven(draft: Draft, reason: str) -> Draft:

@@ -30,6 +30,8 @@ class CompiledTest(NamedTuple):
 
 
 class FixtureSandbox:
+    """Runs queries and temporary changes on the fixtures."""
+
     def __init__(self, subject: Subject, fixtures: Fixtures) -> None:
         self.subject = subject
         self.fixtures = fixtures
