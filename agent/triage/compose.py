@@ -1,12 +1,14 @@
 """Writes a group of verdicts up as a finding, with a note rendered from the evidence alone."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import networkx as nx
 from sqlglot import exp
+from sqlglot.errors import SqlglotError
 
 from ...lineage.dbt.project import Project
-from ...lineage.sql.queries import Unreadable
+from ...lineage.sql.parsing import parse_statements
 from ...wording import counted, some_of
 from ..diagnose.baseline.past import SHOWN_BUILDS
 from ..diagnose.investigator import Investigator
@@ -38,6 +40,9 @@ _NOTHING_TO_BACKFILL = (
 )
 _WORTH_A_MENTION = 0.3
 _MAX_SQL = 20_000
+# A query in the note itself must be read at a glance. A longer one stays in the evidence.
+_MAX_OFFERED_SQL = 300
+_ROWS_OFFERED = 20
 # Past this, tracing a column through every model below the origin costs more than a tighter hold is worth.
 _MAX_TRACED = 200
 
@@ -81,7 +86,6 @@ def compose(group: Sequence[Diagnosis], investigator: Investigator) -> Finding:
         max((_path(each.case, cause.origin) for each in group[:_FAILURES_CITED]), key=len) if winner else ()
     )
     step = ((winner and winner.suspect.next_step) or next_step(cause, origin)) + _kept_in(leader, book)
-    confirm = (winner and winner.suspect.shown_by) or _failing_rows(leader)
     finding = Finding(
         cause=cause,
         failures=tuple(verdict.case.failure for verdict in group),
@@ -91,14 +95,19 @@ def compose(group: Sequence[Diagnosis], investigator: Investigator) -> Finding:
         path=path,
         ruled_out=tuple(ruled_out),
         blind_spots=tuple(dict.fromkeys(spot for verdict in group for spot in verdict.blind_spots)),
-        confirm_sql=scene.probes.text(confirm) if confirm else None,
+        confirm_sql=_offered(winner.suspect.shown_by, scene) if winner else None,
     )
     return with_impact(finding, project, _tainted(scene, finding) if winner else ())
 
 
 def redirected(finding: Finding, case: FailureCase) -> Finding:
     """The finding with the path and the impact of the cause that Claude has put in place of the ranked one."""
-    finding = finding.model_copy(update={"path": _path(case, finding.cause.origin)})
+    cited = None
+    with suppress(SqlglotError, ValueError):
+        [cited] = parse_statements(finding.confirm_sql or "", case.scene.project.dialect)
+    finding = finding.model_copy(
+        update={"path": _path(case, finding.cause.origin), "confirm_sql": _offered(cited, case.scene)}
+    )
     return with_impact(finding, case.scene.project, _tainted(case.scene, finding))
 
 
@@ -239,12 +248,17 @@ def _path(case: FailureCase, origin: str | None) -> tuple[str, ...]:
     return ()
 
 
-def _failing_rows(verdict: Diagnosis) -> exp.Query | None:
-    scene, failure = verdict.case.scene, verdict.case.failure
-    try:
-        return scene.replay.over(scene.queries.of(failure.check), {}) if failure.what == "test" else None
-    except (Unreadable, KeyError):
+def _offered(query: exp.Expr | None, scene: DiagnosisContext) -> str | None:
+    """The query for the note, if a short one shows the cause. A count would only repeat the headline."""
+    if not isinstance(query, exp.Query):
         return None
+    is_count = [type(each.unalias()) for each in query.selects] == [exp.Count]
+    if is_count and not query.args.get("group"):
+        if not query.args.get("where"):
+            return None
+        query = query.select("*", append=False).limit(_ROWS_OFFERED)
+    text = scene.probes.text(query)
+    return text if len(" ".join(text.split())) <= _MAX_OFFERED_SQL else None
 
 
 def _tainted(scene: DiagnosisContext, finding: Finding) -> set[str]:

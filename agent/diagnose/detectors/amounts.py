@@ -14,6 +14,7 @@ from ..baseline.lenses import ColumnSql
 from ..baseline.profile import ColumnProfile
 from ..shift import TableDiff
 from ..suspects import Hypothesis, Intervention, Precision
+from .daily import by_day
 
 # Cents, thousands, minutes, hours and percentages.
 _UNITS = (10, 100, 1000, 10_000, 1_000_000, 60, 3600, 24, 12)
@@ -107,7 +108,7 @@ def _rescaled(shift: TableDiff, lens: ColumnSql, was: ColumnProfile) -> Hypothes
         # A few rows of a long-tailed column can be ten times the mean by chance.
         is_telling = (_distance(was, batch) > 4 and batch.numbers >= 5) or not 0.05 < abs(ratio) < 30
         strength = 0.9 if is_telling else 0.45
-        return _suspect(shift, lens, says, strength, _summing(shift, lens, shift.is_new), undo, batch_out)
+        return _suspect(shift, lens, says, strength, _new_amounts(shift, lens), undo, batch_out)
     return None
 
 
@@ -187,7 +188,7 @@ def _drifted(shift: TableDiff, lens: ColumnSql, was: ColumnProfile) -> Hypothesi
     says = _batch_mean(shift, lens, was)
     undo = shift.without(shift.is_new, "the new rows", Precision.BATCH)
     return _suspect(
-        shift, lens, says, 0.3 if shift.churns(lens.name) else 0.55, _summing(shift, lens, shift.is_new), undo
+        shift, lens, says, 0.3 if shift.churns(lens.name) else 0.55, _new_amounts(shift, lens), undo
     )
 
 
@@ -247,9 +248,20 @@ def _times(ratio: float) -> str:
     return f"{number(float(f'{ratio:.3g}'))} times"
 
 
-def _summing(shift: TableDiff, lens: ColumnSql, where: exp.Expr | None) -> exp.Query:
+def _new_amounts(shift: TableDiff, lens: ColumnSql) -> exp.Query:
+    """A mean for each day shows the shift, where the new rows alone have nothing to stand beside."""
+    if days := by_day(shift):
+        return days.select(sql("avg(_x)", x=_amount(lens)).as_("mean"))
+    return _summing(shift, lens, shift.is_new)
+
+
+def _amount(lens: ColumnSql) -> exp.Expr:
     assert lens.number
-    x = lens.value if lens.family == "number" else lens.number
+    return lens.value if lens.family == "number" else lens.number
+
+
+def _summing(shift: TableDiff, lens: ColumnSql, where: exp.Expr | None) -> exp.Query:
+    x = _amount(lens)
     totals = query("select count(*) as n, sum(_x) as total, avg(_x) as mean from _t", x=x, t=shift.table)
     return totals.where(where) if where else totals
 

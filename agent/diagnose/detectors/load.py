@@ -11,6 +11,7 @@ from ...incidents.findings import CauseKind
 from ..baseline.watermarks import MOVES_LATER
 from ..shift import TableDiff
 from ..suspects import Hypothesis, Intervention, Precision
+from .daily import by_day
 
 
 def volume_suspects(shift: TableDiff) -> Iterator[Hypothesis]:
@@ -139,5 +140,5 @@ def _new_name(shift: TableDiff, name: str, added: list[str]) -> str | None:
 
 
 def _whole(shift: TableDiff, kind: CauseKind, says: str, strength: float) -> Hypothesis:
-    shown_by = query("select count(*) from _t", t=shift.table)
+    shown_by = by_day(shift) or query("select count(*) from _t", t=shift.table)
     return Hypothesis(shift.node.id, kind, says, strength, shown_by=shown_by, whole_rows=True)
