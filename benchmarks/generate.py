@@ -82,7 +82,7 @@ class Generated:
             connection.execute("commit")
 
     def run(self, kind: Run) -> dict[str, int]:
-        """Plants a run's fault, mends the other, rebuilds what they reach, and writes what the tests count.
+        """Plants a run's fault, fixes the other, rebuilds what they reach, and writes what the tests count.
 
         Both faults blank a source column on a tenth of its rows. Only marts test it, so dbt would skip nothing.
         """

@@ -125,7 +125,8 @@ class EvalCase:
     tags: tuple[str, ...] = ()
     # The day is a Sunday, when loads are light; otherwise a Wednesday.
     weekend: bool = False
-    # One of the few that `eval --quick` runs.
+    # One of the few that `eval --quick` runs. They cover each example and each kind, and none is on a
+    # Sunday, which takes four more good days to build.
     quick: bool = False
 
     @property

@@ -48,6 +48,8 @@ class CaseOutcome(FrozenModel):
     names: frozenset[str] = frozenset()
     # Distinctive text, numbers and times from the faulted tables, which no note may hold.
     row_values: tuple[str, ...] = Field(default=(), exclude=True, repr=False)
+    # By unique id, the compiled SQL of each test that failed.
+    test_sql: dict[str, str] = Field(default={}, exclude=True, repr=False)
     # By label, counted apart from triage.
     row_counts: dict[str, RowCount] = {}
     # The origins that each baseline blames, at most one for each fault.

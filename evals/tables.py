@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from .decided import Acceptance
 from .review import ClaudeScores, Cost
 from .scorers.diagnosis import CaseScore, Rate, Totals, describe
-from .scorers.notes import READING_SECONDS, NoteScores
+from .scorers.notes import MOST_WORDS, NoteScores
 
 NOT_MEASURED = "not measured"
 _TITLES = {
@@ -13,12 +13,13 @@ _TITLES = {
     "true_figures": "Row figures agree with the true counts",
     "cause_first": "The first line names the origin",
     "origin": "Names the true origin and column",
-    "size": "Gives the fault's size",
+    "size": "Gives the fault's true size",
     "failed_checks": "Lists the failed checks",
     "row_counts": "Shows the row counts",
     "affected": "Lists the affected models",
     "next_step": "The next step names the place",
-    "length": f"Reads in {READING_SECONDS} seconds",
+    "length": f"At most {MOST_WORDS} words before the query",
+    "query": "Its query is short, and no test or count",
     "no_row_values": "Holds no row values",
 }
 

@@ -44,7 +44,7 @@ def record_history(cache: DayCache, days: int, scratch: Path) -> list[GoodDay]:
             if facts.failed:
                 raise MacError(
                     f"{facts.failed[0]} fails on {facts.at:%a %d %b %Y}, a good day of the {cache.example.name} "
-                    "example. Mend the test or the example's data."
+                    "example. Fix the test or the example's data."
                 )
             _triage(folder, history, EnvSettings.model_construct(), Usage())
             state = shutil.copytree(folder / _STATE, scratch / cache.example.name / str(number))
@@ -89,6 +89,7 @@ def run_case(
         error=error,
         names=facts.columns.union(before.columns, *((node.name, node.label) for node in nodes.values())),
         row_values=values,
+        test_sql={check: sql for check in facts.failed if check in nodes and (sql := nodes[check].sql)},
         row_counts={
             node.label: RowCount(before.rows.get(node.id), facts.rows.get(node.id))
             for node in nodes.values()

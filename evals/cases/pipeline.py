@@ -62,6 +62,7 @@ CASES: tuple[EvalCase, ...] = (
         "ledger_stops_loading",
         (Fault("finance.ledger", CauseKind.STALE_SOURCE, DropRows("finance.ledger", where=_TODAY)),),
         tags=("reference_side",),
+        quick=True,
     ),
     EvalCase(
         "billing_batch_sent_twice_beside_an_edit",

@@ -72,6 +72,7 @@ CASES: tuple[EvalCase, ...] = (
                 ),
             ),
         ),
+        quick=True,
     ),
     EvalCase(
         "orders_lose_their_customer",
@@ -171,6 +172,7 @@ CASES: tuple[EvalCase, ...] = (
             ),
         ),
         tags=("same_row_count", "few_rows"),
+        quick=True,
     ),
     EvalCase(
         "old_discounts_rewritten",
@@ -240,6 +242,7 @@ CASES: tuple[EvalCase, ...] = (
             ),
         ),
         tags=("ephemeral", "same_row_count"),
+        quick=True,
     ),
     EvalCase(
         "incremental_filter_rereads_a_batch",
@@ -263,6 +266,7 @@ CASES: tuple[EvalCase, ...] = (
         ),
         decoys=(_NEW_RANGE,),
         tags=("decoy", "same_row_count"),
+        quick=True,
     ),
     EvalCase(
         "stale_stock_and_blank_emails",

@@ -171,6 +171,7 @@ CASES: tuple[EvalCase, ...] = (
             ),
         ),
         tags=("same_row_count", "far_upstream", "ephemeral"),
+        quick=True,
     ),
     EvalCase(
         "return_clock_is_an_hour_behind",
@@ -236,6 +237,7 @@ CASES: tuple[EvalCase, ...] = (
         ),
         decoys=(_CONDITION_TURNED_ROUND,),
         tags=("same_row_count", "decoy"),
+        quick=True,
     ),
     EvalCase(
         "telemetry_drops_a_column",
@@ -254,6 +256,7 @@ CASES: tuple[EvalCase, ...] = (
         (Fault("fares", CauseKind.JOIN_FANOUT, EditFile(_FARES, "\n   AND t.vehicle = j.vehicle", "")),),
         decoys=(_MEMBERSHIP_DRIVE,),
         tags=("decoy",),
+        quick=True,
     ),
     EvalCase(
         "short_rides_filtered_out",

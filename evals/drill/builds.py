@@ -44,7 +44,7 @@ def build_good(dbt: Dbt, folder: Path, models: Iterable[str]) -> list[Node]:
         if not greens:
             return left_out
     raise MacError(
-        f"The project still had new failures after {MAX_GOOD_BUILDS} builds. Mend what `dbt build` reports."
+        f"The project still had new failures after {MAX_GOOD_BUILDS} builds. Fix what `dbt build` reports."
     )
 
 

@@ -148,7 +148,8 @@ def _score_fault(outcome: CaseOutcome, truth: Truth) -> FaultScore:
     silence = f"triage broke: {outcome.error}" if outcome.error else "no incident answers it"
     said = f"answered {describe(answer)}" if answer else silence
     cause = answer or Cause()
-    found = cause.origin == truth.origin
+    # An unknown cause is filed under the failing node, which may be the origin by chance.
+    found = cause.origin == truth.origin and cause.kind is not CauseKind.UNKNOWN
 
     def score(agrees: bool, planted: str) -> Score:
         return Score(ok=found and agrees, reason=f"planted {planted}; {said}")

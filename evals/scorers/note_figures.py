@@ -62,9 +62,7 @@ def true_size(sample: Sample) -> Score | None:
     truth = sample.truth
     if not truth or truth.kind in _UNSIZED:
         return None
-    stated = [
-        each for claim in sample.claims if mentions(claim.text, truth.label) for each in _numbers(claim.text)
-    ]
+    stated = [each for text in sample.said if mentions(text, truth.label) for each in _numbers(text)]
     if changed := truth.rows_changed:
         shares = (_figure("percent", Fraction(100 * changed, rows)) for rows in sample.true_counts if rows)
         sizes = [_figure("count", changed), *shares]
@@ -74,9 +72,8 @@ def true_size(sample: Sample) -> Score | None:
             return Score(
                 ok=False, reason=f"No figure about {truth.label} gives the true size, {changed:,} rows."
             )
-    if stated:
-        return Score(ok=True, reason=f'It gives a size, "{stated[0].text}", which the truth cannot check.')
-    return Score(ok=False, reason=f"It gives no figure about {truth.label}.")
+    # The truth holds nothing to check any other figure against, so it earns no pass.
+    return None if stated else Score(ok=False, reason=f"It gives no figure about {truth.label}.")
 
 
 def _differ_by(size: int, stated: Sequence[Number]) -> bool:

@@ -1,22 +1,24 @@
 """Scores each note as it was sent. Where a fault was planted, the truth decides, not triage's own evidence."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
+from typing import Any
 
 from ...agent.incidents.causes import next_step
 from ...agent.incidents.findings import CauseKind, Claim, Evidence
-from ...agent.incidents.notes.layout import BRIEF, lay_out
+from ...agent.incidents.notes.layout import BRIEF
+from ...agent.incidents.notes.slack import render_slack
 from ...agent.incidents.notes.text import lines, render_brief
 from ...agent.triage.grounding import mentions, ungrounded
 from ..results import FrozenModel
 from .diagnosis import Rate, Score
 from .note_figures import true_figures, true_size
 from .note_leaks import no_row_values
+from .note_query import useful_query
 from .samples import Sample, label_of
 
-READING_SECONDS = 20
-WORDS_A_SECOND = 4
+MOST_WORDS = 80
 SCREEN_LINES = 30
-_READ = ("Ruled out", "Could not see", "Next step")
 
 
 class NoteScore(FrozenModel):
@@ -91,7 +93,9 @@ def _cause_first(sample: Sample) -> Score:
 def _origin(sample: Sample) -> Score | None:
     if not (truth := sample.truth):
         return None
-    said = " ".join(claim.text for claim in sample.claims)
+    if sample.finding.cause.kind is CauseKind.UNKNOWN:
+        return Score(ok=False, reason="It gives no cause, so it names no origin.")
+    said = " ".join(sample.said)
     needed = [truth.label, *filter(None, [truth.column])]
     missing = [f"Its words do not name {name}." for name in needed if not mentions(said, name)]
     return Score.unless(missing, f"It names {' and '.join(needed)}.")
@@ -114,7 +118,7 @@ def _failed_checks(sample: Sample) -> Score:
 
 def _row_counts(sample: Sample) -> Score | None:
     shown, countable = sample.finding.row_counts, sample.true_counts.after is not None
-    if not (shown and shown.counts):
+    if not (shown and shown.counts and _shows(sample, "Rows")):
         # An ephemeral model or a broken view has no rows to count.
         return None if sample.truth and not countable else Score(ok=False, reason="It shows no row counts.")
     if not sample.outcome:
@@ -138,12 +142,14 @@ def _affected(sample: Sample) -> Score | None:
         return None
     missing = sorted(needed - {each.id for each in finding.affected})
     reasons = [f"It does not list {label_of(node, finding)}." for node in missing]
+    if not _shows(sample, "Affected", "Exposures"):
+        reasons.append("It shows nothing that is affected.")
     return Score.unless(reasons, f"It lists what is affected: {len(finding.affected)}.")
 
 
 def _next_step(sample: Sample) -> Score:
     """A step that fits any incident, such as "look into it", helps with none."""
-    step = sample.finding.note.next_step
+    step = " ".join(_shows(sample, "Next step"))
     column = sample.truth.column if sample.truth else sample.finding.cause.column
     places = [sample.origin or sample.finding.failures[0].label, *filter(None, [column])]
     if named := [place for place in places if mentions(step, place)]:
@@ -152,18 +158,40 @@ def _next_step(sample: Sample) -> Score:
 
 
 def _length(sample: Sample) -> Score:
-    """Sentences are read; lists of names, the chart and the query are scanned, and only have to fit a screen."""
-    layout = lay_out(sample.report, BRIEF)
-    sections = [line for section in layout.sections if section.title in _READ for line in section.lines]
-    text = " ".join((layout.headline, *layout.explanation, *sections))
-    words = sum(any(map(str.isalnum, word)) for word in text.split())
-    seconds = words / WORDS_A_SECOND
-    height = sum(line.role != "sql" for line in lines(layout))
-    return Score(
-        ok=seconds <= READING_SECONDS and height <= SCREEN_LINES,
-        reason=f"Its {words} words of sentences take {seconds:.1f} seconds to read, in {height} lines; "
-        f"the limits are {READING_SECONDS} and {SCREEN_LINES}.",
+    """Every word that a reader meets before the query, or before the footer where there is no query."""
+    shown = list(lines(sample.layout))
+    terminal = map(str, takewhile(lambda line: line.role not in ("sql", "footer"), shown))
+    slack = _texts(list(takewhile(_is_prose, render_slack(sample.report).blocks)))
+    words = max(
+        sum(any(map(str.isalnum, word)) for text in texts for word in text.split())
+        for texts in (terminal, slack)
     )
+    height = sum(line.role != "sql" for line in shown)
+    return Score(
+        ok=words <= MOST_WORDS and height <= SCREEN_LINES,
+        reason=f"It has {words} words before its query, and {height} lines. "
+        f"The limits are {MOST_WORDS} and {SCREEN_LINES}.",
+    )
+
+
+def _is_prose(block: dict[str, Any]) -> bool:
+    """The query, the buttons and the footer end a note in Slack."""
+    kinds = {block["type"], *(each["type"] for each in block.get("elements", ()))}
+    return kinds.isdisjoint({"rich_text_preformatted", "actions", "context"})
+
+
+def _texts(part: object) -> Iterator[str]:
+    """The text of Slack's blocks, with the titles of their charts."""
+    if isinstance(part, list):
+        for each in part:
+            yield from _texts(each)
+    elif isinstance(part, dict):
+        for key, value in part.items():
+            yield from [value] if key in ("text", "title") and isinstance(value, str) else _texts(value)
+
+
+def _shows(sample: Sample, *titles: str) -> list[str]:
+    return [line for section in sample.layout.sections if section.title in titles for line in section.lines]
 
 
 # A scorer returns None for a note that it does not apply to.
@@ -178,5 +206,6 @@ SCORERS: dict[str, Callable[[Sample], Score | None]] = {
     "affected": _affected,
     "next_step": _next_step,
     "length": _length,
+    "query": useful_query,
     "no_row_values": no_row_values,
 }

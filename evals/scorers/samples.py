@@ -2,8 +2,10 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from ...agent.incidents.findings import Claim, Finding, Report
+from ...agent.incidents.notes.layout import BRIEF, NoteLayout, lay_out
 from ..results import CaseOutcome, RowCount, Truth
 
 
@@ -26,6 +28,16 @@ class Sample:
     @property
     def claims(self) -> tuple[Claim, ...]:
         return (self.finding.note.headline, *self.finding.note.explanation)
+
+    @cached_property
+    def layout(self) -> NoteLayout:
+        """The note as it was sent. What was cut from it earns nothing."""
+        return lay_out(self.report, BRIEF)
+
+    @property
+    def said(self) -> tuple[str, ...]:
+        """The claims that the reader sees."""
+        return (self.layout.headline, *self.layout.explanation)
 
     @property
     def origin(self) -> str | None:

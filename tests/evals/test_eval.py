@@ -52,7 +52,11 @@ def test_the_quick_subset_holds_the_floor(quick):
     exited, _, _ = quick
 
     assert (exited.json["under_floor"], exited.exit_code) == ([], 0)
-    assert exited.json["diagnosis"]["overall"]["origin"]["of"] >= 6
+    diagnosis, rates = exited.json["diagnosis"], exited.json["notes"]["rates"]
+    assert diagnosis["by_example"].keys() == {example.name for example in examples()}
+    assert diagnosis["by_kind"].keys() == set(CauseKind) - {CauseKind.UNKNOWN}
+    assert diagnosis["overall"]["false_alarms"]["of"] >= 1
+    assert (rates["length"]["share"], rates["query"]["share"]) == (1, 1)
 
 
 def test_nothing_is_sent_spent_or_stored_for_the_user(quick):

@@ -9,7 +9,10 @@ ORDERS = Affected(id="model.shop.orders", label="orders")
 
 
 def report(**changes):
-    fields = {"failures": [findings.failure(subjects=[ORDERS.id])]}
+    fields = {
+        "failures": [findings.failure(subjects=[ORDERS.id])],
+        "confirm_sql": "select paid_on, count(*) from raw_payments group by 1",
+    }
     return findings.report(**fields | changes)
 
 

@@ -47,6 +47,7 @@ RIGHT = outcome([truth("orders", column="amount")], [blames("orders", column="am
     ("answer", "origin_kind_column", "wrongly_confirmed"),
     [
         (blames("orders", column="AMOUNT"), (1, 1, 1), (0, 0)),
+        (blames("orders", "unknown", "amount", "unknown"), (0, 0, 0), (0, 0)),
         (blames("orders"), (1, 1, 0), (0, 0)),
         (blames("orders", "value_shift", "amount"), (1, 0, 1), (0, 1)),
         (blames("refunds", column="amount"), (0, 0, 0), (1, 0)),

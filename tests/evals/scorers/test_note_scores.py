@@ -39,7 +39,8 @@ SPOILED = {
     "row_counts": outcome(report(row_counts=row_counts([113] * 7 + [95]))),
     "affected": outcome(report(affected=[])),
     "next_step": outcome(report(note=note(next_step="Look into it."))),
-    "length": outcome(report(blind_spots=["It is hard to say much more than this about it. " * 5] * 2)),
+    "length": outcome(report(owners=["the team that looks after all of the payments"] * 5)),
+    "query": outcome(report(confirm_sql="select count(*) from raw_payments")),
     "no_row_values": outcome(report(failures=[failure(subjects=[ORDERS.id], message=f"bad key {ADDRESS}")])),
 }
 
@@ -52,7 +53,10 @@ def test_a_good_note_passes_every_scorer_and_each_gives_its_reason():
 
 
 @pytest.mark.parametrize("scorer", SCORERS)
-def test_a_note_spoiled_in_one_way_fails_that_scorer_alone(scorer):
+def test_a_note_spoiled_in_one_way_fails_that_scorer_alone(scorer, monkeypatch):
+    # A layout that keeps to its budget sends no note that is too long.
+    monkeypatch.setattr("mac_agent.agent.incidents.notes.layout.MOST_WORDS", 1000)
+
     spoiled = scored(SPOILED[scorer])
 
     assert list(spoiled.failed) == [scorer]
@@ -153,3 +157,41 @@ def test_a_rows_number_or_time_is_caught_however_it_is_spelled(value, said, leak
     note = outcome(report(confirm_sql=said), row_values=[value])
 
     assert scored(note).scores["no_row_values"].ok is not leaks
+
+
+@pytest.mark.parametrize("kind", ["value_shift", "restated_history", "stale_source"])
+def test_a_size_that_the_truth_cannot_check_is_left_unscored(kind):
+    def size(headline, rows):
+        return scored(outcome(saying(headline), truths=[truth(kind=kind, rows_changed=rows)])).scores.get(
+            "size"
+        )
+
+    assert size("raw_payments is off by 999.", 23) is None
+    assert size("raw_payments is off by 999.", None) is None
+    assert size("raw_payments changed in 23 rows.", 23).ok
+    assert not size("raw_payments changed.", 23).ok
+
+
+def test_an_unknown_cause_names_no_origin():
+    unknown = report(cause=Cause(origin="seed.shop.raw_payments"))
+
+    assert "origin" in scored(outcome(unknown)).failed
+
+
+@pytest.mark.parametrize(
+    ("sql", "ok"),
+    [
+        ("select * from raw_payments where amount is null limit 20", True),
+        ("select count(*) as n from raw_payments where amount is null", False),
+        ('SELECT "id" FROM "orders" WHERE NOT total IS NULL', False),
+        (f"select {'amount, ' * 40} id from raw_payments", False),
+    ],
+)
+def test_a_query_must_be_short_and_say_more_than_the_test_or_a_count(sql, ok):
+    tests = {failure().check: "-- Compiled.\nselect id\nfrom orders\nwhere total is not null"}
+
+    assert scored(outcome(report(confirm_sql=sql), test_sql=tests)).scores["query"].ok is ok
+
+
+def test_a_note_with_no_query_is_not_scored_for_one():
+    assert "query" not in scored(outcome(report(confirm_sql=None))).scores
