@@ -168,7 +168,7 @@ def _show_decision(
         effect = (
             "It lapses if the failure grows or its cause changes."
             if incident.is_accepted
-            else "Its data stays held."
+            else "Its data is held."
         )
         effect = "The tables that were built during it are released." if incident.closed_at else effect
         print(f"{incident.decisions[-1].verdict.title()} {incident.id}. {effect}")

@@ -51,7 +51,7 @@ def init_matrix(
         first = f"Name the systems of record ({unnamed} marked TODO)" if unnamed else "Review it"
         print(
             "Wrote {path}\n"
-            "Existing tests placed: {existing}. Checks to review: {proposed}. Left out: {left_out}. "
+            "Existing tests found: {existing}. Checks to review: {proposed}. Left out: {left_out}. "
             "Undecided cells: {undecided}.".format(path=started.path, **started.counts)
         )
         if not started.grain:

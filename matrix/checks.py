@@ -184,6 +184,8 @@ class Check(_Part):
 
 
 class SystemOfRecord(_Part):
+    """The system that is the authority for a relation, or several with a rule to merge them."""
+
     systems: Texts = ()
     merge_rule: Words = ""
 
@@ -199,6 +201,8 @@ class SystemOfRecord(_Part):
 
 
 class Skipped(_Part):
+    """A cell that is left without a check on purpose, and the reason."""
+
     scope: Scope
     basis: Basis
     reason: Text

@@ -26,12 +26,16 @@ _SHORT_FORMS = {
 
 
 class Scope(_Term):
+    """What a check looks at: one column, a whole row, or a total over many rows."""
+
     COLUMN = "column"
     ROW = "row"
     AGGREGATE = "aggregate"
 
 
 class Basis(_Term):
+    """What a check compares the data with."""
+
     ABSOLUTE = "absolute"
     SOURCE = "source"
     PRODUCTION = "production"
@@ -49,6 +53,8 @@ class Layer(_Term):
 
 
 class Tier(_Term):
+    """What a failure calls for: a log entry (go), a note (pause) or a page (stop)."""
+
     GO = "go"
     PAUSE = "pause"
     STOP = "stop"

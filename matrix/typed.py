@@ -27,6 +27,8 @@ _MONTHS = ("%Y-%m-%d", "%Y-%m", "%Y/%m/%d", "%Y/%m", "%m/%Y", "%b %Y", "%B %Y", 
 
 
 class Period(StrEnum):
+    """A calendar period by which rows are grouped."""
+
     DAY = "day"
     WEEK = "week"
     MONTH = "month"

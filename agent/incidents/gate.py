@@ -129,7 +129,9 @@ def _hold(incident: Incident) -> Hold:
 
 def _not_tested(what: str, tests: Sequence[NodeState]) -> Hold:
     names = ", ".join(test.label for test in tests[:3]) + (f" and {len(tests) - 3} more" if tests[3:] else "")
-    says = f"Stop tests have not passed since {what} was last built: {names}."
+    says = (
+        f"Stop tests have not passed since {what} was last built: {names}. Run them, then `mac-agent triage`."
+    )
     return Hold("not_tested", says, checks=tuple(test.node for test in tests))
 
 

@@ -89,7 +89,7 @@ def _through_vars(was: NodeCode, now: NodeCode) -> str:
 def _review_vars(was: NodeCode, now: NodeCode) -> str | None:
     if was.fingerprint != now.fingerprint or not (names := edited_vars(was, now)):
         return None
-    return f"Review the edit to the var {' and '.join(names[:3])}; mend or revert it, then build again."
+    return f"Review the edit to the var {' and '.join(names[:3])}; fix or revert it, then build again."
 
 
 def _where_to_look(node: Node, kind: CauseKind, telling: Difference | None, *, edited: bool) -> str | None:
@@ -101,7 +101,7 @@ def _where_to_look(node: Node, kind: CauseKind, telling: Difference | None, *, e
     if kind is CauseKind.JOIN_FANOUT and telling and telling.part != "join":
         return f"Restore the grain in {node.label} that a later join needs."
     if kind is CauseKind.LOGIC_CHANGE and _MACRO_CALL.search(node.raw_code):
-        return f"Review {node.label} and the macros that it calls; mend or revert, then build again."
+        return f"Review {node.label} and the macros that it calls; fix or revert, then build again."
     return None
 
 
