@@ -49,6 +49,8 @@ _MACROS = 480
 
 
 class Test(NamedTuple):
+    """A generic dbt test on one column of a generated table."""
+
     table: Table
     generic: str
     column: str

@@ -25,6 +25,8 @@ LARGE_HISTORY = 3
 
 @dataclass
 class Bench:
+    """One run of the benchmarks: its options, and the projects that it has generated."""
+
     folder: Path
     models: int
     repeats: int

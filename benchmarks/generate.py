@@ -52,6 +52,8 @@ def generate(folder: Path, models: int = 2000, seed: int = 0, warehouse: bool = 
 
 @dataclass(frozen=True)
 class Generated:
+    """A generated dbt project on disk, with its DuckDB file."""
+
     folder: Path
     tables: list[Table]
 

@@ -20,6 +20,8 @@ _ROLLUPS = ("sum({})", "max({})", "avg({})")
 
 
 class Field(NamedTuple):
+    """A column of a generated table, with its true lineage."""
+
     name: str
     type: str
     sql: str = ""
@@ -31,6 +33,8 @@ class Field(NamedTuple):
 
 @dataclass
 class Table:
+    """A source or a model of a generated project."""
+
     name: str
     folder: str
     fields: list[Field]

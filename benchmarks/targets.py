@@ -38,6 +38,8 @@ HEAVY = (
 
 
 class Row(NamedTuple):
+    """One measurement beside its target, as a row of the printed table."""
+
     work: str
     ours: str
     peer: str = ""

@@ -31,6 +31,8 @@ sys.exit(code)
 
 
 class ProcessCost(NamedTuple):
+    """The seconds and the memory that a process used."""
+
     cpu: float
     wall: float
     megabytes: float
@@ -40,6 +42,8 @@ class ProcessCost(NamedTuple):
 
 
 class Timed(NamedTuple):
+    """A finished command's cost and output."""
+
     cost: ProcessCost
     stdout: str
     stderr: str

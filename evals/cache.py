@@ -59,6 +59,8 @@ def rows_changed(folder: Path) -> list[int | None]:
 
 @dataclass(frozen=True)
 class DayCache:
+    """The built days of one example, kept as zip files."""
+
     example: Example
     folder: Path
     # Called only if something must be built.

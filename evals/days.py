@@ -18,7 +18,7 @@ from .faults import Change
 
 @dataclass(frozen=True)
 class DayPlayer:
-    """All its state is in the folder: to branch a history, copy the folder and `replace` it here."""
+    """Loads and builds an example day by day. All its state is in the folder, so a copy branches it."""
 
     example: Example
     folder: Path

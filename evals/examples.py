@@ -21,6 +21,8 @@ def examples() -> list["Example"]:
 
 @dataclass(frozen=True)
 class Example:
+    """A bundled dbt project, with its data generator and its cases."""
+
     name: str
 
     @property

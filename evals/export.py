@@ -17,6 +17,8 @@ _LIKE_A_VALUE = re.compile(r"""(?<!\w)(?:"[^"]+"|'[^']+'|`[^`]+`)|[\w@+-]+(?:[.,
 
 
 class DecidedCase(BaseModel, frozen=True):
+    """A real incident's report, with the decision that a person made on it."""
+
     report: Report
     verdict: Verdict
     reason: str | None = None

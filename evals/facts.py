@@ -23,6 +23,8 @@ _SAMPLE = 2000
 
 @dataclass(frozen=True)
 class DayFacts:
+    """The failures, row counts and columns of one built day."""
+
     at: datetime
     project: Project
     # Tests, builds and freshness checks, by unique id.

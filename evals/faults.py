@@ -46,6 +46,8 @@ class _RowChange(ABC):
 
 
 class DropRows(_RowChange):
+    """A change that deletes rows."""
+
     def _change(self, table: exp.Table, rows: exp.Expr) -> exp.Expr:
         return exp.delete(table, where=rows)
 
@@ -63,6 +65,8 @@ class CopyRows(_RowChange):
 
 @dataclass(frozen=True)
 class SetColumn(_RowChange):
+    """A change that overwrites one column in some rows."""
+
     column: str
     # SQL, such as "null" or "amount * 100".
     value: str
@@ -74,7 +78,7 @@ class SetColumn(_RowChange):
 
 @dataclass(frozen=True)
 class RunSql:
-    """For what the other changes cannot say, such as a renamed column."""
+    """A change written as SQL, for what the others cannot say, such as a renamed column."""
 
     statements: str
 

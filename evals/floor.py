@@ -16,6 +16,8 @@ MOST_INCIDENTS_PER_FAULT = 1.1
 
 
 class EvalVerdict(FrozenModel):
+    """The reasons why an eval fails. With none, it passes."""
+
     under_floor: tuple[str, ...]
     regressions: tuple[str, ...]
 

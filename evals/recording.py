@@ -71,7 +71,7 @@ class Recording:
 
 @dataclass
 class CaseRecording:
-    """One case's part of a tape: an interceptor for Claude, small enough to hand to another process."""
+    """One case's part of a recording: an interceptor for Claude, small enough for another process."""
 
     case: str
     record_to: Path | None

@@ -10,6 +10,8 @@ from .recording import Exchange
 
 
 class FrozenModel(BaseModel):
+    """The base of the eval's immutable records."""
+
     model_config = ConfigDict(frozen=True)
 
 
@@ -28,13 +30,15 @@ class Truth(FrozenModel):
 
 
 class RowCount(NamedTuple):
-    """On the last good day and on the case's day. None where the relation could not be counted."""
+    """A relation's rows on the last good day and on the case's day, or None if it was not counted."""
 
     before: int | None
     after: int | None
 
 
 class CaseOutcome(FrozenModel):
+    """One case's planted faults, beside the reports that triage gave."""
+
     example: str
     case: str
     tags: tuple[str, ...] = ()
@@ -97,5 +101,7 @@ class InvalidCase(FrozenModel):
 
 
 class EvalResults(FrozenModel):
+    """The outcomes of the cases that ran, and the cases that could not be scored."""
+
     outcomes: tuple[CaseOutcome, ...]
     invalid: tuple[InvalidCase, ...] = ()

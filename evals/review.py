@@ -23,6 +23,8 @@ _JUDGES_AT_ONCE = 4
 
 
 class Cost(FrozenModel):
+    """What a set of requests to Claude cost."""
+
     requests: int
     input_tokens: int
     output_tokens: int
@@ -33,6 +35,8 @@ class Cost(FrozenModel):
 
 
 class ClaudeScores(FrozenModel):
+    """How Claude did as the writer of the notes, and what it cost."""
+
     model: str
     replayed: bool
     # Out of the notes that Claude was asked to write.
@@ -46,6 +50,8 @@ class ClaudeScores(FrozenModel):
 
 
 class NoteReview(FrozenModel):
+    """The scores of the notes, with Claude's if it was used."""
+
     notes: NoteScores
     # None: not measured.
     claude: ClaudeScores | None = None

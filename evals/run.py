@@ -44,6 +44,8 @@ def evaluate(
 
 @dataclass(frozen=True)
 class Choice:
+    """The options that choose which cases an eval runs."""
+
     examples: tuple[str, ...] = ()
     patterns: tuple[str, ...] = ()
     quick: bool = False
@@ -53,6 +55,8 @@ class Choice:
 
 @dataclass(frozen=True)
 class ClaudeUse:
+    """The options that say whether Claude is called, recorded or replayed."""
+
     live: bool
     record: Path | None
     replay: Path | None
@@ -85,6 +89,8 @@ class ClaudeUse:
 
 @dataclass(frozen=True)
 class SuiteEval:
+    """A finished eval of the bundled cases."""
+
     results: EvalResults
     diagnosis: DiagnosisScores
     verdict: EvalVerdict
@@ -103,6 +109,8 @@ class SuiteEval:
 
 @dataclass(frozen=True)
 class DecidedEval:
+    """A finished eval of the incidents that a team accepted or rejected."""
+
     cases: Sequence[DecidedCase]
     acceptance: Acceptance
     review: NoteReview

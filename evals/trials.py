@@ -26,6 +26,8 @@ _STATE = ".mac-agent"
 
 @dataclass(frozen=True)
 class GoodDay:
+    """A day on which every test passed, as triage recorded it."""
+
     facts: DayFacts
     # A folder with triage's state as it stood after this day.
     state: Path

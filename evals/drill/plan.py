@@ -29,6 +29,8 @@ class WrapModel:
 
 @dataclass(frozen=True)
 class CandidateFault:
+    """A fault that a drill could plant at one table."""
+
     site: FaultSite
     kind: CauseKind
     change: DropRows | CopyRows | SetColumn | RunSql | WrapModel

@@ -33,6 +33,8 @@ def judge(candidate: CandidateFault, triaged: TriageResult) -> "DrillCase":
 
 @dataclass(frozen=True)
 class DrillCase:
+    """One fault that a drill planted, with what the tests and triage made of it."""
+
     candidate: CandidateFault
     outcome: CaseOutcome
     score: FaultScore
@@ -91,6 +93,8 @@ class DrillCase:
 
 @dataclass(frozen=True)
 class DrillResult:
+    """All the faults that one drill planted in a project."""
+
     project: str
     seed: int
     trials: tuple[DrillCase, ...]

@@ -81,7 +81,7 @@ def copy_project(workspace: Workspace, folder: Path) -> "Scratch":
 
 @dataclass(frozen=True)
 class Scratch:
-    """Every path in the copy is relative, so it can be moved. Use it from inside `folder`."""
+    """A movable copy of a project and its warehouse. Its paths are relative, so use it from `folder`."""
 
     folder: Path
     output: dict[str, Any]

@@ -15,6 +15,8 @@ _BUILT_IN = ("unique", "not_null", "accepted_values", "relationships")
 
 
 class FaultVisibility:
+    """Which tests the lineage connects to each column and table."""
+
     def __init__(self, project: Project, tests: Iterable[Node]) -> None:
         self._lineage = ColumnLineage(project)
         self._columns: defaultdict[Column, set[str]] = defaultdict(set)

@@ -12,6 +12,8 @@ from ...lineage.sql.queries import Queries
 
 @dataclass(frozen=True)
 class SiteColumn:
+    """A column in which a fault could be planted, with the counts that decide which faults suit it."""
+
     name: str
     type: exp.DataType
     filled: int
@@ -34,6 +36,8 @@ class SiteColumn:
 
 @dataclass(frozen=True)
 class FaultSite:
+    """A table in which a fault could be planted."""
+
     # More than one where sources and a seed share a table: any of them is the right origin.
     nodes: tuple[Node, ...]
     rows: int

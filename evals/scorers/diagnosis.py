@@ -14,6 +14,8 @@ _Z = 1.96
 
 
 class Rate(FrozenModel):
+    """A count out of a total, with its share and its confidence interval."""
+
     count: int
     of: int
 
@@ -40,6 +42,8 @@ class Rate(FrozenModel):
 
 
 class Score(FrozenModel):
+    """A pass or a fail, with its reason."""
+
     ok: bool
     reason: str
 
@@ -49,6 +53,8 @@ class Score(FrozenModel):
 
 
 class FaultScore(FrozenModel):
+    """Whether triage found one planted fault's origin, kind and column."""
+
     truth: Truth
     answer: Cause | None
     origin: Score
@@ -59,6 +65,8 @@ class FaultScore(FrozenModel):
 
 
 class CaseScore(FrozenModel):
+    """The scores of one case's faults, and the wrong incidents that it raised."""
+
     id: str
     example: str
     tags: tuple[str, ...]
@@ -71,6 +79,8 @@ class CaseScore(FrozenModel):
 
 
 class Accuracy(FrozenModel):
+    """How often triage and each baseline were right about a set of faults."""
+
     origin: Rate
     kind: Rate
     column: Rate
@@ -78,6 +88,8 @@ class Accuracy(FrozenModel):
 
 
 class Totals(Accuracy):
+    """The accuracy over a set of cases, with their incidents and false alarms."""
+
     # On the days with a fault.
     incidents: int
     incidents_per_fault: float | None
@@ -89,6 +101,8 @@ class Totals(Accuracy):
 
 
 class DiagnosisScores(FrozenModel):
+    """The scores of the diagnoses: overall, by group and by case."""
+
     overall: Totals
     by_example: dict[str, Totals]
     by_tag: dict[str, Totals]

@@ -14,11 +14,15 @@ from .samples import Sample
 
 
 class Grade(BaseModel):
+    """The judge's answer to one question of the rubric."""
+
     reason: str = Field(description="One short sentence.")
     passed: bool
 
 
 class Grades(BaseModel):
+    """The judge's answers to every question of the rubric."""
+
     correct: Grade
     faithful: Grade
     calibrated: Grade
@@ -27,6 +31,8 @@ class Grades(BaseModel):
 
 
 class JudgeScores(FrozenModel):
+    """What the judge made of one note."""
+
     case: str
     incident: str
     # Empty if the judge broke, which is no fault of the note.

@@ -22,6 +22,8 @@ SCREEN_LINES = 30
 
 
 class NoteScore(FrozenModel):
+    """One note's text, with its score from each scorer."""
+
     case: str
     incident: str
     author: str
@@ -36,6 +38,8 @@ class NoteScore(FrozenModel):
 
 
 class NoteScores(FrozenModel):
+    """The scores of all the notes, with each scorer's pass rate."""
+
     rates: dict[str, Rate]
     # Notes that fail no scorer.
     clean: Rate

@@ -11,6 +11,8 @@ from ..results import CaseOutcome, RowCount, Truth
 
 @dataclass(frozen=True)
 class Sample:
+    """A note to be scored, with all that is known about it."""
+
     case: str
     report: Report
     names: Collection[str] = ()
