@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from .bench import Bench, note
+from .bench import BenchmarkRun, note
 from .commands import commands
 from .targets import ROWS
-from .timing import Failed, go_offline
+from .timing import BenchmarkCommandError, go_offline
 
 _MET = {True: "yes", False: "no", None: ""}
 
@@ -32,19 +32,19 @@ def main() -> int:
     with TemporaryDirectory() as scratch:
         folder = (args.keep or Path(scratch)).resolve()
         folder.mkdir(parents=True, exist_ok=True)
-        bench = Bench(folder, args.models, args.repeats, args.colibri and args.colibri.resolve())
+        bench = BenchmarkRun(folder, args.models, args.repeats, args.colibri and args.colibri.resolve())
         table = _print(commands(bench) if args.commands else _targets(bench, args.row or ROWS))
     return any(row[-1] == _MET[False] or "failed" in row for row in table)
 
 
-def _targets(bench: Bench, names: Iterable[str]) -> Iterator[tuple[str, ...]]:
+def _targets(bench: BenchmarkRun, names: Iterable[str]) -> Iterator[tuple[str, ...]]:
     yield ("Work", "mac-agent", "Peer", "Ratio", "Target", "Met")
     for name in names:
         try:
             for row in ROWS[name](bench):
                 note(f"{row.work}: {row.ours}")
                 yield (*row[:-1], _MET[row.met])
-        except Failed as error:
+        except BenchmarkCommandError as error:
             note(str(error))
             yield (name, "failed", "", "", "", _MET[False])
 

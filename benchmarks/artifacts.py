@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 from uuid import uuid4
 
-from .models import PROJECT, Table
+from .models import PROJECT, GeneratedNode
 
 Json = dict[str, Any]
 
@@ -48,10 +48,10 @@ _TEST_SQL = {
 _MACROS = 480
 
 
-class Test(NamedTuple):
+class GeneratedTest(NamedTuple):
     """A generic dbt test on one column of a generated table."""
 
-    table: Table
+    table: GeneratedNode
     generic: str
     column: str
 
@@ -68,17 +68,17 @@ class Test(NamedTuple):
         return _TEST_SQL[self.generic].format(self.column, self.table.relation)
 
 
-def tests_of(tables: list[Table]) -> list[Test]:
-    return [Test(table, *test) for table in tables for test in table.tests]
+def tests_of(tables: list[GeneratedNode]) -> list[GeneratedTest]:
+    return [GeneratedTest(table, *test) for table in tables for test in table.tests]
 
 
-def documented(table: Table) -> dict[str, str]:
+def documented(table: GeneratedNode) -> dict[str, str]:
     """The columns that the model's YAML describes: the tested ones and the first few."""
     names = [*(each.name for each in table.fields[:8]), *(column for _, column in table.tests)]
     return {name: f"The {name.replace('_', ' ')} of each row." for name in names}
 
 
-def manifest(tables: list[Table], at: datetime, invocation: str) -> Json:
+def manifest(tables: list[GeneratedNode], at: datetime, invocation: str) -> Json:
     nodes = {table.id: _model(table) for table in tables if not table.is_source}
     nodes |= {test.id: _test(test) for test in tests_of(tables)}
     sources = {table.id: _source(table) for table in tables if table.is_source}
@@ -99,8 +99,8 @@ def manifest(tables: list[Table], at: datetime, invocation: str) -> Json:
     } | {key: {} for key in empty.split()}
 
 
-def catalog(tables: list[Table], at: datetime) -> Json:
-    def entry(table: Table) -> Json:
+def catalog(tables: list[GeneratedNode], at: datetime) -> Json:
+    def entry(table: GeneratedNode) -> Json:
         kind = "VIEW" if table.materialized == "view" else "BASE TABLE"
         place = {"schema": table.schema, "name": table.name, "database": PROJECT}
         stats = {"id": "has_stats", "label": "Has Stats?", "value": False, "include": False}
@@ -124,8 +124,10 @@ def catalog(tables: list[Table], at: datetime) -> Json:
     }
 
 
-def run_results(tables: list[Table], failures: dict[str, int], at: datetime, invocation: str) -> Json:
-    def result(node: Table | Test, status: str, count: int | None, message: str | None) -> Json:
+def run_results(tables: list[GeneratedNode], failures: dict[str, int], at: datetime, invocation: str) -> Json:
+    def result(
+        node: GeneratedNode | GeneratedTest, status: str, count: int | None, message: str | None
+    ) -> Json:
         span = {"started_at": _stamp(at), "completed_at": _stamp(at)}
         return {
             "status": status,
@@ -138,7 +140,7 @@ def run_results(tables: list[Table], failures: dict[str, int], at: datetime, inv
             "unique_id": node.id,
             "compiled": True,
             "compiled_code": node.compiled,
-            "relation_name": node.relation if isinstance(node, Table) else None,
+            "relation_name": node.relation if isinstance(node, GeneratedNode) else None,
             "batch_results": None,
         }
 
@@ -157,7 +159,7 @@ def run_results(tables: list[Table], failures: dict[str, int], at: datetime, inv
     }
 
 
-def _model(table: Table) -> Json:
+def _model(table: GeneratedNode) -> Json:
     path = f"{table.folder}/{table.name}.sql"
     blank = dict.fromkeys(("data_type", "quote", "granularity")) | {
         "meta": {},
@@ -185,7 +187,7 @@ def _model(table: Table) -> Json:
     }
 
 
-def _test(test: Test) -> Json:
+def _test(test: GeneratedTest) -> Json:
     table, code = test.table, f"{{{{ test_{test.generic}(**_dbt_generic_test_kwargs) }}}}"
     macros = (
         f"test_{test.generic}",
@@ -208,7 +210,9 @@ def _test(test: Test) -> Json:
     }
 
 
-def _node(unique_id: str, name: str, path: str, code: str, compiled: str, parents: list[Table]) -> Json:
+def _node(
+    unique_id: str, name: str, path: str, code: str, compiled: str, parents: list[GeneratedNode]
+) -> Json:
     return _resource(unique_id, name, path) | {
         "database": PROJECT,
         "schema": "main",
@@ -236,7 +240,7 @@ def _node(unique_id: str, name: str, path: str, code: str, compiled: str, parent
     }
 
 
-def _source(table: Table) -> Json:
+def _source(table: GeneratedNode) -> Json:
     never = {"count": None, "period": None}
     loading = {"loaded_at_field": None, "loaded_at_query": None, "meta": {}, "tags": []}
     freshness = {"freshness": {"warn_after": never, "error_after": never, "filter": None}}

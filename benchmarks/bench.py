@@ -15,37 +15,37 @@ from mac_agent.evals.examples import PIPELINE
 from mac_agent.own_folder import OWN_FOLDER
 from mac_agent.tools.clients.dbt import Dbt
 
-from .generate import Generated, generate
+from .generate import GeneratedProject, generate
 from .models import design
-from .timing import MAC_AGENT, Failed, ProcessCost, middle, timed
+from .timing import MAC_AGENT, BenchmarkCommandError, ProcessCost, middle, timed
 
 COLIBRI = "dbt-colibri==0.3.7"
 LARGE_HISTORY = 3
 
 
 @dataclass
-class Bench:
+class BenchmarkRun:
     """One run of the benchmarks: its options, and the projects that it has generated."""
 
     folder: Path
     models: int
     repeats: int
     colibri_venv: Path | None
-    _recorded: dict[int, Generated] = field(default_factory=dict)
+    _recorded: dict[int, GeneratedProject] = field(default_factory=dict)
     # By size: the run that had every source to profile.
     first_triage: dict[int, ProcessCost] = field(default_factory=dict)
 
-    def project(self, models: int) -> Generated:
+    def project(self, models: int) -> GeneratedProject:
         """A generated project at a green run. One left in the folder by an earlier benchmark is used again."""
         folder = self.folder / f"models-{models}"
         if not (folder / "complete").exists():
             note(f"Generating {models:,} models")
             generate(folder, models, warehouse=True).write("complete", "")
-        project = Generated(folder, design(models, seed=0))
+        project = GeneratedProject(folder, design(models, seed=0))
         project.run("green")
         return project
 
-    def recorded(self, models: int) -> Generated:
+    def recorded(self, models: int) -> GeneratedProject:
         """A generated project with green runs in its history."""
         if models not in self._recorded:
             project = self._recorded[models] = self.project(models)
@@ -91,7 +91,7 @@ class Bench:
             runs.append(timed(folder, MAC_AGENT, "triage", "--format", "json", "--state", state / "state.db"))
         report = json.loads(runs[-1].stdout)
         if bool(report["incidents"]) != failing or not report["run"]["runs_of_history"]:
-            raise Failed(f"The run in {folder} is not the one meant: {runs[-1].stdout[:1000]}")
+            raise BenchmarkCommandError(f"The run in {folder} is not the one meant: {runs[-1].stdout[:1000]}")
         return middle(run.cost for run in runs), report["incidents"]
 
 

@@ -14,8 +14,8 @@ from mac_agent.evals.demo import BAD_DAY
 from mac_agent.own_folder import OWN_FOLDER
 from tests.support.servers import RedisServer
 
-from .bench import Bench, note
-from .timing import BIN, MAC_AGENT, Failed, timed
+from .bench import BenchmarkRun, note
+from .timing import BIN, MAC_AGENT, BenchmarkCommandError, timed
 
 _ON_REDIS = ("publish", "dead-letters")
 _ANY_SIZE = (
@@ -58,7 +58,7 @@ class _Place(NamedTuple):
     key: str
 
 
-def commands(bench: Bench) -> Iterator[tuple[str, ...]]:
+def commands(bench: BenchmarkRun) -> Iterator[tuple[str, ...]]:
     sizes = (bench.models, bench.models * 10)
     yield ("Command", "Pipeline example", *(f"{models:,} models" for models in sizes))
     places = [_example(bench), *(_generated(bench, models) for models in sizes)]
@@ -74,7 +74,7 @@ def commands(bench: Bench) -> Iterator[tuple[str, ...]]:
         yield (f"`{command.split()[0]}`", _cell(places[0], command), "", "")
 
 
-def _example(bench: Bench) -> _Place:
+def _example(bench: BenchmarkRun) -> _Place:
     folder = bench.small.folder
     with duckdb.connect(folder / bench.small.example.database) as connection:
         BAD_DAY[0].plant(folder, connection)
@@ -82,13 +82,13 @@ def _example(bench: Bench) -> _Place:
     return _Place(folder, "gold_account_summary", "account_id")
 
 
-def _generated(bench: Bench, models: int) -> _Place:
+def _generated(bench: BenchmarkRun, models: int) -> _Place:
     project = bench.recorded(models)
     project.run("one")
     return _Place(project.folder, project.tables[-1].name, "id")
 
 
-def _on_redis(bench: Bench, places: list[_Place]) -> Iterator[tuple[str, ...]]:
+def _on_redis(bench: BenchmarkRun, places: list[_Place]) -> Iterator[tuple[str, ...]]:
     """On a copy of the history, so that the run is as new to `triage` as it was to `publish`."""
     if not shutil.which("redis-server"):
         note(f"Left out {' and '.join(_ON_REDIS)}: redis-server is not installed.")
@@ -111,8 +111,8 @@ def _cell(place: _Place, command: str) -> str:
         # 1 is a verdict of no, which is the command's job too.
         run = timed(place.folder, MAC_AGENT, *words, exits=(0, 1))
         if "Traceback" in run.stderr:
-            raise Failed(run.stderr)
-    except Failed as error:
+            raise BenchmarkCommandError(run.stderr)
+    except BenchmarkCommandError as error:
         note(str(error))
         return "failed"
     return str(run.cost)
@@ -122,5 +122,5 @@ def _incident(folder: Path) -> str:
     found = json.loads(timed(folder, MAC_AGENT, "incidents", "--format", "json").stdout)["incidents"]
     # A Go is only logged, so there is nothing to decide.
     if not (held := [each["id"] for each in found if each["tier"] != "go"]):
-        raise Failed(f"The run in {folder} left no incident to decide.")
+        raise BenchmarkCommandError(f"The run in {folder} left no incident to decide.")
     return held[0]

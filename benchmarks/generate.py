@@ -14,7 +14,7 @@ from uuid import uuid4
 import duckdb
 
 from . import artifacts
-from .models import PROJECT, Field, Table, design
+from .models import PROJECT, GeneratedColumn, GeneratedNode, design
 
 Run = Literal["green", "one", "many"]
 Lineage = dict[tuple[str, str], frozenset[tuple[str, str]]]
@@ -32,9 +32,9 @@ models:
 _PROFILE = f"{PROJECT}:\n  target: prod\n  outputs:\n    prod: {{type: duckdb, path: {PROJECT}.duckdb}}\n"
 
 
-def generate(folder: Path, models: int = 2000, seed: int = 0, warehouse: bool = False) -> "Generated":
+def generate(folder: Path, models: int = 2000, seed: int = 0, warehouse: bool = False) -> "GeneratedProject":
     """Writes the project, with the artifacts of a green `dbt build` and of `dbt docs generate`."""
-    project = Generated(folder, design(models, seed))
+    project = GeneratedProject(folder, design(models, seed))
     project.write("dbt_project.yml", _SETTINGS)
     project.write("profiles.yml", _PROFILE)
     sources = [{"name": table.name} for table in project.tables if table.is_source]
@@ -51,11 +51,11 @@ def generate(folder: Path, models: int = 2000, seed: int = 0, warehouse: bool = 
 
 
 @dataclass(frozen=True)
-class Generated:
+class GeneratedProject:
     """A generated dbt project on disk, with its DuckDB file."""
 
     folder: Path
-    tables: list[Table]
+    tables: list[GeneratedNode]
 
     @property
     def database(self) -> Path:
@@ -89,7 +89,7 @@ class Generated:
         Both faults blank a source column on a tenth of its rows. Only marts test it, so dbt would skip nothing.
         """
         faults = {each: self.fault(each) for each in ("one", "many")}
-        reached: dict[str, Table] = {}
+        reached: dict[str, GeneratedNode] = {}
         with duckdb.connect(self.database) as connection:
             for table in self.tables:
                 if any(table.id == source for source, _ in faults.values()):
@@ -152,7 +152,7 @@ def found_lineage(printed: dict[str, Any]) -> Lineage:
     }
 
 
-def _properties(table: Table) -> dict[str, Any]:
+def _properties(table: GeneratedNode) -> dict[str, Any]:
     columns = [
         {"name": name, "description": text, "data_tests": [test for test, on in table.tests if on == name]}
         for name, text in artifacts.documented(table).items()
@@ -161,7 +161,10 @@ def _properties(table: Table) -> dict[str, Any]:
 
 
 def _build(
-    connection: duckdb.DuckDBPyConnection, table: Table, blank: str | None = None, rows: int = ROWS_A_TABLE
+    connection: duckdb.DuckDBPyConnection,
+    table: GeneratedNode,
+    blank: str | None = None,
+    rows: int = ROWS_A_TABLE,
 ) -> None:
     if table.is_source:
         values = ", ".join(
@@ -175,7 +178,7 @@ def _build(
         connection.execute(f"create or replace {table.materialized} {table.relation} as {table.compiled}")
 
 
-def _value(column: Field, position: int, blank: bool) -> str:
+def _value(column: GeneratedColumn, position: int, blank: bool) -> str:
     by_name = {
         "id": "n",
         "parent_id": f"n * n % {ROWS_A_TABLE}",
@@ -201,4 +204,4 @@ if __name__ == "__main__":
     if args.what == "project":
         generate(args.folder, args.models, args.seed, warehouse=True)
     else:
-        print(len(Generated(args.folder, design(args.models, args.seed)).run(args.what)), "tests fail")
+        print(len(GeneratedProject(args.folder, design(args.models, args.seed)).run(args.what)), "tests fail")

@@ -19,7 +19,7 @@ _KEYS = {"id": "BIGINT", "parent_id": "BIGINT", "status": "VARCHAR", "created_at
 _ROLLUPS = ("sum({})", "max({})", "avg({})")
 
 
-class Field(NamedTuple):
+class GeneratedColumn(NamedTuple):
     """A column of a generated table, with its true lineage."""
 
     name: str
@@ -32,13 +32,13 @@ class Field(NamedTuple):
 
 
 @dataclass
-class Table:
+class GeneratedNode:
     """A source or a model of a generated project."""
 
     name: str
     folder: str
-    fields: list[Field]
-    parents: list["Table"] = field(default_factory=list)
+    fields: list[GeneratedColumn]
+    parents: list["GeneratedNode"] = field(default_factory=list)
     # Holds each parent's `call`, as a model's file does.
     sql: str = ""
     materialized: str | None = None
@@ -86,11 +86,11 @@ class Table:
         return f"with {', '.join(ctes)}, {sql.removeprefix('with ')}" if ctes else sql
 
     @property
-    def payload(self) -> list[Field]:
+    def payload(self) -> list[GeneratedColumn]:
         return [each for each in self.fields if each.name not in _KEYS]
 
 
-def design(models: int, seed: int) -> list[Table]:
+def design(models: int, seed: int) -> list[GeneratedNode]:
     """Sources and models, parents first: 30% staging, 40% intermediate in three tiers, 30% marts."""
     rng = Random(seed)
     sources = [_source(rng, number) for number in range(max(2, models * 3 // 10))]
@@ -119,34 +119,39 @@ def design(models: int, seed: int) -> list[Table]:
     return tables
 
 
-def _near(rng: Random, pool: list[Table], place: float) -> list[Table]:
+def _near(rng: Random, pool: list[GeneratedNode], place: float) -> list[GeneratedNode]:
     start = max(0, min(int(place * len(pool)), len(pool) - 12))
     window = pool[start : start + 12]
     return rng.sample(window, min(len(window), rng.choice((2, 2, 3))))
 
 
-def _source(rng: Random, number: int) -> Table:
+def _source(rng: Random, number: int) -> GeneratedNode:
     noun = rng.choice(_NOUNS) if number else "region"
-    fields = [Field(name, kind) for name, kind in _KEYS.items()]
+    fields = [GeneratedColumn(name, kind) for name, kind in _KEYS.items()]
     for position in range(rng.randint(10, 26)):
         kind = "DOUBLE" if position == 1 else rng.choice(list(_WORDS))
-        fields.append(Field(f"{rng.choice(_WORDS[kind])}_{position}", kind))
+        fields.append(GeneratedColumn(f"{rng.choice(_WORDS[kind])}_{position}", kind))
     fields = [each._replace(origin=(f"{noun}s_{number}", each.name)) for each in fields]
-    return Table(f"{noun}s_{number}", "staging", fields)
+    return GeneratedNode(f"{noun}s_{number}", "staging", fields)
 
 
-def _staging(rng: Random, source: Table) -> Table:
+def _staging(rng: Random, source: GeneratedNode) -> GeneratedNode:
     fields = [_copy(source, each) for each in source.fields[: len(_KEYS)]]
     for position, each in enumerate(source.payload):
         made = _computed(rng, source, each) if position and rng.random() < 0.4 else _copy(source, each)
         fields.append(made._replace(name=f"{source.name}_{each.name}"))
     sql = _with({"source": f"select * from {source.call}", "renamed": _select(fields, "source")})
-    return Table(f"stg_{source.name}", "staging", fields, [source], sql, "view", _key_tests())
+    return GeneratedNode(f"stg_{source.name}", "staging", fields, [source], sql, "view", _key_tests())
 
 
 def _derived(
-    rng: Random, prefix: str, folder: str, number: int, parents: list[Table], lookup: Table | None = None
-) -> Table:
+    rng: Random,
+    prefix: str,
+    folder: str,
+    number: int,
+    parents: list[GeneratedNode],
+    lookup: GeneratedNode | None = None,
+) -> GeneratedNode:
     shape = _joined if lookup else rng.choice((_joined, _joined, _rolled_up, _windowed, _unioned))
     tag = f"{prefix}_{number}"
     fields, ctes, parents = shape(rng, tag, parents)
@@ -159,13 +164,13 @@ def _derived(
         tests.append(("not_null", "region"))
     sql = _with({parent.name: f"select * from {parent.call}" for parent in parents} | ctes)
     name = f"{prefix}_{rng.choice(_NOUNS)}s_{number}"
-    return Table(name, folder, fields, parents, sql, "table", tests)
+    return GeneratedNode(name, folder, fields, parents, sql, "table", tests)
 
 
-_Shaped = tuple[list[Field], dict[str, str], list[Table]]
+_Shaped = tuple[list[GeneratedColumn], dict[str, str], list[GeneratedNode]]
 
 
-def _joined(rng: Random, tag: str, parents: list[Table]) -> _Shaped:
+def _joined(rng: Random, tag: str, parents: list[GeneratedNode]) -> _Shaped:
     base, *others = parents
     fields = _carried(rng, tag, base, 8, 13)
     source = base.name
@@ -180,13 +185,13 @@ def _joined(rng: Random, tag: str, parents: list[Table]) -> _Shaped:
     )
 
 
-def _rolled_up(rng: Random, tag: str, parents: list[Table]) -> _Shaped:
+def _rolled_up(rng: Random, tag: str, parents: list[GeneratedNode]) -> _Shaped:
     base, lines = parents[0], parents[-1]
-    fields, totals = _carried(rng, tag, base, 12, 20), [Field("parent_id", "BIGINT", "parent_id")]
+    fields, totals = _carried(rng, tag, base, 12, 20), [GeneratedColumn("parent_id", "BIGINT", "parent_id")]
     for each in _numbers(lines)[:4]:
         name = _fresh(tag, each, fields)
-        totals.append(Field(name, "DOUBLE", rng.choice(_ROLLUPS).format(each.name)))
-        fields.append(Field(name, "DOUBLE", f"coalesce(totals.{name}, 0)", _of(lines, each.name)))
+        totals.append(GeneratedColumn(name, "DOUBLE", rng.choice(_ROLLUPS).format(each.name)))
+        fields.append(GeneratedColumn(name, "DOUBLE", f"coalesce(totals.{name}, 0)", _of(lines, each.name)))
     ctes = {
         "totals": _select(totals, f"{lines.name}\n    group by 1"),
         "final": _select(fields, f"{base.name}\n    left join totals on {base.name}.id = totals.parent_id"),
@@ -194,32 +199,32 @@ def _rolled_up(rng: Random, tag: str, parents: list[Table]) -> _Shaped:
     return fields, ctes, [base] if base is lines else [base, lines]
 
 
-def _windowed(rng: Random, tag: str, parents: list[Table]) -> _Shaped:
+def _windowed(rng: Random, tag: str, parents: list[GeneratedNode]) -> _Shaped:
     base = parents[0]
     fields = [_copy(base, each) for each in base.fields]
     added = []
     for each in _numbers(base)[:2]:
         sql = f"sum({each.name}) over (partition by parent_id order by created_at)"
         sources = _of(base, each.name, "parent_id", "created_at")
-        added.append(Field(_fresh(tag, each, fields + added), "DOUBLE", sql, sources))
+        added.append(GeneratedColumn(_fresh(tag, each, fields + added), "DOUBLE", sql, sources))
     latest = "qualify row_number() over (partition by id order by created_at desc) = 1"
     ctes = {
         "latest": f"select * from {base.name}\n    {latest}",
-        "final": _select([Field("*", "", "*"), *added], "latest"),
+        "final": _select([GeneratedColumn("*", "", "*"), *added], "latest"),
     }
     return fields + added, ctes, [base]
 
 
-def _unioned(rng: Random, tag: str, parents: list[Table]) -> _Shaped:
+def _unioned(rng: Random, tag: str, parents: list[GeneratedNode]) -> _Shaped:
     first, second = parents[0], parents[-1]
     fields, left, right = [], [], []
     for each in [*first.fields[: len(_KEYS)], *_some(rng, first, 14, 24)]:
         alike = [other.name for other in second.payload if other.type == each.type]
         twin = each.name if each.name in _KEYS else alike and rng.choice(alike)
-        left.append(Field(each.name, each.type, each.name))
-        right.append(Field(each.name, each.type, twin or f"cast(null as {each.type.lower()})"))
+        left.append(GeneratedColumn(each.name, each.type, each.name))
+        right.append(GeneratedColumn(each.name, each.type, twin or f"cast(null as {each.type.lower()})"))
         sources = _of(first, each.name) | (_of(second, twin) if twin else frozenset())
-        fields.append(Field(each.name, each.type, sources=sources))
+        fields.append(GeneratedColumn(each.name, each.type, sources=sources))
     halves = (
         _select(left, f"{first.name}\n    where id % 2 = 0"),
         _select(right, f"{second.name}\n    where id % 2 = 1"),
@@ -231,7 +236,7 @@ def _unioned(rng: Random, tag: str, parents: list[Table]) -> _Shaped:
     )
 
 
-def _carried(rng: Random, tag: str, base: Table, least: int, most: int) -> list[Field]:
+def _carried(rng: Random, tag: str, base: GeneratedNode, least: int, most: int) -> list[GeneratedColumn]:
     fields = [_copy(base, each, f"{base.name}.") for each in base.fields[: len(_KEYS)]]
     for each in _some(rng, base, least, most):
         if rng.random() < 0.25:
@@ -243,11 +248,13 @@ def _carried(rng: Random, tag: str, base: Table, least: int, most: int) -> list[
     return fields
 
 
-def _copy(parent: Table, column: Field, prefix: str = "") -> Field:
+def _copy(parent: GeneratedNode, column: GeneratedColumn, prefix: str = "") -> GeneratedColumn:
     return column._replace(sql=prefix + column.name, sources=_of(parent, column.name))
 
 
-def _computed(rng: Random, parent: Table, column: Field, prefix: str = "") -> Field:
+def _computed(
+    rng: Random, parent: GeneratedNode, column: GeneratedColumn, prefix: str = ""
+) -> GeneratedColumn:
     forms = {
         "DOUBLE": ("round({c} / 100.0, 2)", "case when {p}status = 'open' then {c} else 0 end"),
         "BIGINT": ("coalesce({c}, 0)", "greatest({c}, 1)"),
@@ -256,22 +263,24 @@ def _computed(rng: Random, parent: Table, column: Field, prefix: str = "") -> Fi
     }
     form = rng.choice(forms[column.type])
     read = [column.name, *(key for key in _KEYS if f"{{p}}{key}" in form)]
-    return Field(column.name, column.type, form.format(c=prefix + column.name, p=prefix), _of(parent, *read))
+    return GeneratedColumn(
+        column.name, column.type, form.format(c=prefix + column.name, p=prefix), _of(parent, *read)
+    )
 
 
-def _some(rng: Random, table: Table, least: int, most: int) -> list[Field]:
+def _some(rng: Random, table: GeneratedNode, least: int, most: int) -> list[GeneratedColumn]:
     return rng.sample(table.payload, min(len(table.payload), rng.randint(least, most)))
 
 
-def _numbers(table: Table) -> list[Field]:
+def _numbers(table: GeneratedNode) -> list[GeneratedColumn]:
     return [each for each in table.payload if each.type == "DOUBLE"]
 
 
-def _fresh(tag: str, column: Field, fields: list[Field]) -> str:
+def _fresh(tag: str, column: GeneratedColumn, fields: list[GeneratedColumn]) -> str:
     return f"{tag}_{_WORDS[column.type][0]}_{len(fields)}"
 
 
-def _of(parent: Table, *columns: str) -> frozenset[tuple[str, str]]:
+def _of(parent: GeneratedNode, *columns: str) -> frozenset[tuple[str, str]]:
     return frozenset((parent.id, column) for column in columns)
 
 
@@ -279,7 +288,7 @@ def _key_tests() -> list[tuple[str, str]]:
     return [("unique", "id"), ("not_null", "id")]
 
 
-def _select(fields: list[Field], source: str) -> str:
+def _select(fields: list[GeneratedColumn], source: str) -> str:
     items = (
         each.sql if each.sql.split(".")[-1] == each.name else f"{each.sql} as {each.name}" for each in fields
     )

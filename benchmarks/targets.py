@@ -17,9 +17,9 @@ from mac_agent.own_folder import OWN_FOLDER
 from mac_agent.tools.warehouse.base import Warehouse
 from mac_agent.tools.workspace import Workspace
 
-from .bench import Bench
-from .generate import ROWS_A_TABLE, Generated, found_lineage
-from .timing import BIN, MAC_AGENT, Failed, ProcessCost, middle, timed
+from .bench import BenchmarkRun
+from .generate import ROWS_A_TABLE, GeneratedProject, found_lineage
+from .timing import BIN, MAC_AGENT, BenchmarkCommandError, ProcessCost, middle, timed
 
 MAX_MEGABYTES = 500
 HEAVY = (
@@ -37,7 +37,7 @@ HEAVY = (
 )
 
 
-class Row(NamedTuple):
+class TargetResult(NamedTuple):
     """One measurement beside its target, as a row of the printed table."""
 
     work: str
@@ -48,13 +48,13 @@ class Row(NamedTuple):
     met: bool | None = None
 
 
-def small(bench: Bench) -> Iterator[Row]:
+def small(bench: BenchmarkRun) -> Iterator[TargetResult]:
     folder = bench.small.folder
 
-    def row(work: str, failing: bool, most: float) -> Row:
+    def row(work: str, failing: bool, most: float) -> TargetResult:
         cost, _ = bench.triage(folder, failing)
         ratio = cost.cpu / build.cpu
-        return Row(
+        return TargetResult(
             work,
             str(cost),
             f"`dbt build`: {build}",
@@ -71,7 +71,7 @@ def small(bench: Bench) -> Iterator[Row]:
     yield row("`triage`, a failure, no key", True, 0.7)
 
 
-def lineage(bench: Bench) -> Iterator[Row]:
+def lineage(bench: BenchmarkRun) -> Iterator[TargetResult]:
     peer, project = bench.colibri, bench.project(bench.models)
     cold, warm = [], []
     for number in range(bench.repeats):
@@ -86,20 +86,22 @@ def lineage(bench: Bench) -> Iterator[Row]:
         yield _against_colibri(work, middle(costs), peer, least)
 
 
-def large(bench: Bench) -> Iterator[Row]:
+def large(bench: BenchmarkRun) -> Iterator[TargetResult]:
     peer, project = bench.colibri, bench.recorded(bench.models)
     for kind in ("one", "many"):
         failures = project.run(kind)
         cost, incidents = bench.triage(project.folder, failing=True)
         origins = [incident["cause"]["origin"] for incident in incidents]
         if origins != [project.fault(kind)[0]]:
-            raise Failed(f"Triage blamed {origins}, and the fault is in {project.fault(kind)[0]}.")
+            raise BenchmarkCommandError(
+                f"Triage blamed {origins}, and the fault is in {project.fault(kind)[0]}."
+            )
         what = "one failure" if kind == "one" else f"{len(failures)} failures from one cause"
         row = _against_colibri(f"`triage`, {what}, {bench.models:,} models", cost, peer, 5)
         yield row._replace(
             target=f"{row.target}, under {MAX_MEGABYTES} MB", met=row.met and cost.megabytes < MAX_MEGABYTES
         )
-    yield Row(
+    yield TargetResult(
         f"`triage`, green, the first run, {bench.models:,} models", str(bench.first_triage[bench.models])
     )
     project.run("green")
@@ -108,45 +110,47 @@ def large(bench: Bench) -> Iterator[Row]:
         cost, _ = bench.triage(project.folder, failing=False)
     finally:
         project.load(ROWS_A_TABLE)
-    yield Row(f"`triage`, green, every source has grown, {bench.models:,} models", str(cost))
+    yield TargetResult(f"`triage`, green, every source has grown, {bench.models:,} models", str(cost))
 
 
-def imports(bench: Bench) -> Iterator[Row]:
+def imports(bench: BenchmarkRun) -> Iterator[TargetResult]:
     folder = bench.small.folder
     for command, uses in (("--help", ()), ("gate", ("sqlalchemy",))):
         traced = timed(folder, sys.executable, "-X", "importtime", MAC_AGENT, command, exits=(0, 1))
         loaded = set(re.findall(r"\| +(\w+)$", traced.stderr, re.MULTILINE)).intersection(HEAVY)
         cost = middle(timed(folder, MAC_AGENT, command, exits=(0, 1)).cost for _ in range(bench.repeats))
         ours = f"{cost}; heavy imports: {', '.join(sorted(loaded)) or 'none'}"
-        yield Row(f"`{command}`", ours, target="none that it does not use", met=loaded <= set(uses))
+        yield TargetResult(f"`{command}`", ours, target="none that it does not use", met=loaded <= set(uses))
 
 
-def queries(bench: Bench) -> Iterator[Row]:
+def queries(bench: BenchmarkRun) -> Iterator[TargetResult]:
     for models in sorted({max(10, bench.models // share) for share in (100, 10, 1)}):
         project, counts = bench.recorded(models), []
         for kind in ("green", "one", "many"):
             failures = len(project.run(kind))
             counts.append(f"{_count_queries(project)} with {failures} failing")
-        yield Row(f"Warehouse queries of `triage`, {models:,} models", ", ".join(counts))
+        yield TargetResult(f"Warehouse queries of `triage`, {models:,} models", ", ".join(counts))
 
 
 ROWS = {each.__name__: each for each in (small, lineage, large, imports, queries)}
 
 
-def _whole_lineage(project: Generated) -> ProcessCost:
+def _whole_lineage(project: GeneratedProject) -> ProcessCost:
     run = timed(project.folder, MAC_AGENT, "lineage", "--format", "json")
     if found_lineage(json.loads(run.stdout)) != project.lineage:
-        raise Failed(f"The lineage found in {project.folder} is not the known one.")
+        raise BenchmarkCommandError(f"The lineage found in {project.folder} is not the known one.")
     return run.cost
 
 
-def _against_colibri(work: str, cost: ProcessCost, peer: ProcessCost, least: int) -> Row:
+def _against_colibri(work: str, cost: ProcessCost, peer: ProcessCost, least: int) -> TargetResult:
     cpu, wall = peer.cpu / cost.cpu, peer.wall / cost.wall
     ratio = f"{cpu:.1f}x less CPU, {wall:.1f}x less wall"
-    return Row(work, str(cost), f"colibri: {peer}", ratio, f"at least {least}x", min(cpu, wall) >= least)
+    return TargetResult(
+        work, str(cost), f"colibri: {peer}", ratio, f"at least {least}x", min(cpu, wall) >= least
+    )
 
 
-def _count_queries(project: Generated) -> int:
+def _count_queries(project: GeneratedProject) -> int:
     with (
         chdir(project.folder),
         patch.object(Warehouse, "__init__", autospec=True, side_effect=Warehouse.__init__) as opened,

@@ -41,7 +41,7 @@ class ProcessCost(NamedTuple):
         return f"{self.cpu:.2f} s CPU, {self.wall:.2f} s wall, {self.megabytes:.0f} MB"
 
 
-class Timed(NamedTuple):
+class TimedCommand(NamedTuple):
     """A finished command's cost and output."""
 
     cost: ProcessCost
@@ -49,11 +49,11 @@ class Timed(NamedTuple):
     stderr: str
 
 
-class Failed(Exception):
+class BenchmarkCommandError(Exception):
     """A command did not do its job, so its time means nothing."""
 
 
-def timed(folder: Path, *command: str | Path, exits: tuple[int, ...] = (0,)) -> Timed:
+def timed(folder: Path, *command: str | Path, exits: tuple[int, ...] = (0,)) -> TimedCommand:
     with TemporaryDirectory() as scratch:
         figures, output = Path(scratch, "figures"), Path(scratch, "output")
         # To a file, so that the command never waits for a reader.
@@ -68,8 +68,8 @@ def timed(folder: Path, *command: str | Path, exits: tuple[int, ...] = (0,)) -> 
             )
         if done.returncode not in exits or not figures.exists():
             said = (done.stderr or output.read_text())[-1000:]
-            raise Failed(f"`{' '.join(map(str, command))}` exited {done.returncode}: {said}")
-        return Timed(ProcessCost(*json.loads(figures.read_text())), output.read_text(), done.stderr)
+            raise BenchmarkCommandError(f"`{' '.join(map(str, command))}` exited {done.returncode}: {said}")
+        return TimedCommand(ProcessCost(*json.loads(figures.read_text())), output.read_text(), done.stderr)
 
 
 def middle(costs: Iterable[ProcessCost]) -> ProcessCost:

@@ -58,8 +58,8 @@ def evaluate(
     from ..evals.files import write
     from .scores import print_eval
 
-    choice = run.Choice(tuple(example or ()), tuple(case or ()), quick, baseline, decided)
-    done = run.evaluate(choice, run.ClaudeUse(claude, record, replay, dump), cache_dir, say)
+    choice = run.CaseChoice(tuple(example or ()), tuple(case or ()), quick, baseline, decided)
+    done = run.evaluate(choice, run.ClaudeOptions(claude, record, replay, dump), cache_dir, say)
     if done is None:
         return
     document = json.dumps(done.as_json(), indent=2)

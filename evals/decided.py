@@ -10,7 +10,7 @@ from .export import DecidedCase
 from .recording import Exchange, Recording
 from .results import FrozenModel
 from .scorers.diagnosis import Rate, describe
-from .scorers.samples import Sample, label_of
+from .scorers.samples import NoteSample, label_of
 
 
 class Acceptance(FrozenModel):
@@ -34,18 +34,18 @@ def score_acceptance(cases: Sequence[DecidedCase]) -> Acceptance:
 
 
 def decided_samples(
-    cases: Sequence[DecidedCase], env: EnvSettings, tape: Recording | None
-) -> tuple[list[Sample], list[Exchange]]:
-    """With a tape, Claude writes each note anew. It is not told the decision."""
+    cases: Sequence[DecidedCase], env: EnvSettings, recording: Recording | None
+) -> tuple[list[NoteSample], list[Exchange]]:
+    """With a recording, Claude writes each note anew. It is not told the decision."""
     samples, exchanges = [], []
     for case in cases:
         report, nodes = case.report, _nodes(case.report.finding)
-        if tape:
-            track = tape.track(case.name)
-            finding = _rewritten(report.finding, nodes, Claude(env, ClaudeSettings(), track))
+        if recording:
+            case_recording = recording.for_case(case.name)
+            finding = _rewritten(report.finding, nodes, Claude(env, ClaudeSettings(), case_recording))
             report = report.model_copy(update={"finding": finding})
-            exchanges += track.exchanges
-        samples.append(Sample(case.name, report, nodes.keys(), known=_decision(case)))
+            exchanges += case_recording.exchanges
+        samples.append(NoteSample(case.name, report, nodes.keys(), known=_decision(case)))
     return samples, exchanges
 
 

@@ -64,7 +64,7 @@ class Recording:
             return cls(record_to=record.absolute())
         return cls(recorded=()) if dump else cls() if live else None
 
-    def track(self, case: str) -> "CaseRecording":
+    def for_case(self, case: str) -> "CaseRecording":
         recorded = None if self.recorded is None else [each for each in self.recorded if each.case == case]
         return CaseRecording(case, self.record_to, recorded)
 

@@ -15,7 +15,7 @@ class FrozenModel(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
-class Truth(FrozenModel):
+class PlantedFault(FrozenModel):
     """A planted fault."""
 
     # The dbt unique id.
@@ -43,7 +43,7 @@ class CaseOutcome(FrozenModel):
     case: str
     tags: tuple[str, ...] = ()
     # Empty on a fault-free day.
-    truths: tuple[Truth, ...] = ()
+    truths: tuple[PlantedFault, ...] = ()
     # In triage's own order, the worst first.
     reports: list[Report] = []
     # Why there are no reports, if triage itself broke.
@@ -67,7 +67,7 @@ class CaseOutcome(FrozenModel):
     def id(self) -> str:
         return f"{self.example}/{self.case}"
 
-    def report_for(self, truth: Truth) -> Report | None:
+    def report_for(self, truth: PlantedFault) -> Report | None:
         """The report that stands as triage's answer to a fault, right or wrong.
 
         A case gets as many answers as it has faults: the first origins that a reader would meet.

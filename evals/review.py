@@ -13,7 +13,7 @@ from .results import FrozenModel
 from .scorers.diagnosis import Rate
 from .scorers.judge import Grades, JudgeScores, judge
 from .scorers.notes import NoteScores, score_samples
-from .scorers.samples import Sample
+from .scorers.samples import NoteSample
 
 # Dollars for a million tokens in, and out.
 _PRICES = {"claude-sonnet-5-6": (2, 10)}
@@ -22,7 +22,7 @@ _CACHE_WRITE, _CACHE_READ = 1.25, 0.1
 _JUDGES_AT_ONCE = 4
 
 
-class Cost(FrozenModel):
+class ClaudeCost(FrozenModel):
     """What a set of requests to Claude cost."""
 
     requests: int
@@ -44,8 +44,8 @@ class ClaudeScores(FrozenModel):
     fallback_reasons: dict[str, int]
     rubric: dict[str, Rate]
     unscored: Rate
-    writing: Cost
-    judging: Cost
+    writing: ClaudeCost
+    judging: ClaudeCost
     judgements: tuple[JudgeScores, ...]
 
 
@@ -58,24 +58,32 @@ class NoteReview(FrozenModel):
 
 
 def review(
-    samples: Sequence[Sample], written: Sequence[Exchange], env: EnvSettings, tape: Recording | None
+    samples: Sequence[NoteSample], written: Sequence[Exchange], env: EnvSettings, recording: Recording | None
 ) -> NoteReview:
     """`written` is what passed between the notes' writer and Claude."""
-    if tape is None:
+    if recording is None:
         return NoteReview(notes=score_samples(samples))
     refuse_unmatched(written)
     # A Go is only logged, so Claude does not write it.
     asked = [sample for sample in samples if sample.finding.tier is not Tier.GO or not sample.outcome]
-    tracks = [tape.track(f"{sample.case} (judge of {_place(sample, asked)})") for sample in asked]
+    case_recordings = [
+        recording.for_case(f"{sample.case} (judge of {_place(sample, asked)})") for sample in asked
+    ]
     with ThreadPoolExecutor(_JUDGES_AT_ONCE) as pool:
-        judgements = tuple(pool.map(judge, asked, [Claude(env, ClaudeSettings(), track) for track in tracks]))
-    judged = [exchange for track in tracks for exchange in track.exchanges]
+        judgements = tuple(
+            pool.map(
+                judge,
+                asked,
+                [Claude(env, ClaudeSettings(), case_recording) for case_recording in case_recordings],
+            )
+        )
+    judged = [exchange for case_recording in case_recordings for exchange in case_recording.exchanges]
     refuse_unmatched(judged)
     model = Claude(env, ClaudeSettings()).model
     notes = [sample.finding.note for sample in asked]
     scores = ClaudeScores(
         model=model,
-        replayed=tape.recorded is not None,
+        replayed=recording.recorded is not None,
         fell_back=Rate.among(note.fallback is not None for note in notes),
         fallback_reasons=Counter(note.fallback for note in notes if note.fallback),
         rubric={
@@ -90,18 +98,18 @@ def review(
     return NoteReview(notes=score_samples(samples), claude=scores)
 
 
-def _place(sample: Sample, samples: Sequence[Sample]) -> str:
+def _place(sample: NoteSample, samples: Sequence[NoteSample]) -> str:
     """Unlike an incident's id, a note's place in its case is the same each time the case is built."""
     return f"note {[each for each in samples if each.case == sample.case].index(sample) + 1}"
 
 
-def _cost(exchanges: Sequence[Exchange], model: str) -> Cost:
+def _cost(exchanges: Sequence[Exchange], model: str) -> ClaudeCost:
     used = [each.reply.usage for each in exchanges if isinstance(each.reply, Reply)]
     fresh, output = sum(each.input_tokens for each in used), sum(each.output_tokens for each in used)
     stored = sum(each.cache_creation_input_tokens or 0 for each in used)
     reused = sum(each.cache_read_input_tokens or 0 for each in used)
     billed, price = fresh + _CACHE_WRITE * stored + _CACHE_READ * reused, _PRICES.get(model)
-    return Cost(
+    return ClaudeCost(
         requests=len(exchanges),
         input_tokens=fresh + stored + reused,
         output_tokens=output,

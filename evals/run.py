@@ -15,35 +15,35 @@ from .report import decided_report, suite_report
 from .results import EvalResults
 from .review import NoteReview, review
 from .scorers.diagnosis import DiagnosisScores, score_diagnosis
-from .scorers.samples import Sample, samples_of
+from .scorers.samples import NoteSample, samples_of
 from .suite import choose_cases, run_suite
 
 
 def evaluate(
-    choice: "Choice", use: "ClaudeUse", cache_dir: Path | None, progress: Callable[[str], None]
+    choice: "CaseChoice", use: "ClaudeOptions", cache_dir: Path | None, progress: Callable[[str], None]
 ) -> "SuiteEval | DecidedEval | None":
     """None if a request was dumped, since nothing is then scored."""
     if choice.decided:
-        if choice != Choice(decided=choice.decided):
+        if choice != CaseChoice(decided=choice.decided):
             raise MacError(
                 "--cases goes with none of --example, --case, --quick and --baseline. Leave them out."
             )
         cases = read_cases(choice.decided)
-        env, tape = use.open()
-        reviewed = use.review(*decided_samples(cases, env, tape), env, tape, progress)
+        env, recording = use.open()
+        reviewed = use.review(*decided_samples(cases, env, recording), env, recording, progress)
         return reviewed and DecidedEval(cases, score_acceptance(cases), reviewed)
     chosen = choose_cases(choice.examples, choice.patterns, quick=choice.quick)
     earlier = read_baseline(choice.baseline) if choice.baseline else None
-    env, tape = use.open()
-    results = run_suite(chosen, env, cache_dir, progress, tape)
+    env, recording = use.open()
+    results = run_suite(chosen, env, cache_dir, progress, recording)
     exchanges = [exchange for outcome in results.outcomes for exchange in outcome.exchanges]
-    reviewed = use.review(samples_of(results.outcomes), exchanges, env, tape, progress)
+    reviewed = use.review(samples_of(results.outcomes), exchanges, env, recording, progress)
     diagnosis = score_diagnosis(results.outcomes)
     return reviewed and SuiteEval(results, diagnosis, decide(results, diagnosis, earlier), reviewed)
 
 
 @dataclass(frozen=True)
-class Choice:
+class CaseChoice:
     """The options that choose which cases an eval runs."""
 
     examples: tuple[str, ...] = ()
@@ -54,7 +54,7 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class ClaudeUse:
+class ClaudeOptions:
     """The options that say whether Claude is called, recorded or replayed."""
 
     live: bool
@@ -75,14 +75,14 @@ class ClaudeUse:
 
     def review(
         self,
-        samples: Sequence[Sample],
+        samples: Sequence[NoteSample],
         exchanges: Sequence[Exchange],
         env: EnvSettings,
-        tape: Recording | None,
+        recording: Recording | None,
         progress: Callable[[str], None],
     ) -> NoteReview | None:
         if not self.dump:
-            return review(samples, exchanges, env, tape)
+            return review(samples, exchanges, env, recording)
         progress(f"Wrote the first request of {dump_request(exchanges, self.dump)} to {self.dump}.")
         return None
 

@@ -15,11 +15,11 @@ from ..errors import MacError
 from ..settings import EnvSettings
 from ..tools.clients.dbt import Dbt
 from .cache import Day, DayCache, default_cache_dir
+from .case_runs import record_history, run_case
 from .examples import Example, examples
 from .faults import EvalCase
 from .recording import Recording
 from .results import CaseOutcome, EvalResults, InvalidCase
-from .trials import record_history, run_case
 
 # Each one holds a dbt and a DuckDB of its own.
 _MOST_WORKERS = 8
@@ -30,7 +30,7 @@ def run_suite(
     env: EnvSettings,
     cache_dir: Path | None = None,
     progress: Callable[[str], None] = lambda line: None,
-    tape: Recording | None = None,
+    recording: Recording | None = None,
 ) -> EvalResults:
     """Claude writes the notes if `env` has a key. Nothing else in it is used."""
     folder = (cache_dir or default_cache_dir()).absolute()
@@ -55,7 +55,7 @@ def run_suite(
                     case,
                     history.result(),
                     env,
-                    tape and tape.track(f"{days.example.name}/{case.name}"),
+                    recording and recording.for_case(f"{days.example.name}/{case.name}"),
                 )
                 for case in chosen[days.example]
             ]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from .decided import Acceptance
-from .review import ClaudeScores, Cost
+from .review import ClaudeCost, ClaudeScores
 from .scorers.diagnosis import CaseScore, Rate, Totals, describe
 from .scorers.notes import MOST_WORDS, NoteScores
 
@@ -81,7 +81,7 @@ def claude_facts(scores: ClaudeScores | None) -> dict[str, str]:
     }
 
 
-def _cost(cost: Cost) -> str:
+def _cost(cost: ClaudeCost) -> str:
     dollars = f"dollars {NOT_MEASURED}" if cost.dollars is None else f"${cost.dollars:,.3f}"
     tokens = f"{cost.input_tokens:,} tokens in and {cost.output_tokens:,} out"
     return f"{tokens}, {dollars}, {cost.seconds:,.1f} seconds, requests: {cost.requests:,}"

@@ -9,8 +9,8 @@ from itertools import count
 
 from ...agent.incidents.findings import CauseKind
 from ..faults import CopyRows, DropRows, RunSql, SetColumn
-from .sight import OTHER, PARENT, FaultVisibility
 from .sites import FaultSite, SiteColumn
+from .visibility import OTHER, PARENT, FaultVisibility
 
 # One fault in so many is of those that no test is expected to see.
 UNSEEN_EVERY = 4

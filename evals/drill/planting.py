@@ -7,10 +7,10 @@ import duckdb
 from ...lineage.dbt.project import Node, Project
 from ..faults import EditFile
 from .plan import CandidateFault, WrapModel
-from .scratch import PACKAGES, Scratch
+from .scratch import PACKAGES, ScratchProject
 
 
-def plant(candidate: CandidateFault, project: Project, scratch: Scratch) -> bool:
+def plant(candidate: CandidateFault, project: Project, scratch: ScratchProject) -> bool:
     """False where DuckDB refuses it, as a constraint does: such a fault could not have happened."""
     node, change = candidate.site.node, candidate.change
     try:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from ...agent.triage.summary import TriageResult
 from ...matrix.terms import Tier
-from ..results import CaseOutcome, Truth
+from ..results import CaseOutcome, PlantedFault
 from ..scorers.diagnosis import FaultScore, Rate, Totals, describe, score_diagnosis
 from .plan import CandidateFault
 
@@ -18,7 +18,7 @@ def judge(candidate: CandidateFault, triaged: TriageResult) -> "DrillCase":
     named = [report.finding.cause.origin for report in triaged.reports[:1]]
     # A seed and the sources over its table are one place to a person, so the truth takes triage's name for it.
     origin = next((node for node in candidate.site.nodes if node.id in named), candidate.site.node)
-    truth = Truth(
+    truth = PlantedFault(
         origin=origin.id,
         label=origin.label,
         kind=candidate.kind,

@@ -20,8 +20,8 @@ from .plan import CandidateFault, plan
 from .planting import plant
 from .report import DrillCase, DrillResult, judge
 from .scratch import DBT_PROFILES, copy_project
-from .sight import FaultVisibility
 from .sites import FaultSite, find_sites
+from .visibility import FaultVisibility
 
 
 def drill(

@@ -32,7 +32,7 @@ _REACHES_OUT = re.compile(
 _LEFT_BEHIND = {".git", ".env", OWN_FOLDER, "target", "logs", "node_modules", PACKAGES, "profiles.yml"}
 
 
-def copy_project(workspace: Workspace, folder: Path) -> "Scratch":
+def copy_project(workspace: Workspace, folder: Path) -> "ScratchProject":
     """Refuses, before anything is copied, a target or a layout that would lead back outside."""
     if not workspace.has_project:
         raise MacError(f"{workspace.project_dir} has no {PROJECT_FILE}. Point --project-dir at the project.")
@@ -76,11 +76,11 @@ def copy_project(workspace: Workspace, folder: Path) -> "Scratch":
         ),
     ):
         _write(place / "profiles.yml", {profile.name: {"target": target, "outputs": {target: own | extra}}})
-    return Scratch(folder, own)
+    return ScratchProject(folder, own)
 
 
 @dataclass(frozen=True)
-class Scratch:
+class ScratchProject:
     """A movable copy of a project and its warehouse. Its paths are relative, so use it from `folder`."""
 
     folder: Path

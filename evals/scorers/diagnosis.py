@@ -7,7 +7,7 @@ from math import sqrt
 from pydantic import computed_field
 
 from ...agent.incidents.findings import Cause, CauseKind, Confidence
-from ..results import CaseOutcome, FrozenModel, Truth
+from ..results import CaseOutcome, FrozenModel, PlantedFault
 from .baselines import BASELINES
 
 _Z = 1.96
@@ -55,7 +55,7 @@ class Score(FrozenModel):
 class FaultScore(FrozenModel):
     """Whether triage found one planted fault's origin, kind and column."""
 
-    truth: Truth
+    truth: PlantedFault
     answer: Cause | None
     origin: Score
     kind: Score
@@ -127,7 +127,7 @@ def score_diagnosis(outcomes: Sequence[CaseOutcome]) -> DiagnosisScores:
     )
 
 
-def describe(cause: Cause | Truth) -> str:
+def describe(cause: Cause | PlantedFault) -> str:
     """Such as "null_spike in crm.accounts (industry), likely"."""
     origin = (cause.origin or "").split(".", 2)[-1] or "no node"
     words = f"{cause.kind} in {origin}" + (f" ({cause.column})" if cause.column else "")
@@ -156,7 +156,7 @@ def _score_case(outcome: CaseOutcome) -> CaseScore:
     )
 
 
-def _score_fault(outcome: CaseOutcome, truth: Truth) -> FaultScore:
+def _score_fault(outcome: CaseOutcome, truth: PlantedFault) -> FaultScore:
     report = outcome.report_for(truth)
     answer = report.finding.cause if report else None
     silence = f"triage broke: {outcome.error}" if outcome.error else "no incident answers it"

@@ -10,7 +10,7 @@ from ...prompts import load_prompt
 from ...tools.clients.claude import Claude, NoAnswer
 from ..results import FrozenModel
 from .diagnosis import Score
-from .samples import Sample
+from .samples import NoteSample
 
 
 class Grade(BaseModel):
@@ -40,7 +40,7 @@ class JudgeScores(FrozenModel):
     unscored: str | None = None
 
 
-def judge(sample: Sample, claude: Claude) -> JudgeScores:
+def judge(sample: NoteSample, claude: Claude) -> JudgeScores:
     # The footer names the author, and a judge may favour its own kind. SQL may quote values.
     shown = (line for line in lines(lay_out(sample.report, BRIEF)) if line.role not in ("footer", "sql"))
     brief = {

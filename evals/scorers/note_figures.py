@@ -9,7 +9,7 @@ from ...agent.incidents.findings import CauseKind
 from ...agent.triage.figures import Number, figures
 from ...agent.triage.grounding import mentions
 from .diagnosis import Score
-from .samples import Sample
+from .samples import NoteSample
 
 # Faults whose size is an amount or a span of time, which the truth does not hold.
 _SIZED_BY_AMOUNT = (CauseKind.VALUE_SHIFT, CauseKind.RESTATED_HISTORY, CauseKind.STALE_SOURCE)
@@ -25,7 +25,7 @@ _ROW_FIGURES = re.compile(
 )
 
 
-def true_figures(sample: Sample) -> Score | None:
+def true_figures(sample: NoteSample) -> Score | None:
     """Evidence can be wrong too, so what is said of the origin's rows is held to counts taken apart from it."""
     truth = sample.truth
     if not truth or truth.rows_changed is None:
@@ -58,7 +58,7 @@ def true_figures(sample: Sample) -> Score | None:
     )
 
 
-def true_size(sample: Sample) -> Score | None:
+def true_size(sample: NoteSample) -> Score | None:
     truth = sample.truth
     if not truth or truth.kind in _UNSIZED:
         return None

@@ -9,7 +9,7 @@ from decimal import Decimal
 from ...agent.incidents.notes.text import render_text
 from ...agent.triage.grounding import mentions
 from .diagnosis import Score
-from .samples import Sample
+from .samples import NoteSample
 
 _NUMBER = re.compile(r"(?<![\w.])\d+(?:,\d{3})*(?:\.\d+)?(?!\w)")
 _PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?")
@@ -22,7 +22,7 @@ _COUNT = re.compile(
 )
 
 
-def no_row_values(sample: Sample) -> Score | None:
+def no_row_values(sample: NoteSample) -> Score | None:
     if not (sample.outcome and (values := sample.outcome.row_values)):
         return None
     text = render_text(sample.report, full=True).lower()

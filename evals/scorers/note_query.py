@@ -6,13 +6,13 @@ import sqlglot
 from sqlglot import exp
 
 from .diagnosis import Score
-from .samples import Sample
+from .samples import NoteSample
 
 MOST_CHARACTERS = 300
 _DIALECT = "duckdb"
 
 
-def useful_query(sample: Sample) -> Score | None:
+def useful_query(sample: NoteSample) -> Score | None:
     """The test's SQL and a count only repeat the note. A note with no query is left unscored."""
     if not (sql := sample.finding.confirm_sql):
         return None

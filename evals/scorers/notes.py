@@ -15,7 +15,7 @@ from .diagnosis import Rate, Score
 from .note_figures import true_figures, true_size
 from .note_leaks import no_row_values
 from .note_query import useful_query
-from .samples import Sample, label_of
+from .samples import NoteSample, label_of
 
 MOST_WORDS = 80
 SCREEN_LINES = 30
@@ -46,7 +46,7 @@ class NoteScores(FrozenModel):
     notes: tuple[NoteScore, ...]
 
 
-def score_samples(samples: Sequence[Sample]) -> NoteScores:
+def score_samples(samples: Sequence[NoteSample]) -> NoteScores:
     notes = [
         NoteScore(
             case=sample.case,
@@ -64,7 +64,7 @@ def score_samples(samples: Sequence[Sample]) -> NoteScores:
     return NoteScores(rates=rates, clean=Rate.among(not note.failed for note in notes), notes=tuple(notes))
 
 
-def _grounded(sample: Sample) -> Score:
+def _grounded(sample: NoteSample) -> Score:
     finding = sample.finding
     reasons = [
         reason
@@ -81,7 +81,7 @@ def _grounded(sample: Sample) -> Score:
     )
 
 
-def _cause_first(sample: Sample) -> Score:
+def _cause_first(sample: NoteSample) -> Score:
     cause, truth = sample.finding.cause, sample.truth
     if sample.outcome and not truth:
         return Score(ok=False, reason="No fault was planted, so there is no cause to name.")
@@ -94,7 +94,7 @@ def _cause_first(sample: Sample) -> Score:
     return Score(ok=ok, reason=f"The first line {'names' if ok else 'does not name'} {sample.origin}.")
 
 
-def _origin(sample: Sample) -> Score | None:
+def _origin(sample: NoteSample) -> Score | None:
     if not (truth := sample.truth):
         return None
     if sample.finding.cause.kind is CauseKind.UNKNOWN:
@@ -105,7 +105,7 @@ def _origin(sample: Sample) -> Score | None:
     return Score.unless(missing, f"It names {' and '.join(needed)}.")
 
 
-def _failed_checks(sample: Sample) -> Score:
+def _failed_checks(sample: NoteSample) -> Score:
     failures, text = sample.finding.failures, render_brief(sample.report)
     # A long name is shortened in the middle.
     named = any(each.label[: BRIEF.word_length // 2] in text for each in failures)
@@ -120,7 +120,7 @@ def _failed_checks(sample: Sample) -> Score:
     return Score.unless(reasons, f"It lists its failed checks: {len(failures)}.")
 
 
-def _row_counts(sample: Sample) -> Score | None:
+def _row_counts(sample: NoteSample) -> Score | None:
     shown, countable = sample.finding.row_counts, sample.true_counts.after is not None
     if not (shown and shown.counts and _shows(sample, "Rows")):
         # An ephemeral model or a broken view has no rows to count.
@@ -136,7 +136,7 @@ def _row_counts(sample: Sample) -> Score | None:
     return Score(ok=last == true, reason=f"The counts of {shown.label} end {last}; the true ones are {true}.")
 
 
-def _affected(sample: Sample) -> Score | None:
+def _affected(sample: NoteSample) -> Score | None:
     """At the least, the faulty model and each model on which the fault failed a check."""
     finding, truth = sample.finding, sample.truth
     failures = [each for each in finding.failures if not truth or each.check in truth.checks]
@@ -151,7 +151,7 @@ def _affected(sample: Sample) -> Score | None:
     return Score.unless(reasons, f"It lists what is affected: {len(finding.affected)}.")
 
 
-def _next_step(sample: Sample) -> Score:
+def _next_step(sample: NoteSample) -> Score:
     """A step that fits any incident, such as "look into it", helps with none."""
     step = " ".join(_shows(sample, "Next step"))
     column = sample.truth.column if sample.truth else sample.finding.cause.column
@@ -161,7 +161,7 @@ def _next_step(sample: Sample) -> Score:
     return Score(ok=False, reason=f"The next step does not name {' or '.join(places)}.")
 
 
-def _length(sample: Sample) -> Score:
+def _length(sample: NoteSample) -> Score:
     """Every word that a reader meets before the query, or before the footer where there is no query."""
     shown = list(lines(sample.layout))
     terminal = map(str, takewhile(lambda line: line.role not in ("sql", "footer"), shown))
@@ -194,12 +194,12 @@ def _texts(part: object) -> Iterator[str]:
             yield from [value] if key in ("text", "title") and isinstance(value, str) else _texts(value)
 
 
-def _shows(sample: Sample, *titles: str) -> list[str]:
+def _shows(sample: NoteSample, *titles: str) -> list[str]:
     return [line for section in sample.layout.sections if section.title in titles for line in section.lines]
 
 
 # A scorer returns None for a note that it does not apply to.
-SCORERS: dict[str, Callable[[Sample], Score | None]] = {
+SCORERS: dict[str, Callable[[NoteSample], Score | None]] = {
     "grounded": _grounded,
     "true_figures": true_figures,
     "cause_first": _cause_first,

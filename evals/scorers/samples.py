@@ -6,11 +6,11 @@ from functools import cached_property
 
 from ...agent.incidents.findings import Claim, Finding, Report
 from ...agent.incidents.notes.layout import BRIEF, NoteLayout, lay_out
-from ..results import CaseOutcome, RowCount, Truth
+from ..results import CaseOutcome, PlantedFault, RowCount
 
 
 @dataclass(frozen=True)
-class Sample:
+class NoteSample:
     """A note to be scored, with all that is known about it."""
 
     case: str
@@ -19,7 +19,7 @@ class Sample:
     # None for a real incident, in which nothing was planted.
     outcome: CaseOutcome | None = None
     # None on a fault-free day too.
-    truth: Truth | None = None
+    truth: PlantedFault | None = None
     # The truth in words, for a reader or a judge.
     known: tuple[str, ...] = ()
 
@@ -54,9 +54,11 @@ class Sample:
         return counts.get(self.truth.label if self.truth else "", RowCount(None, None))
 
 
-def samples_of(outcomes: Sequence[CaseOutcome]) -> list[Sample]:
+def samples_of(outcomes: Sequence[CaseOutcome]) -> list[NoteSample]:
     return [
-        Sample(outcome.id, report, outcome.names, outcome, _truth_behind(report, outcome), planted(outcome))
+        NoteSample(
+            outcome.id, report, outcome.names, outcome, _truth_behind(report, outcome), planted(outcome)
+        )
         for outcome in outcomes
         for report in outcome.reports
     ]
@@ -80,7 +82,7 @@ def label_of(node: str, finding: Finding) -> str:
     return checks.get(node) or node.split(".", 2)[-1]
 
 
-def _truth_behind(report: Report, outcome: CaseOutcome) -> Truth | None:
+def _truth_behind(report: Report, outcome: CaseOutcome) -> PlantedFault | None:
     cause, checks = report.finding.cause, {failure.check for failure in report.finding.failures}
     return max(
         outcome.truths,

@@ -1,7 +1,7 @@
 """A planted fault, and a note about it that passes every scorer."""
 
 from mac_agent.agent.incidents.findings import Affected
-from mac_agent.evals.results import CaseOutcome, RowCount, Truth
+from mac_agent.evals.results import CaseOutcome, PlantedFault, RowCount
 from support import findings
 
 ADDRESS = "ana.k@example.com"
@@ -24,7 +24,7 @@ def truth(**changes):
         "rows_changed": 23,
         "checks": ["test.shop.orders_tie_to_ledger"],
     }
-    return Truth(**fields | changes)
+    return PlantedFault(**fields | changes)
 
 
 def outcome(*notes, **changes):

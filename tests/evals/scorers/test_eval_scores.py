@@ -9,7 +9,7 @@ from mac_agent.cli.scores import print_diagnosis
 from mac_agent.errors import MacError
 from mac_agent.evals.facts import DayFacts
 from mac_agent.evals.floor import as_json, decide, read_baseline
-from mac_agent.evals.results import CaseOutcome, EvalResults, InvalidCase, Truth
+from mac_agent.evals.results import CaseOutcome, EvalResults, InvalidCase, PlantedFault
 from mac_agent.evals.scorers.baselines import guess_origins
 from mac_agent.evals.scorers.diagnosis import Rate, score_diagnosis
 from mac_agent.lineage.dbt.project import Node, Project
@@ -17,7 +17,7 @@ from support.findings import failure, report
 
 
 def truth(name, kind="null_spike", column=None, test="total"):
-    return Truth(
+    return PlantedFault(
         origin=f"model.shop.{name}", label=name, kind=kind, column=column, checks=[f"test.shop.{test}"]
     )
 

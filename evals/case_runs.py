@@ -17,7 +17,7 @@ from .cache import Day, DayCache, rows_changed
 from .facts import DayFacts, read_facts, sample_values
 from .faults import EvalCase, Fault
 from .recording import CaseRecording
-from .results import CaseOutcome, InvalidCase, RowCount, Truth
+from .results import CaseOutcome, InvalidCase, PlantedFault, RowCount
 from .sandbox import claude_only, inside
 from .scorers.baselines import guess_origins
 
@@ -59,7 +59,7 @@ def run_case(
     case: EvalCase,
     history: list[GoodDay],
     env: EnvSettings,
-    track: CaseRecording | None = None,
+    case_recording: CaseRecording | None = None,
 ) -> CaseOutcome | InvalidCase:
     example, day = cache.example, Day.of(case)
     history = history[: day.number]
@@ -74,7 +74,7 @@ def run_case(
             usage, reports, error = Usage(), [], None
             started = time.monotonic()
             try:
-                reports = _triage(folder, history, env, usage, track)
+                reports = _triage(folder, history, env, usage, case_recording)
             except Exception as crash:
                 # A miss like any other, which must not cost the rest of the suite.
                 error = f"{type(crash).__name__}: {crash}"
@@ -100,24 +100,28 @@ def run_case(
         baselines=guess_origins(facts, [each.facts for each in history], len(truths)),
         seconds=seconds,
         usage=usage,
-        exchanges=tuple(track.exchanges) if track else (),
+        exchanges=tuple(case_recording.exchanges) if case_recording else (),
     )
 
 
 def _triage(
-    folder: Path, history: list[GoodDay], env: EnvSettings, usage: Usage, track: CaseRecording | None = None
+    folder: Path,
+    history: list[GoodDay],
+    env: EnvSettings,
+    usage: Usage,
+    case_recording: CaseRecording | None = None,
 ) -> list[Report]:
     """With nowhere to deliver. What Claude spends is added to `usage`, even if triage breaks."""
     if history:
         shutil.copytree(history[-1].state, folder / _STATE)
     with inside(folder):
         workspace = Workspace.locate(project_dir=folder, profiles_dir=folder, env=claude_only(env))
-        claude = Claude(workspace.env, workspace.settings.claude, track)
+        claude = Claude(workspace.env, workspace.settings.claude, case_recording)
         claude.usage = usage
         return triage(workspace, claude=claude).reports
 
 
-def _truth(fault: Fault, rows: int | None, facts: DayFacts) -> Truth:
+def _truth(fault: Fault, rows: int | None, facts: DayFacts) -> PlantedFault:
     project = facts.project
     named = [node.id for node in project.nodes.values() if node.label == fault.origin]
     if len(named) != 1:
@@ -125,7 +129,7 @@ def _truth(fault: Fault, rows: int | None, facts: DayFacts) -> Truth:
     checks = sorted(project.downstream(named).intersection(facts.failed))
     if not checks:
         raise _InvalidCase(f"The fault in {fault.origin} fails no test.")
-    return Truth(
+    return PlantedFault(
         origin=named[0],
         label=fault.origin,
         kind=fault.kind,
