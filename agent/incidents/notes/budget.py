@@ -15,6 +15,7 @@ class NoteDetail:
 
     # Of one sentence. The headline, a remark and an error message may have twice as many.
     words: int = _ALL
+    error_words: int = _ALL
     time: int = _ALL
     remarks: int = _ALL
     explanation: int = _ALL
@@ -52,6 +53,7 @@ _ESSENTIAL = NoteDetail(
 )
 # Made in this order, until the essentials fit. The last one fits whatever the finding holds.
 _CUTS = (
+    {"error_words": 20},
     *({"words": words} for words in (30, 24, 20, 18, 16, 14)),
     {"explanation": 0},
     {"words": 12},

@@ -141,10 +141,10 @@ class _Page:
         self.cut |= len(items) > count
         return items[:count]
 
-    def sentence(self, text: str, *, long: bool = False) -> str:
+    def sentence(self, text: str, *, long: bool = False, most: int = sys.maxsize) -> str:
         # Long words go first, so that a huge name cannot push the figures out of its sentence.
         words = [self._shorten(word, self.limits.word_length) for word in _printable(text).split()]
-        kept = self.first(words, self.detail.words * (2 if long else 1))
+        kept = self.first(words, min(most, self.detail.words * (2 if long else 1)))
         text = " ".join(kept) if len(kept) == len(words) else _broken_off(kept)
         return self._shorten(text, self.limits.sentence_length)
 
@@ -197,8 +197,8 @@ def _failure(failure: Failure, page: _Page) -> str:
     size += f" in {failure.rows:,} rows" if failure.rows and failure.rows > (failure.size or 0) else ""
     gap = "" if failure.gap is None else f", gap {_amount(failure.gap)}"
     outcome = "".join(page.first([f" ({failure.status}{size}{gap})"], page.detail.sizes))
-    message = f": {page.sentence(failure.message, long=True)}" if failure.message else ""
-    return f"{page.sentence(failure.label)}{outcome}{message}"
+    message = page.sentence(failure.message or "", long=True, most=page.detail.error_words)
+    return f"{page.sentence(failure.label)}{outcome}{message and f': {message}'}"
 
 
 def _amount(value: float) -> str:
