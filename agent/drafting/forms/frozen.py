@@ -83,8 +83,8 @@ def compile(reader: CheckReader) -> tuple[DraftedTest, ...]:
         settled=with_refs(periods, subject),
         restatement=with_refs(restatement, subject).replace(day, _RESTATED_DAY),
     )
-    stored = exp.select("period_start", "total").from_(snapshot_name).where("dbt_valid_to is null")
-    query = with_refs(changes(reader, form, stored), subject).replace(
+    remembered = exp.select("period_start", "total").from_(snapshot_name).where("dbt_valid_to is null")
+    query = with_refs(changes(reader, form, remembered), subject).replace(
         snapshot_name, f"{{{{ ref('{snapshot_name}') }}}}"
     )
     name = reader.name(f"frozen_by_{form.period}")
@@ -107,8 +107,8 @@ def _first_unsettled_day(reader: CheckReader, form: Frozen) -> exp.Expr:
     return start_of(day, form.period, reader.dialect)
 
 
-def changes(reader: CheckReader, form: Frozen, stored: exp.Query) -> exp.Query:
+def changes(reader: CheckReader, form: Frozen, remembered: exp.Query) -> exp.Query:
     current = totals(reader, form)
     kind = common_kind(kind_of(current.selects[1].unalias(), reader.subject.model, reader.subject))
     query = reader.sql(_CHANGES, gap=gap(reader, kind), too_far=too_far(reader, kind, None))
-    return cast(exp.Query, with_first(query, stored=stored, totals=current))
+    return cast(exp.Query, with_first(query, remembered=remembered, totals=current))
