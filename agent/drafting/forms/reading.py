@@ -80,7 +80,7 @@ class CheckReader:
         if aggregates(tree) and (loose := row_columns(tree)):
             name = loose[0].sql(self.dialect)
             raise self.refusal(
-                f"`{name}` is used next to an aggregate. Aggregate it too, or use OVER ().", *keys
+                f"`{name}` is used beside an aggregate. Aggregate it too, or use OVER ().", *keys
             )
         return tree
 
@@ -89,7 +89,7 @@ class CheckReader:
         tree = self.expression(text, *keys, of=of)
         if aggregates(tree) or has_window(tree):
             raise self.refusal(
-                f"`{text}` must be computed from a single row. Remove the aggregate or the window function.",
+                f"`{text}` must be computed from one row. Remove the aggregate or the window function.",
                 *keys,
             )
         return tree

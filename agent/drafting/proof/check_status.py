@@ -19,7 +19,7 @@ PASSES_FAILING_EXAMPLE = "The test passes on its own `failing` rows."
 # Tried on one test before it is given up as unproven.
 MAX_FAULTS = 150
 FAILS_ON_FIXTURES = (
-    "The test fails on the generated rows. They may break a rule that real data keeps but no test on the parents states. "
+    "The test fails on generated data, which may break a rule that real data keeps but no test on the parents states. "
     "Add that test to the parent, or give your own rows as CSV fixtures."
 )
 _BAD_NAME = re.compile(

@@ -183,7 +183,7 @@ class TestOnOneWarehouse:
             compile_matrix(with_check(drafted[1], check))
 
     @pytest.mark.parametrize("adapter", ["snowflake", "bigquery", "redshift", "databricks"])
-    def test_the_memory_and_its_test_parse_in_other_dialects(self, drafted, adapter):
+    def test_the_snapshot_and_its_test_parse_in_other_dialects(self, drafted, adapter):
         subject = with_check(drafted[1], FROZEN)
         nodes = {
             key: replace(node, relation=node.relation and node.relation.replace('"', ""))

@@ -28,7 +28,7 @@ PARENTS = {
     },
     "payments": {"id": "int", "order_id": "int", "method": "text", "amount": "decimal(12,2)"},
 }
-PROMISES = [
+PARENT_TESTS = [
     *((table, "id", kind, {}) for table in PARENTS for kind in ("unique", "not_null")),
     ("orders", "status", "accepted_values", {"values": ["open", "shipped", "returned"]}),
     ("payments", "method", "accepted_values", {"values": ["cash", "card"]}),
@@ -45,13 +45,13 @@ from db.raw.orders as o left join sums on o.id = sums.order_id
 """
 
 
-def tie(scope, value, to, when=None, **more):
+def compare_check(scope, value, to, when=None, **more):
     return {"scope": scope, "when": when, "compare": {"value": value, "to": f"raw.{to}", **more}}
 
 
-TIES = {
-    "each": tie("row", "amount", "payments", to_value="sum(amount)", by=["id"], to_by=["order_id"]),
-    "count": tie("aggregate", "count(*)", "orders", by=["status"]),
+CHECKS_ON_PARENTS = {
+    "each": compare_check("row", "amount", "payments", to_value="sum(amount)", by=["id"], to_by=["order_id"]),
+    "count": compare_check("aggregate", "count(*)", "orders", by=["status"]),
     "parts": {"expect": "amount = cash + card"},
     "key": {"unique": ["id"]},
 }
@@ -72,7 +72,7 @@ def subject_of(folder, checks, model=MODEL, adapter="duckdb", **place):
     nodes.append(
         node("model", "sales", schema="main", sql=model, depends_on=tuple(n.id for n in nodes), **place)
     )
-    for table, column, kind, arguments in PROMISES:
+    for table, column, kind, arguments in PARENT_TESTS:
         name, spec = f"{kind}_{table}_{column}", TestSpec(kind, None, arguments, column)
         nodes.append(Node(f"test.shop.{name}", "test", name, depends_on=(f"source.shop.{table}",), test=spec))
     project = Project("shop", adapter, {each.id: each for each in nodes})
@@ -95,15 +95,15 @@ def having(status, drafts):
 
 STATUSES = {
     "filled": ({"not_null": ["id", "status"]}, "proven", "a null in id; a null in status"),
-    "key": (TIES["key"], "proven", "a duplicated row"),
+    "key": (CHECKS_ON_PARENTS["key"], "proven", "a duplicated row"),
     "listed": (
         {"accepted_values": {"column": "status", "values": ["open", "shipped", "returned"]}},
         "proven",
         "an unlisted value",
     ),
     "known": ({"references": {"column": "id", "to": "raw.orders", "field": "id"}}, "proven", "an orphan"),
-    "near": (tie("aggregate", "sum(total)", "orders", tolerance=5), "proven", "moved by 5.01"),
-    "count": (TIES["count"], "proven", "a lost row"),
+    "near": (compare_check("aggregate", "sum(total)", "orders", tolerance=5), "proven", "moved by 5.01"),
+    "count": (CHECKS_ON_PARENTS["count"], "proven", "a lost row"),
     "both": (
         {"sql": "select id from sales where status = 'lost' and total = -77"},
         "proven",
@@ -180,7 +180,7 @@ def test_the_bugs_that_a_suite_misses_are_named(proof):
     ],
 )
 def test_a_bug_in_the_model_is_a_finding_with_a_few_rows(tmp_path, right, wrong, findings):
-    drafts = verdicts(subject_of(tmp_path, TIES, MODEL.replace(right, wrong)))
+    drafts = verdicts(subject_of(tmp_path, CHECKS_ON_PARENTS, MODEL.replace(right, wrong)))
 
     assert having("finding", drafts) == findings
     for name in findings:
@@ -193,11 +193,11 @@ def test_a_bug_in_the_model_is_a_finding_with_a_few_rows(tmp_path, right, wrong,
 @pytest.mark.parametrize(
     "check",
     [
-        tie("row", "total", "payments", to_value="sum(amount)", by=["id"], to_by=["order_id"]),
-        tie("aggregate", "count(*)", "payments"),
-        tie("aggregate", "sum(amount)", "payments", when="paid"),
-        tie("aggregate", "count(*)", "orders", when="paid", to_when="status = 'shipped'"),
-        tie("row", "status", "orders", to_value="max(status)", by=["paid"]),
+        compare_check("row", "total", "payments", to_value="sum(amount)", by=["id"], to_by=["order_id"]),
+        compare_check("aggregate", "count(*)", "payments"),
+        compare_check("aggregate", "sum(amount)", "payments", when="paid"),
+        compare_check("aggregate", "count(*)", "orders", when="paid", to_when="status = 'shipped'"),
+        compare_check("row", "status", "orders", to_value="max(status)", by=["paid"]),
         {"expect": "amount = total"},
         {"not_null": ["amount"]},
         {"unique": ["placed_on"]},
@@ -250,7 +250,9 @@ def test_a_versioned_snowflake_model_is_proven_through_transpiling(tmp_path):
     """
     checks = {
         "due": {"expect": "datediff(day, placed_on, due_on) = 30"},
-        "net": tie("aggregate", "sum(net)", "orders", to_value="sum(total)", to_when="status <> 'returned'"),
+        "net": compare_check(
+            "aggregate", "sum(net)", "orders", to_value="sum(total)", to_when="status <> 'returned'"
+        ),
         "native": {"expect": "our_own_function(id) > 0"},
     }
     subject = subject_of(tmp_path, checks, model, "snowflake", version="2")
@@ -264,7 +266,7 @@ def test_a_versioned_snowflake_model_is_proven_through_transpiling(tmp_path):
 
 def test_a_model_that_duckdb_cannot_run_leaves_its_checks_unproven(tmp_path):
     subject = subject_of(
-        tmp_path, {"key": TIES["key"]}, "select ours(id) as id from db.raw.orders", "snowflake"
+        tmp_path, {"key": CHECKS_ON_PARENTS["key"]}, "select ours(id) as id from db.raw.orders", "snowflake"
     )
 
     draft = verdicts(subject)["key"]
