@@ -17,7 +17,8 @@ def test_a_quoted_column_and_its_unquoted_twin_stay_apart_in_a_note_on_snowflake
     note = shop.cli("triage").out
 
     assert f"{quoted} (fail, 7 found)" in note and f"{plain} (fail, 9 found)" in note
-    assert 'WHERE "netAmt" IS NULL' in note
+    # With no cause found, no query shows one, and a test's own SQL is not offered in its place.
+    assert "SELECT" not in note
 
 
 def test_a_tests_description_pings_nobody_and_links_nowhere(shop, slack_api):

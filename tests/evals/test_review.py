@@ -134,7 +134,7 @@ def test_a_replay_gives_the_recorded_scores_with_no_key_and_no_request(
     assert KEY not in tape.read_text()
 
 
-@pytest.mark.parametrize("module", ["agent.triage.writing", "evals.judge"])
+@pytest.mark.parametrize("module", ["agent.triage.writing", "evals.scorers.judge"])
 def test_a_replay_refuses_to_answer_a_changed_prompt(cases, claude_api, tmp_path, monkeypatch, module):
     script(claude_api)
     evaluate(cases, "--claude", "--record", tmp_path / "tape.jsonl")
