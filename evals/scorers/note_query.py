@@ -4,6 +4,7 @@ import re
 
 import sqlglot
 from sqlglot import exp
+from sqlglot.errors import SqlglotError
 
 from .diagnosis import Score
 from .samples import NoteSample
@@ -36,7 +37,7 @@ def useful_query(sample: NoteSample) -> Score | None:
 def _parse(sql: str) -> exp.Expr | None:
     try:
         return sqlglot.parse_one(sql, dialect=_DIALECT)
-    except sqlglot.errors.SqlglotError:
+    except SqlglotError:
         return None
 
 
