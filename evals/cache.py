@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from importlib.metadata import version
@@ -40,12 +40,26 @@ class Day:
     number: int
     changes: tuple[Change, ...] = ()
     checks_freshness: bool = False
+    full_refresh: bool = field(default=False, repr=False)
+    # The changes of the day before.
+    earlier: tuple[Change, ...] = field(default=(), repr=False)
 
     @classmethod
     def of(cls, case: EvalCase) -> "Day":
         """The second Wednesday, or the Sunday after it."""
         is_stale = any(fault.kind is CauseKind.STALE_SOURCE for fault in case.faults)
-        return cls(11 if case.weekend else 7, case.changes, is_stale)
+        return cls(11 if case.weekend else 7, case.changes, is_stale, case.full_refresh, case.earlier_changes)
+
+    @property
+    def previous(self) -> "Day":
+        return Day(self.number - 1, self.earlier)
+
+    @property
+    def key(self) -> str:
+        """What tells it from every other day in the cache."""
+        return (
+            repr(self) + " --full-refresh" * self.full_refresh + f" after {self.earlier}" * bool(self.earlier)
+        )
 
     @property
     def at(self) -> datetime:
@@ -74,7 +88,7 @@ class DayCache:
             yield Path(scratch)
 
     def _restore(self, day: Day, project: Path) -> None:
-        entry = self.folder / self.example.name / f"{digest(self._inputs, day.at.isoformat(), repr(day))}.zip"
+        entry = self.folder / self.example.name / f"{digest(self._inputs, day.at.isoformat(), day.key)}.zip"
         try:
             with ZipFile(entry) as packed:
                 packed.extractall(project)
@@ -86,7 +100,7 @@ class DayCache:
 
     def _build(self, day: Day, project: Path) -> None:
         if day.number:
-            self._restore(Day(day.number - 1), project)
+            self._restore(day.previous, project)
             if (project / "seeds").is_dir():
                 # dbt's saved parse finds seeds by the absolute path of the folder that it was made in.
                 (project / "target" / "partial_parse.msgpack").unlink(missing_ok=True)
@@ -98,7 +112,7 @@ class DayCache:
             nodes = read_manifest(project / "target" / "manifest.json").nodes.values()
             if any(node.has_freshness for node in nodes):
                 replay.check_freshness(self.dbt(), day.at - timedelta(minutes=5))
-        replay.build(self.dbt(), day.at)
+        replay.build(self.dbt(), day.at, full_refresh=day.full_refresh)
 
     @cached_property
     def _inputs(self) -> str:

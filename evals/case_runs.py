@@ -4,6 +4,7 @@ import shutil
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import mkdtemp
 
 import duckdb
 
@@ -15,42 +16,31 @@ from ..tools.clients.claude import Claude, Usage
 from ..tools.workspace import Workspace
 from .cache import Day, DayCache, rows_changed
 from .facts import DayFacts, read_facts, sample_values
-from .faults import EvalCase, Fault
+from .faults import EvalCase
 from .recording import CaseRecording
-from .results import CaseOutcome, InvalidCase, PlantedFault, RowCount
+from .results import CaseOutcome, InvalidCase, RowCount
 from .sandbox import claude_only, inside
 from .scorers.baselines import guess_origins
+from .truths import chronic_origins, new_failures, planted_fault, rows_by_fault
 
 _STATE = ".mac-agent"
 
 
 @dataclass(frozen=True)
 class GoodDay:
-    """A day on which every test passed, as triage recorded it."""
+    """A day on which only chronic tests failed, as triage recorded it."""
 
     facts: DayFacts
+    rows_changed: list[int | None]
     # A folder with triage's state as it stood after this day.
     state: Path
-
-
-class _InvalidCase(Exception):
-    pass
 
 
 def record_history(cache: DayCache, days: int, scratch: Path) -> list[GoodDay]:
     """Never cached, since what triage remembers of a green run changes with its code."""
     history: list[GoodDay] = []
     for number in range(days):
-        with cache.open(Day(number)) as folder:
-            facts = read_facts(folder, cache.example.database)
-            if facts.failed:
-                raise MacError(
-                    f"{facts.failed[0]} fails on {facts.at:%a %d %b %Y}, a good day of the {cache.example.name} "
-                    "example. Fix the test or the example's data."
-                )
-            _triage(folder, history, EnvSettings.model_construct(), Usage())
-            state = shutil.copytree(folder / _STATE, scratch / cache.example.name / str(number))
-        history.append(GoodDay(facts, state))
+        history.append(_record(cache, Day(number), history, scratch))
     return history
 
 
@@ -58,19 +48,33 @@ def run_case(
     cache: DayCache,
     case: EvalCase,
     history: list[GoodDay],
+    scratch: Path,
     env: EnvSettings,
     case_recording: CaseRecording | None = None,
 ) -> CaseOutcome | InvalidCase:
     example, day = cache.example, Day.of(case)
     history = history[: day.number]
     try:
+        if day.earlier:
+            history[-1] = _record(cache, day.previous, history[:-1], scratch)
+        before = history[-1].facts
         with cache.open(day) as folder:
             facts = read_facts(folder, example.database)
-            counts = rows_changed(folder)[len(case.decoys) :]
-            truths = [_truth(fault, rows, facts) for fault, rows in zip(case.faults, counts, strict=True)]
-            _check_failures(cache, case, facts)
+            chronic = chronic_origins(example.chronic, facts.project)
+            failed = new_failures(facts, before, chronic)
+            counts = rows_by_fault(case, rows_changed(folder), history[-1].rows_changed)
+            truths = [
+                planted_fault(fault, rows, facts.project, failed)
+                for fault, rows in zip(case.faults, counts, strict=True)
+            ]
+            for truth in truths:
+                chronic = {test: origin for test, origin in chronic.items() if test not in truth.checks}
+            facts = replace(facts, failed=tuple(check for check in facts.failed if check not in chronic))
+            _check_failures(cache, case, facts, before)
             nodes = facts.project.nodes
-            values = sample_values(folder / example.database, [nodes[truth.origin] for truth in truths])
+            values = sample_values(
+                folder / example.database, [nodes[origin] for truth in truths for origin in truth.origins]
+            )
             usage, reports, error = Usage(), [], None
             started = time.monotonic()
             try:
@@ -79,14 +83,14 @@ def run_case(
                 # A miss like any other, which must not cost the rest of the suite.
                 error = f"{type(crash).__name__}: {crash}"
             seconds = time.monotonic() - started
-    except (_InvalidCase, MacError, duckdb.Error) as reason:
+    except (MacError, duckdb.Error) as reason:
         return InvalidCase(example=example.name, case=case.name, reason=str(reason))
-    before = history[-1].facts
     return CaseOutcome(
         example=example.name,
         case=case.name,
         tags=case.tags,
         truths=tuple(truths),
+        chronic=chronic,
         reports=reports,
         error=error,
         names=facts.columns.union(before.columns, *((node.name, node.label) for node in nodes.values())),
@@ -102,6 +106,20 @@ def run_case(
         usage=usage,
         exchanges=tuple(case_recording.exchanges) if case_recording else (),
     )
+
+
+def _record(cache: DayCache, day: Day, history: list[GoodDay], scratch: Path) -> GoodDay:
+    with cache.open(day) as folder:
+        facts = read_facts(folder, cache.example.database)
+        chronic = chronic_origins(cache.example.chronic, facts.project)
+        if failed := [check for check in facts.failed if check not in chronic]:
+            raise MacError(
+                f"{failed[0]} fails on {facts.at:%a %d %b %Y}, a good day of the {cache.example.name} "
+                "example. Fix the test or the example's data."
+            )
+        _triage(folder, history, EnvSettings.model_construct(), Usage())
+        state = shutil.copytree(folder / _STATE, Path(mkdtemp(dir=scratch), _STATE))
+        return GoodDay(facts, rows_changed(folder), state)
 
 
 def _triage(
@@ -121,31 +139,15 @@ def _triage(
         return triage(workspace, claude=claude).reports
 
 
-def _truth(fault: Fault, rows: int | None, facts: DayFacts) -> PlantedFault:
-    project = facts.project
-    named = [node.id for node in project.nodes.values() if node.label == fault.origin]
-    if len(named) != 1:
-        raise _InvalidCase(f"{len(named)} nodes are labelled {fault.origin}. An origin must name one.")
-    checks = sorted(project.downstream(named).intersection(facts.failed))
-    if not checks:
-        raise _InvalidCase(f"The fault in {fault.origin} fails no test.")
-    return PlantedFault(
-        origin=named[0],
-        label=fault.origin,
-        kind=fault.kind,
-        column=fault.column,
-        rows_changed=rows,
-        checks=tuple(checks),
-    )
-
-
-def _check_failures(cache: DayCache, case: EvalCase, facts: DayFacts) -> None:
+def _check_failures(cache: DayCache, case: EvalCase, facts: DayFacts, before: DayFacts) -> None:
     if facts.failed and not case.faults:
-        raise _InvalidCase(f"It plants no fault, yet {facts.project.label(facts.failed[0])} fails.")
+        raise MacError(f"It plants no fault, yet {facts.project.label(facts.failed[0])} fails.")
     if len(case.faults) < 2:
         return
     # One fault's failures could pass for another's, so each must also show when it is alone.
     for fault in case.faults:
         with cache.open(Day.of(replace(case, faults=(fault,), decoys=()))) as folder:
-            if set(facts.failed).isdisjoint(read_facts(folder, cache.example.database).failed):
-                raise _InvalidCase(f"The fault in {fault.origin} fails no test of its own.")
+            alone = read_facts(folder, cache.example.database)
+        chronic = chronic_origins(cache.example.chronic, alone.project)
+        if set(facts.failed).isdisjoint(new_failures(alone, before, chronic)):
+            raise MacError(f"The fault in {fault.origin} fails no test of its own.")

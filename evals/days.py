@@ -41,11 +41,11 @@ class DayPlayer:
             self.example.load(connection, at.astimezone(UTC).date(), self.first_day)
             return [change.plant(self.folder, connection) for change in changes]
 
-    def build(self, dbt: Dbt, at: datetime) -> DbtResult:
+    def build(self, dbt: Dbt, at: datetime, *, full_refresh: bool = False) -> DbtResult:
         results = self.folder / "target" / "run_results.json"
         # Yesterday's results must not pass for today's if dbt writes none.
         results.unlink(missing_ok=True)
-        built = dbt.run("build", project_dir=self.folder)
+        built = dbt.run("build", *["--full-refresh"] * full_refresh, project_dir=self.folder)
         _backdate(results, at, built)
         return built
 

@@ -5,6 +5,7 @@ from datetime import date
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
+from types import ModuleType
 
 from duckdb import DuckDBPyConnection
 
@@ -35,7 +36,16 @@ class Example:
 
     @property
     def cases(self) -> tuple[EvalCase, ...]:
-        return import_module(f"{cases.__name__}.{self.name}").CASES
+        return self._module.CASES
+
+    @property
+    def chronic(self) -> dict[str, str]:
+        """By the name of each test that warns on good days, the label of the node where its bad rows begin."""
+        return getattr(self._module, "CHRONIC", {})
+
+    @property
+    def _module(self) -> ModuleType:
+        return import_module(f"{cases.__name__}.{self.name}")
 
     @property
     def database(self) -> str:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -32,6 +32,8 @@ class DayFacts:
     # By unique id, for each relation that can be read.
     rows: dict[str, int]
     columns: frozenset[str]
+    # By unique id, the failures that dbt counted for each test that ran.
+    failure_counts: dict[str, int] = field(default_factory=dict)
 
 
 def read_facts(folder: Path, database: str) -> DayFacts:
@@ -51,7 +53,10 @@ def read_facts(folder: Path, database: str) -> DayFacts:
             if names:
                 rows[node.id] = len(table)
                 columns.update(names)
-    return DayFacts(artifacts.run.at, artifacts.project, tuple(failed), rows, frozenset(columns))
+    counts = {
+        node: each.failures for node, each in artifacts.run.results.items() if each.failures is not None
+    }
+    return DayFacts(artifacts.run.at, artifacts.project, tuple(failed), rows, frozenset(columns), counts)
 
 
 def sample_values(database: Path, nodes: Iterable[Node]) -> tuple[str, ...]:

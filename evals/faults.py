@@ -113,13 +113,23 @@ class Fault:
     # The node's label: `crm.accounts`, `gold_opp_pipeline`, or a test's name.
     origin: str
     kind: CauseKind
-    change: Change
+    # Several are made in order.
+    change: Change | tuple[Change, ...]
     column: str | None = None
+    _: KW_ONLY
+    # It is made on the day before the case's day, and must fail no test until then.
+    earlier: bool = False
+    # The labels of further origins of the same fault, such as a second edit. An answer may name any.
+    also: tuple[str, ...] = ()
+
+    @property
+    def changes(self) -> tuple[Change, ...]:
+        return self.change if isinstance(self.change, tuple) else (self.change,)
 
 
 @dataclass(frozen=True)
 class EvalCase:
-    """One day that follows an example's good days. With no faults, it must stay green."""
+    """One day that follows an example's good days. With no faults, only chronic tests may fail."""
 
     name: str
     faults: tuple[Fault, ...] = ()
@@ -132,7 +142,14 @@ class EvalCase:
     # One of the few that `eval --quick` runs. They cover each example and each kind, and none is on a
     # Sunday, which takes four more good days to build.
     quick: bool = False
+    # The day is built with --full-refresh.
+    full_refresh: bool = False
 
     @property
     def changes(self) -> tuple[Change, ...]:
-        return (*self.decoys, *(fault.change for fault in self.faults))
+        """Those of the case's own day, in the order in which they are made."""
+        return (*self.decoys, *(each for fault in self.faults if not fault.earlier for each in fault.changes))
+
+    @property
+    def earlier_changes(self) -> tuple[Change, ...]:
+        return tuple(each for fault in self.faults if fault.earlier for each in fault.changes)

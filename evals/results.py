@@ -21,12 +21,18 @@ class PlantedFault(FrozenModel):
     # The dbt unique id.
     origin: str
     label: str
+    # Further origins of the same fault: their labels by unique id.
+    also: dict[str, str] = {}
     kind: CauseKind
     column: str | None = None
     # None where the change was not made row by row, as with an edit to SQL.
     rows_changed: int | None = None
     # The checks that failed at or below the origin.
     checks: tuple[str, ...] = ()
+
+    @property
+    def origins(self) -> tuple[str, ...]:
+        return (self.origin, *self.also)
 
 
 class RowCount(NamedTuple):
@@ -44,6 +50,8 @@ class CaseOutcome(FrozenModel):
     tags: tuple[str, ...] = ()
     # Empty on a fault-free day.
     truths: tuple[PlantedFault, ...] = ()
+    # The chronic tests that no fault made worse, each with the node where its bad rows begin, by unique id.
+    chronic: dict[str, str] = {}
     # In triage's own order, the worst first.
     reports: list[Report] = []
     # Why there are no reports, if triage itself broke.
@@ -67,25 +75,48 @@ class CaseOutcome(FrozenModel):
     def id(self) -> str:
         return f"{self.example}/{self.case}"
 
+    @property
+    def chronic_reports(self) -> list[Report]:
+        """Those of chronic tests alone. They answer no fault, and are no false alarm."""
+        return [
+            report
+            for report in self.reports
+            if {failure.check in self.chronic for failure in report.finding.failures} == {True}
+        ]
+
+    @property
+    def new_reports(self) -> list[Report]:
+        chronic = self.chronic_reports
+        return [report for report in self.reports if report not in chronic]
+
+    @property
+    def planted_origins(self) -> set[str]:
+        return {origin for truth in self.truths for origin in truth.origins}
+
     def report_for(self, truth: PlantedFault) -> Report | None:
         """The report that stands as triage's answer to a fault, right or wrong.
 
         A case gets as many answers as it has faults: the first origins that a reader would meet.
         Naming the true origin further down a longer list earns nothing.
         """
-        origins = list(dict.fromkeys(report.finding.cause.origin for report in self.reports))
-        answers = origins[: len(self.truths)]
-        if truth.origin in answers:
-            return next(each for each in self.reports if each.finding.cause.origin == truth.origin)
-        planted = {each.origin for each in self.truths}
+        first = {other: each.origin for each in self.truths for other in each.also}
+        reports = self.new_reports
+        origins = [report.finding.cause.origin or "" for report in reports]
+        answers = list(dict.fromkeys(first.get(origin, origin) for origin in origins))[: len(self.truths)]
+        if first.get(truth.origin, truth.origin) in answers and (
+            named := [each for each in reports if each.finding.cause.origin in truth.origins]
+        ):
+            return named[0]
         covering = [
             report
-            for report in self.reports
-            if report.finding.cause.origin != truth.origin
+            for report in reports
+            if report.finding.cause.origin not in truth.origins
             and any(failure.check in truth.checks for failure in report.finding.failures)
         ]
         # Another fault's report is the answer only if it has swallowed this fault's failures.
-        return min(covering, key=lambda report: report.finding.cause.origin in planted, default=None)
+        return min(
+            covering, key=lambda report: report.finding.cause.origin in self.planted_origins, default=None
+        )
 
 
 class InvalidCase(FrozenModel):

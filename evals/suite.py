@@ -54,6 +54,7 @@ def run_suite(
                     days,
                     case,
                     history.result(),
+                    scratch,
                     env,
                     recording and recording.for_case(f"{days.example.name}/{case.name}"),
                 )

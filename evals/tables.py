@@ -22,6 +22,11 @@ _TITLES = {
     "query": "Its query is short, and no test or count",
     "no_row_values": "Holds no row values",
 }
+_CHRONIC_TITLES = {
+    "declared": "Chronic warnings: the declared origin",
+    "another": "Chronic warnings: another origin",
+    "unknown": "Chronic warnings: unknown",
+}
 
 
 def headline_rates(totals: Totals) -> dict[str, Rate]:
@@ -33,6 +38,7 @@ def headline_rates(totals: Totals) -> dict[str, Rate]:
         "Incidents confirmed with a wrong origin": totals.wrong_confirmed,
         "Incidents confirmed with a wrong kind": totals.wrong_kind_confirmed,
         "Fault-free days with an alarm": totals.false_alarms,
+        **{_CHRONIC_TITLES[name]: rate for name, rate in totals.chronic.items() if rate.of},
     }
 
 

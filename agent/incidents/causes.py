@@ -23,6 +23,8 @@ _NEXT_STEPS = {
     CauseKind.ROWS_FILTERED: "Review the filters and joins of {origin}, and fix any unintended loss.",
     CauseKind.LOGIC_CHANGE: "Review the code of {origin}; fix or revert it, then rebuild.",
     CauseKind.TEST_CHANGED: "Review the test {origin}: revert it, or bring the data up to it.",
+    CauseKind.KEY_COLLISION: "Add what tells the two sets of rows apart to the key or the join in {origin}, then rebuild.",
+    CauseKind.ROUNDING: "Round the totals or allow a tolerance in {origin}; the data needs no repair.",
     CauseKind.UNKNOWN: "Look at what fails in {origin}, and follow it upstream with `mac-agent lineage`.",
 }
 # Rows that are removed on a guess are lost, so only a confirmed cause advises it.

@@ -27,6 +27,10 @@ class CauseKind(StrEnum):
     ROWS_FILTERED = "rows_filtered"
     LOGIC_CHANGE = "logic_change"
     TEST_CHANGED = "test_changed"
+    # Two sets of rows share ids, so a join or a key that was unique no longer is.
+    KEY_COLLISION = "key_collision"
+    # Two totals differ only by floating-point error.
+    ROUNDING = "rounding"
     UNKNOWN = "unknown"
 
 

@@ -27,6 +27,8 @@ _CHANGES = {
     CauseKind.NULL_SPIKE: "New nulls",
     CauseKind.NEW_VALUE: "A new value",
     CauseKind.ORPHAN_KEYS: "Unmatched keys",
+    CauseKind.KEY_COLLISION: "Shared ids",
+    CauseKind.ROUNDING: "Rounding",
     **dict.fromkeys(
         (CauseKind.LOGIC_CHANGE, CauseKind.ROWS_FILTERED, CauseKind.JOIN_FANOUT, CauseKind.TEST_CHANGED),
         "An edit",
@@ -36,6 +38,7 @@ _NOTHING_TO_BACKFILL = (
     CauseKind.STALE_SOURCE,
     CauseKind.EXTRA_ROWS,
     CauseKind.RESTATED_HISTORY,
+    CauseKind.ROUNDING,
     CauseKind.UNKNOWN,
 )
 _WORTH_A_MENTION = 0.3

@@ -3,14 +3,18 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from math import sqrt
+from typing import Literal, get_args
 
 from pydantic import computed_field
 
-from ...agent.incidents.findings import Cause, CauseKind, Confidence
+from ...agent.incidents.findings import Cause, CauseKind, Confidence, Report
 from ..results import CaseOutcome, FrozenModel, PlantedFault
 from .baselines import BASELINES
 
 _Z = 1.96
+
+# The origin that a report of chronic tests names.
+ChronicAnswer = Literal["declared", "another", "unknown"]
 
 
 class Rate(FrozenModel):
@@ -76,6 +80,8 @@ class CaseScore(FrozenModel):
     wrong_confirmed: tuple[str, ...]
     wrong_kind_confirmed: tuple[str, ...]
     false_alarms: tuple[str, ...]
+    # One for each report of chronic tests alone. `incidents` leaves those out.
+    chronic: tuple[ChronicAnswer, ...]
 
 
 class Accuracy(FrozenModel):
@@ -93,11 +99,14 @@ class Totals(Accuracy):
     # On the days with a fault.
     incidents: int
     incidents_per_fault: float | None
-    # Both are out of the incidents on those days.
+    # Out of the incidents on those days and the reports of chronic tests.
     wrong_confirmed: Rate
+    # Out of the incidents on those days.
     wrong_kind_confirmed: Rate
     # Out of the fault-free days.
     false_alarms: Rate
+    # Out of the reports of chronic tests.
+    chronic: dict[ChronicAnswer, Rate]
 
 
 class DiagnosisScores(FrozenModel):
@@ -135,10 +144,16 @@ def describe(cause: Cause | PlantedFault) -> str:
 
 
 def _score_case(outcome: CaseOutcome) -> CaseScore:
-    causes = [report.finding.cause for report in outcome.reports]
+    causes = [report.finding.cause for report in outcome.new_reports]
     confirmed = [cause for cause in causes if cause.confidence is Confidence.CONFIRMED and outcome.truths]
-    origins = {truth.origin for truth in outcome.truths}
-    planted = {(truth.origin, truth.kind) for truth in outcome.truths}
+    origins = outcome.planted_origins
+    planted = {(origin, truth.kind) for truth in outcome.truths for origin in truth.origins}
+    chronic = [(each.finding.cause, _chronic_answer(each, outcome)) for each in outcome.chronic_reports]
+    wrong = [cause for cause in confirmed if cause.origin not in origins] + [
+        cause
+        for cause, answer in chronic
+        if cause.confidence is Confidence.CONFIRMED and answer != "declared"
+    ]
     alarms = [f"triage broke: {outcome.error}"] if outcome.error else map(describe, causes)
     return CaseScore(
         id=outcome.id,
@@ -146,14 +161,23 @@ def _score_case(outcome: CaseOutcome) -> CaseScore:
         tags=outcome.tags,
         faults=tuple(_score_fault(outcome, truth) for truth in outcome.truths),
         incidents=len(causes),
-        wrong_confirmed=tuple(describe(cause) for cause in confirmed if cause.origin not in origins),
+        wrong_confirmed=tuple(map(describe, wrong)),
         wrong_kind_confirmed=tuple(
             describe(cause)
             for cause in confirmed
             if cause.origin in origins and (cause.origin, cause.kind) not in planted
         ),
         false_alarms=() if outcome.truths else tuple(alarms),
+        chronic=tuple(answer for _, answer in chronic),
     )
+
+
+def _chronic_answer(report: Report, outcome: CaseOutcome) -> ChronicAnswer:
+    cause = report.finding.cause
+    if cause.kind is CauseKind.UNKNOWN:
+        return "unknown"
+    declared = {outcome.chronic[failure.check] for failure in report.finding.failures}
+    return "declared" if cause.origin in declared else "another"
 
 
 def _score_fault(outcome: CaseOutcome, truth: PlantedFault) -> FaultScore:
@@ -163,7 +187,7 @@ def _score_fault(outcome: CaseOutcome, truth: PlantedFault) -> FaultScore:
     said = f"answered {describe(answer)}" if answer else silence
     cause = answer or Cause()
     # An unknown cause is filed under the failing node, which may be the origin by chance.
-    found = cause.origin == truth.origin and cause.kind is not CauseKind.UNKNOWN
+    found = cause.origin in truth.origins and cause.kind is not CauseKind.UNKNOWN
 
     def score(agrees: bool, planted: str) -> Score:
         return Score(ok=found and agrees, reason=f"planted {planted}; {said}")
@@ -175,7 +199,9 @@ def _score_fault(outcome: CaseOutcome, truth: PlantedFault) -> FaultScore:
         origin=score(True, f"in {truth.label}"),
         kind=score(cause.kind is truth.kind, f"{truth.kind} in {truth.label}"),
         column=score(same_column, f"in {truth.label} ({truth.column})") if truth.column else None,
-        baselines={name: truth.origin in blamed for name, blamed in outcome.baselines.items()},
+        baselines={
+            name: not set(blamed).isdisjoint(truth.origins) for name, blamed in outcome.baselines.items()
+        },
     )
 
 
@@ -190,13 +216,17 @@ def _grouped(cases: list[CaseScore], keys: Callable[[CaseScore], Iterable[str]])
 def _totals(cases: list[CaseScore]) -> Totals:
     faults = [fault for case in cases for fault in case.faults]
     incidents = sum(case.incidents for case in cases if case.faults)
+    chronic = [answer for case in cases for answer in case.chronic]
     return Totals(
         **dict(_accuracy(faults)),
         incidents=incidents,
         incidents_per_fault=incidents / len(faults) if faults else None,
-        wrong_confirmed=Rate(count=sum(len(case.wrong_confirmed) for case in cases), of=incidents),
+        wrong_confirmed=Rate(
+            count=sum(len(case.wrong_confirmed) for case in cases), of=incidents + len(chronic)
+        ),
         wrong_kind_confirmed=Rate(count=sum(len(case.wrong_kind_confirmed) for case in cases), of=incidents),
         false_alarms=Rate.among(bool(case.false_alarms) for case in cases if not case.faults),
+        chronic={name: Rate.among(answer == name for answer in chronic) for name in get_args(ChronicAnswer)},
     )
 
 

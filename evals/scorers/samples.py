@@ -60,7 +60,7 @@ def samples_of(outcomes: Sequence[CaseOutcome]) -> list[NoteSample]:
             outcome.id, report, outcome.names, outcome, _truth_behind(report, outcome), planted(outcome)
         )
         for outcome in outcomes
-        for report in outcome.reports
+        for report in outcome.new_reports
     ]
 
 
@@ -72,7 +72,8 @@ def planted(outcome: CaseOutcome) -> tuple[str, ...]:
         column = f", column {truth.column}" if truth.column else ""
         rows = "" if truth.rows_changed is None else f"; rows changed: {truth.rows_changed:,}"
         counts = "" if None in (before, after) else f" Its row count went from {before:,} to {after:,}."
-        told.append(f"Planted: {truth.kind} in {truth.label}{column}{rows}.{counts}")
+        also = "".join(f" It is also in {label}." for label in truth.also.values())
+        told.append(f"Planted: {truth.kind} in {truth.label}{column}{rows}.{counts}{also}")
     return tuple(told) or ("No fault was planted.",)
 
 
@@ -84,12 +85,18 @@ def label_of(node: str, finding: Finding) -> str:
 
 def _truth_behind(report: Report, outcome: CaseOutcome) -> PlantedFault | None:
     cause, checks = report.finding.cause, {failure.check for failure in report.finding.failures}
-    return max(
+    behind = max(
         outcome.truths,
         key=lambda truth: (
-            truth.origin == cause.origin,
+            cause.origin in truth.origins,
             not checks.isdisjoint(truth.checks),
             truth.column == cause.column,
         ),
         default=None,
     )
+    if behind and cause.origin and (label := behind.also.get(cause.origin)):
+        # The column and the size were given for the first origin.
+        return behind.model_copy(
+            update={"origin": cause.origin, "label": label, "column": None, "rows_changed": None}
+        )
+    return behind
