@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from ..evals.setting import EvalSetting
 from .options import Format, OutputFormat
 from .progress import say
 
@@ -19,6 +20,10 @@ def evaluate(
         typer.Option(metavar="PATTERN", help="Only cases whose name matches this glob. May be repeated."),
     ] = None,
     quick: Annotated[bool, typer.Option("--quick", help="Only a small fixed subset, for CI.")] = False,
+    setting: Annotated[
+        list[EvalSetting] | None,
+        typer.Option(help="billed turns scans off, and first-day keeps no history. May be repeated."),
+    ] = None,
     claude: Annotated[
         bool, typer.Option("--claude", help="Have Claude investigate and write. This spends money.")
     ] = False,
@@ -58,7 +63,9 @@ def evaluate(
     from ..evals.files import write
     from .scores import print_eval
 
-    choice = run.CaseChoice(tuple(example or ()), tuple(case or ()), quick, baseline, decided)
+    choice = run.CaseChoice(
+        tuple(example or ()), tuple(case or ()), quick, baseline, decided, tuple(setting or ())
+    )
     done = run.evaluate(choice, run.ClaudeOptions(claude, record, replay, dump), cache_dir, say)
     if done is None:
         return

@@ -19,11 +19,20 @@ _FAILURES_SHOWN = 3
 
 
 def print_eval(done: SuiteEval | DecidedEval) -> None:
-    _print_review(done.review)
-    if isinstance(done, SuiteEval):
-        print_diagnosis(done.results, done.diagnosis, done.verdict)
-    else:
+    if isinstance(done, DecidedEval):
+        _print_review(done.review)
         _print_acceptance(done.acceptance)
+        return
+    console = Console(markup=False, highlight=False, emoji=False)
+    for each in done.settings:
+        console.rule(f"The {each.results.setting} setting")
+        _print_review(each.review)
+        print_diagnosis(each.results, each.diagnosis, each.verdict)
+    if len(done.settings) > 1:
+        totals = {each.results.setting.value: each.diagnosis.overall for each in done.settings}
+        console.print(_breakdown("Setting", totals))
+        if failed := [each.results.setting for each in done.settings if not each.verdict.passed]:
+            console.print(f"The eval did not pass in: {', '.join(failed)}.")
 
 
 def print_diagnosis(results: EvalResults, diagnosis: DiagnosisScores, verdict: EvalVerdict) -> None:
@@ -46,7 +55,9 @@ def print_diagnosis(results: EvalResults, diagnosis: DiagnosisScores, verdict: E
     for title, entries in sections.items():
         if entries:
             console.print("\n  ".join((f"{title}:", *entries)), end="\n\n", soft_wrap=True)
-    console.print("The eval passed." if verdict.passed else "The eval did not pass.")
+    console.print(
+        f"The eval {'passed' if verdict.passed else 'did not pass'} in the {results.setting} setting."
+    )
 
 
 def _print_review(review: NoteReview) -> None:
@@ -88,10 +99,13 @@ def _overall(totals: Totals) -> Table:
 
 
 def _breakdown(title: str, groups: Mapping[str, Accuracy]) -> Table:
-    table = _table(title, "Origin", "Kind", "Column", "Tested", "Oddest", "+ SQL")
+    table = _table(title, "Origin", "Confirmed", "Innocent", "Kind", "Column", "Tested", "Oddest", "+ SQL")
+    # Nine columns must fit in a terminal of 80.
+    table.padding = 0
     for name, each in groups.items():
         if each.origin.of:
-            table.add_row(name, *map(_count, (each.origin, each.kind, each.column, *each.baselines.values())))
+            rates = (each.origin, each.confirmed, each.innocent, each.kind, each.column)
+            table.add_row(name, *map(_count, (*rates, *each.baselines.values())))
     return table
 
 

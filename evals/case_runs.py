@@ -1,5 +1,6 @@
 """One example's good days, and one case after them: built or taken from the cache, then triaged."""
 
+import json
 import shutil
 import time
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ from .recording import CaseRecording
 from .results import CaseOutcome, InvalidCase, RowCount
 from .sandbox import claude_only, inside
 from .scorers.baselines import guess_origins
+from .setting import EvalSetting
 from .truths import chronic_origins, new_failures, planted_fault, rows_by_fault
 
 _STATE = ".mac-agent"
@@ -32,37 +34,40 @@ class GoodDay:
 
     facts: DayFacts
     rows_changed: list[int | None]
-    # A folder with triage's state as it stood after this day.
-    state: Path
+    # A folder with triage's state as it stood after this day. None in a setting with no history.
+    state: Path | None
 
 
-def record_history(cache: DayCache, days: int, scratch: Path) -> list[GoodDay]:
-    """Never cached, since what triage remembers of a green run changes with its code."""
-    history: list[GoodDay] = []
-    for number in range(days):
-        history.append(_record(cache, Day(number), history, scratch))
+def record_history(cache: DayCache, days: int, setting: EvalSetting, scratch: Path) -> dict[int, GoodDay]:
+    """By day number. Never cached, since what triage remembers of a green run changes with its code."""
+    history: dict[int, GoodDay] = {}
+    # Opening the last day builds those before it, once for all the cases.
+    for number in range(0 if setting.has_history else days - 1, days):
+        history[number] = _record(cache, Day(number), history, setting, scratch)
     return history
 
 
 def run_case(
     cache: DayCache,
     case: EvalCase,
-    history: list[GoodDay],
+    history: dict[int, GoodDay],
+    setting: EvalSetting,
     scratch: Path,
     env: EnvSettings,
     case_recording: CaseRecording | None = None,
 ) -> CaseOutcome | InvalidCase:
     example, day = cache.example, Day.of(case)
-    history = history[: day.number]
+    history = {number: each for number, each in history.items() if number < day.number}
     try:
-        if day.earlier:
-            history[-1] = _record(cache, day.previous, history[:-1], scratch)
-        before = history[-1].facts
+        if day.earlier or day.previous.number not in history:
+            history[day.previous.number] = _record(cache, day.previous, history, setting, scratch)
+        last = history[day.previous.number]
+        before = last.facts
         with cache.open(day) as folder:
             facts = read_facts(folder, example.database)
             chronic = chronic_origins(example.chronic, facts.project)
             failed = new_failures(facts, before, chronic)
-            counts = rows_by_fault(case, rows_changed(folder), history[-1].rows_changed)
+            counts = rows_by_fault(case, rows_changed(folder), last.rows_changed)
             truths = [
                 planted_fault(fault, rows, facts.project, failed)
                 for fault, rows in zip(case.faults, counts, strict=True)
@@ -78,7 +83,7 @@ def run_case(
             usage, reports, error = Usage(), [], None
             started = time.monotonic()
             try:
-                reports = _triage(folder, history, env, usage, case_recording)
+                reports = _triage(folder, last, setting, env, usage, case_recording)
             except Exception as crash:
                 # A miss like any other, which must not cost the rest of the suite.
                 error = f"{type(crash).__name__}: {crash}"
@@ -90,6 +95,7 @@ def run_case(
         case=case.name,
         tags=case.tags,
         truths=tuple(truths),
+        has_history=setting.has_history,
         chronic=chronic,
         reports=reports,
         error=error,
@@ -101,14 +107,16 @@ def run_case(
             for node in nodes.values()
             if node.relation
         },
-        baselines=guess_origins(facts, [each.facts for each in history], len(truths)),
+        baselines=guess_origins(facts, [each.facts for each in history.values() if each.state], len(truths)),
         seconds=seconds,
         usage=usage,
         exchanges=tuple(case_recording.exchanges) if case_recording else (),
     )
 
 
-def _record(cache: DayCache, day: Day, history: list[GoodDay], scratch: Path) -> GoodDay:
+def _record(
+    cache: DayCache, day: Day, history: dict[int, GoodDay], setting: EvalSetting, scratch: Path
+) -> GoodDay:
     with cache.open(day) as folder:
         facts = read_facts(folder, cache.example.database)
         chronic = chronic_origins(cache.example.chronic, facts.project)
@@ -117,26 +125,38 @@ def _record(cache: DayCache, day: Day, history: list[GoodDay], scratch: Path) ->
                 f"{failed[0]} fails on {facts.at:%a %d %b %Y}, a good day of the {cache.example.name} "
                 "example. Fix the test or the example's data."
             )
-        _triage(folder, history, EnvSettings.model_construct(), Usage())
-        state = shutil.copytree(folder / _STATE, Path(mkdtemp(dir=scratch), _STATE))
+        state = None
+        if setting.has_history:
+            _triage(folder, history.get(day.number - 1), setting, EnvSettings.model_construct(), Usage())
+            state = shutil.copytree(folder / _STATE, Path(mkdtemp(dir=scratch), _STATE))
         return GoodDay(facts, rows_changed(folder), state)
 
 
 def _triage(
     folder: Path,
-    history: list[GoodDay],
+    last: GoodDay | None,
+    setting: EvalSetting,
     env: EnvSettings,
     usage: Usage,
     case_recording: CaseRecording | None = None,
 ) -> list[Report]:
     """With nowhere to deliver. What Claude spends is added to `usage`, even if triage breaks."""
-    if history:
-        shutil.copytree(history[-1].state, folder / _STATE)
+    if last and last.state:
+        shutil.copytree(last.state, folder / _STATE)
+    if setting is EvalSetting.BILLED:
+        _turn_scans_off(folder)
     with inside(folder):
         workspace = Workspace.locate(project_dir=folder, profiles_dir=folder, env=claude_only(env))
         claude = Claude(workspace.env, workspace.settings.claude, case_recording)
         claude.usage = usage
         return triage(workspace, claude=claude).reports
+
+
+def _turn_scans_off(folder: Path) -> None:
+    """In the project's own file, as a user would, so that every reader of the settings sees it."""
+    settings = Workspace.locate(project_dir=folder).settings.model_dump(mode="json", exclude_unset=True)
+    settings.setdefault("warehouse", {})["scan"] = False
+    (folder / "mac-agent.yaml").write_text(json.dumps(settings), encoding="utf-8")
 
 
 def _check_failures(cache: DayCache, case: EvalCase, facts: DayFacts, before: DayFacts) -> None:

@@ -1,18 +1,36 @@
 """Whether an eval passes: its floor, and its comparison with an earlier one. Also the JSON that both read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from ..errors import MacError
 from .results import EvalResults, FrozenModel
-from .scorers.diagnosis import CaseScore, DiagnosisScores
+from .scorers.diagnosis import CaseScore, DiagnosisScores, FaultScore
+from .setting import EvalSetting
 
-LEAST_ORIGIN = 0.95
-LEAST_KIND = 0.90
 MOST_INCIDENTS_PER_FAULT = 1.1
+
+
+@dataclass(frozen=True)
+class Floor:
+    """The shares of faults that a setting must keep to."""
+
+    least_origin: float
+    most_innocent: float
+    least_confirmed: float = 0
+    least_kind: float = 0
+
+
+FLOORS = {
+    EvalSetting.DEFAULT: Floor(least_origin=0.95, least_confirmed=0.80, least_kind=0.90, most_innocent=0.05),
+    EvalSetting.BILLED: Floor(least_origin=0.90, least_confirmed=0.70, most_innocent=0.05),
+    EvalSetting.FIRST_DAY: Floor(least_origin=0.70, most_innocent=0.10),
+}
 
 
 class EvalVerdict(FrozenModel):
@@ -26,17 +44,26 @@ class EvalVerdict(FrozenModel):
         return not (self.under_floor or self.regressions)
 
 
+class _SavedCases(FrozenModel):
+    cases: tuple[CaseScore, ...]
+
+
 class _Saved(FrozenModel):
-    diagnosis: DiagnosisScores
+    setting: EvalSetting = EvalSetting.DEFAULT
+    diagnosis: _SavedCases
+
+
+class _SavedSettings(FrozenModel):
+    settings: dict[EvalSetting, _Saved]
 
 
 def decide(
-    results: EvalResults, diagnosis: DiagnosisScores, earlier: DiagnosisScores | None = None
+    results: EvalResults, diagnosis: DiagnosisScores, earlier: Sequence[CaseScore] | None = None
 ) -> EvalVerdict:
     """Only the cases that both evals ran are compared, so a subset can be held to a full baseline."""
-    before = {case.id: case for case in earlier.cases} if earlier else {}
+    before = {case.id: case for case in earlier or ()}
     ran = {each.id for each in (*results.outcomes, *results.invalid)}
-    if earlier and ran.isdisjoint(before):
+    if earlier is not None and ran.isdisjoint(before):
         raise MacError("The baseline holds none of these cases. Write a new one with --output.")
     worse = [
         f"{case.id}: {what}"
@@ -57,21 +84,33 @@ def as_json(results: EvalResults, diagnosis: DiagnosisScores, verdict: EvalVerdi
     }
 
 
-def read_baseline(path: Path) -> DiagnosisScores:
-    fix = "Write one with `mac-agent eval --output FILE`."
+def read_baseline(path: Path, setting: EvalSetting = EvalSetting.DEFAULT) -> tuple[CaseScore, ...]:
+    fix = f"Write one with `mac-agent eval --setting {setting} --output FILE`."
     try:
-        return _Saved.model_validate_json(path.read_bytes()).diagnosis
+        saved = TypeAdapter(_Saved | _SavedSettings).validate_json(path.read_bytes())
     except OSError as error:
         raise MacError(f"The baseline {path} cannot be read: {error.strerror}. {fix}") from None
     except ValidationError:
         raise MacError(f"{path} is not the JSON of an eval. {fix}") from None
+    held = {saved.setting: saved} if isinstance(saved, _Saved) else saved.settings
+    if setting not in held:
+        raise MacError(
+            f"The baseline {path} was run with --setting {' and '.join(held)}, not {setting}. {fix}"
+        )
+    return held[setting].diagnosis.cases
 
 
 def _shortfalls(results: EvalResults, diagnosis: DiagnosisScores) -> Iterator[str]:
-    totals = diagnosis.overall
-    for name, rate, least in (("origin", totals.origin, LEAST_ORIGIN), ("kind", totals.kind, LEAST_KIND)):
+    totals, floor = diagnosis.overall, FLOORS[results.setting]
+    for what, rate, least in (
+        ("the origin is right", totals.origin, floor.least_origin),
+        ("the origin is right and confirmed", totals.confirmed, floor.least_confirmed),
+        ("the kind is right", totals.kind, floor.least_kind),
+    ):
         if rate.share is not None and rate.share < least:
-            yield f"the {name} is right for {rate.count} of {rate.of} faults, under {least:.0%}"
+            yield f"{what} for {rate.count} of {rate.of} faults, under {least:.0%}"
+    if ((rate := totals.innocent).share or 0) > floor.most_innocent:
+        yield f"an innocent table is blamed for {rate.count} of {rate.of} faults, over {floor.most_innocent:.0%}"
     if (ratio := totals.incidents_per_fault or 0) > MOST_INCIDENTS_PER_FAULT:
         yield f"{ratio:.2f} incidents per fault, over {MOST_INCIDENTS_PER_FAULT}"
     for what, count in (
@@ -86,11 +125,8 @@ def _shortfalls(results: EvalResults, diagnosis: DiagnosisScores) -> Iterator[st
 def _regressions(now: CaseScore, before: CaseScore) -> Iterator[str]:
     earlier = {fault.truth.origin: fault for fault in before.faults}
     for fault in now.faults:
-        for name in ("origin", "kind", "column"):
-            was, score = getattr(earlier.get(fault.truth.origin), name, None), getattr(fault, name)
-            if was and was.ok and score and not score.ok:
-                yield f"the {name} was right; now {score.reason}"
-                break
+        if fault.truth.origin in earlier:
+            yield from islice(_losses(fault, earlier[fault.truth.origin]), 1)
     if now.incidents > max(before.incidents, len(now.faults)):
         yield f"{now.incidents} incidents, up from {before.incidents}"
     for what, reasons, were in (
@@ -100,3 +136,15 @@ def _regressions(now: CaseScore, before: CaseScore) -> Iterator[str]:
     ):
         if len(reasons) > len(were):
             yield f"{what}: {reasons[-1]}"
+
+
+def _losses(now: FaultScore, before: FaultScore) -> Iterator[str]:
+    """The gravest first."""
+    for name in ("origin", "kind", "column"):
+        was, score = getattr(before, name), getattr(now, name)
+        if was and was.ok and score and not score.ok:
+            yield f"the {name} was right; now {score.reason}"
+    if now.innocent and before.innocent == ():
+        yield f"an innocent table is blamed: {now.innocent[0]}"
+    if before.confirmed and not now.confirmed:
+        yield f"the origin was confirmed; now {now.origin.reason}"

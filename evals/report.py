@@ -1,8 +1,9 @@
 """An eval as one HTML page that needs nothing else: the scores, then each note beside its truth."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
@@ -26,9 +27,16 @@ class _Case:
     truth: Sequence[str] = ()
 
 
-def suite_report(
+def page(sections: Iterable[Mapping[str, Any]]) -> str:
+    template = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    ).from_string(Path(__file__).with_name("report.html.j2").read_text(encoding="utf-8"))
+    return template.render(sections=sections)
+
+
+def suite_section(
     results: EvalResults, diagnosis: DiagnosisScores, verdict: EvalVerdict, review: NoteReview
-) -> str:
+) -> dict[str, Any]:
     totals = diagnosis.overall
     cases = [
         _Case(score.id, score.tags, list(misses(score)), planted(outcome))
@@ -41,6 +49,8 @@ def suite_report(
     ]
     tiles = {
         "Origin right": totals.origin,
+        "Origin right and confirmed": totals.confirmed,
+        "Blames an innocent table": totals.innocent,
         "Origin and kind right": totals.kind,
         "Confirmed with a wrong origin": totals.wrong_confirmed,
         "Fault-free days with an alarm": totals.false_alarms,
@@ -48,49 +58,60 @@ def suite_report(
     tables = {
         "Diagnosis": headline_rates(totals),
         "Origin right, by example": {name: each.origin for name, each in diagnosis.by_example.items()},
+        "Origin right and confirmed, by example": {
+            name: each.confirmed for name, each in diagnosis.by_example.items()
+        },
+        "Blames an innocent table, by example": {
+            name: each.innocent for name, each in diagnosis.by_example.items()
+        },
     }
     ratio = f", {totals.incidents_per_fault:.2f} incidents per fault" if totals.incidents_per_fault else ""
     outcome = "The eval passed." if verdict.passed else "The eval did not pass."
     summary = f"{outcome} Cases: {len(cases)}, planted faults: {totals.origin.of}{ratio}."
-    return _page(summary, problems, tiles, tables, cases, review)
+    return _section(
+        f"mac-agent eval: the {results.setting} setting", summary, problems, tiles, tables, cases, review
+    )
 
 
-def decided_report(decided: Sequence[DecidedCase], acceptance: Acceptance, review: NoteReview) -> str:
+def decided_section(
+    decided: Sequence[DecidedCase], acceptance: Acceptance, review: NoteReview
+) -> dict[str, Any]:
     cases = [
         _Case(each.name, (), ["A person rejected the note."] * (each.verdict == "rejected"))
         for each in decided
     ]
     tables = {"Accepted by people": acceptance_rates(acceptance)}
     summary = f"Incidents that people accepted or rejected: {len(cases)}."
-    return _page(summary, (), {"Notes accepted": acceptance.overall}, tables, cases, review)
+    return _section(
+        "mac-agent eval", summary, (), {"Notes accepted": acceptance.overall}, tables, cases, review
+    )
 
 
-def _page(
+def _section(
+    title: str,
     summary: str,
     problems: Sequence[str],
     tiles: Mapping[str, Rate],
     tables: Mapping[str, Mapping[str, Rate]],
     cases: Sequence[_Case],
     review: NoteReview,
-) -> str:
+) -> dict[str, Any]:
     notes = {case.name: [note for note in review.notes.notes if note.case == case.name] for case in cases}
     judgements = review.claude.judgements if review.claude else ()
     faults = {name: {scorer for note in each for scorer in note.failed} for name, each in notes.items()}
     for each in judgements:
         faults[each.case] |= {f"judge: {name}" for name, score in each.scores.items() if not score.ok}
-    template = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    ).from_string(Path(__file__).with_name("report.html.j2").read_text(encoding="utf-8"))
-    return template.render(
-        summary=summary,
-        problems=problems,
-        tiles={**tiles, "Notes that pass every scorer": review.notes.clean},
-        tables=tables,
-        note_rates=note_rates(review.notes),
-        claude_rates=review.claude and claude_rates(review.claude),
-        claude_facts=claude_facts(review.claude),
-        cases=sorted(cases, key=lambda case: (not case.misses, -len(faults[case.name]))),
-        notes=notes,
-        faults=faults,
-        judgements={(each.case, each.incident): each for each in judgements},
-    )
+    return {
+        "title": title,
+        "summary": summary,
+        "problems": problems,
+        "tiles": {**tiles, "Notes that pass every scorer": review.notes.clean},
+        "tables": tables,
+        "note_rates": note_rates(review.notes),
+        "claude_rates": review.claude and claude_rates(review.claude),
+        "claude_facts": claude_facts(review.claude),
+        "cases": sorted(cases, key=lambda case: (not case.misses, -len(faults[case.name]))),
+        "notes": notes,
+        "faults": faults,
+        "judgements": {(each.case, each.incident): each for each in judgements},
+    }

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from ..agent.incidents.findings import CauseKind, Report
 from ..tools.clients.claude import Usage
 from .recording import Exchange
+from .setting import EvalSetting
 
 
 class FrozenModel(BaseModel):
@@ -50,6 +51,8 @@ class CaseOutcome(FrozenModel):
     tags: tuple[str, ...] = ()
     # Empty on a fault-free day.
     truths: tuple[PlantedFault, ...] = ()
+    # Whether triage had seen the good days.
+    has_history: bool = True
     # The chronic tests that no fault made worse, each with the node where its bad rows begin, by unique id.
     chronic: dict[str, str] = {}
     # In triage's own order, the worst first.
@@ -134,5 +137,6 @@ class InvalidCase(FrozenModel):
 class EvalResults(FrozenModel):
     """The outcomes of the cases that ran, and the cases that could not be scored."""
 
+    setting: EvalSetting = EvalSetting.DEFAULT
     outcomes: tuple[CaseOutcome, ...]
     invalid: tuple[InvalidCase, ...] = ()

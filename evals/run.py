@@ -11,11 +11,12 @@ from .decided import Acceptance, decided_samples, score_acceptance
 from .export import DecidedCase, read_cases
 from .floor import EvalVerdict, as_json, decide, read_baseline
 from .recording import Exchange, Recording, dump_request
-from .report import decided_report, suite_report
+from .report import decided_section, page, suite_section
 from .results import EvalResults
 from .review import NoteReview, review
 from .scorers.diagnosis import DiagnosisScores, score_diagnosis
 from .scorers.samples import NoteSample, samples_of
+from .setting import EvalSetting
 from .suite import choose_cases, run_suite
 
 
@@ -26,20 +27,28 @@ def evaluate(
     if choice.decided:
         if choice != CaseChoice(decided=choice.decided):
             raise MacError(
-                "--cases goes with none of --example, --case, --quick and --baseline. Leave them out."
+                "--cases goes with none of --example, --case, --quick, --setting and --baseline. Leave them out."
             )
         cases = read_cases(choice.decided)
         env, recording = use.open()
         reviewed = use.review(*decided_samples(cases, env, recording), env, recording, progress)
         return reviewed and DecidedEval(cases, score_acceptance(cases), reviewed)
     chosen = choose_cases(choice.examples, choice.patterns, quick=choice.quick)
-    earlier = read_baseline(choice.baseline) if choice.baseline else None
+    baselines = {
+        setting: read_baseline(choice.baseline, setting) if choice.baseline else None
+        for setting in choice.settings or [EvalSetting.DEFAULT]
+    }
     env, recording = use.open()
-    results = run_suite(chosen, env, cache_dir, progress, recording)
-    exchanges = [exchange for outcome in results.outcomes for exchange in outcome.exchanges]
-    reviewed = use.review(samples_of(results.outcomes), exchanges, env, recording, progress)
-    diagnosis = score_diagnosis(results.outcomes)
-    return reviewed and SuiteEval(results, diagnosis, decide(results, diagnosis, earlier), reviewed)
+    done: list[SettingEval] = []
+    for setting, earlier in baselines.items():
+        results = run_suite(chosen, env, cache_dir, progress, recording, setting)
+        exchanges = [exchange for outcome in results.outcomes for exchange in outcome.exchanges]
+        reviewed = use.review(samples_of(results.outcomes), exchanges, env, recording, progress)
+        if reviewed is None:
+            return None
+        diagnosis = score_diagnosis(results.outcomes)
+        done.append(SettingEval(results, diagnosis, decide(results, diagnosis, earlier), reviewed))
+    return SuiteEval(done)
 
 
 @dataclass(frozen=True)
@@ -51,6 +60,7 @@ class CaseChoice:
     quick: bool = False
     baseline: Path | None = None
     decided: Path | None = None
+    settings: tuple[EvalSetting, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -88,23 +98,38 @@ class ClaudeOptions:
 
 
 @dataclass(frozen=True)
-class SuiteEval:
-    """A finished eval of the bundled cases."""
+class SettingEval:
+    """A finished eval of the bundled cases in one setting."""
 
     results: EvalResults
     diagnosis: DiagnosisScores
     verdict: EvalVerdict
     review: NoteReview
 
-    @property
-    def exit_code(self) -> int:
-        return 0 if self.verdict.passed else 1
-
     def as_json(self) -> dict[str, Any]:
         return as_json(self.results, self.diagnosis, self.verdict) | self.review.model_dump(mode="json")
 
+
+@dataclass(frozen=True)
+class SuiteEval:
+    """A finished eval of the bundled cases, in each setting that was asked for."""
+
+    settings: Sequence[SettingEval]
+
+    @property
+    def exit_code(self) -> int:
+        return 0 if all(each.verdict.passed for each in self.settings) else 1
+
+    def as_json(self) -> dict[str, Any]:
+        if len(self.settings) == 1:
+            return self.settings[0].as_json()
+        settings = {each.results.setting.value: each.as_json() for each in self.settings}
+        return {"passed": not self.exit_code, "settings": settings}
+
     def as_html(self) -> str:
-        return suite_report(self.results, self.diagnosis, self.verdict, self.review)
+        return page(
+            suite_section(each.results, each.diagnosis, each.verdict, each.review) for each in self.settings
+        )
 
 
 @dataclass(frozen=True)
@@ -121,4 +146,4 @@ class DecidedEval:
         return {"acceptance": self.acceptance.model_dump(mode="json")} | self.review.model_dump(mode="json")
 
     def as_html(self) -> str:
-        return decided_report(self.cases, self.acceptance, self.review)
+        return page([decided_section(self.cases, self.acceptance, self.review)])

@@ -20,6 +20,7 @@ from .examples import Example, examples
 from .faults import EvalCase
 from .recording import Recording
 from .results import CaseOutcome, EvalResults, InvalidCase
+from .setting import EvalSetting
 
 # Each one holds a dbt and a DuckDB of its own.
 _MOST_WORKERS = 8
@@ -31,20 +32,23 @@ def run_suite(
     cache_dir: Path | None = None,
     progress: Callable[[str], None] = lambda line: None,
     recording: Recording | None = None,
+    setting: EvalSetting = EvalSetting.DEFAULT,
 ) -> EvalResults:
     """Claude writes the notes if `env` has a key. Nothing else in it is used."""
     folder = (cache_dir or default_cache_dir()).absolute()
+    # One recording can hold the same case in several settings.
+    suffix = "" if setting is EvalSetting.DEFAULT else f" ({setting})"
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(TemporaryDirectory(prefix="mac-agent-eval-")))
         # Processes, since triage needs a current folder of its own.
         pool = ProcessPoolExecutor(min(os.cpu_count() or 1, _MOST_WORKERS), get_context("spawn"))
         stack.callback(pool.shutdown, cancel_futures=True)
-        progress(f"Replaying the good days. What dbt builds is kept in {folder}")
+        progress(f"Running the {setting} setting. What dbt builds is kept in {folder}")
         histories = {}
         for example, cases in chosen.items():
             days = DayCache(example, folder, _dbt)
             longest = max(Day.of(case).number for case in cases)
-            histories[pool.submit(record_history, days, longest, scratch)] = days
+            histories[pool.submit(record_history, days, longest, setting, scratch)] = days
         runs: list[Future[CaseOutcome | InvalidCase]] = []
         for history in as_completed(histories):
             days = histories[history]
@@ -54,9 +58,10 @@ def run_suite(
                     days,
                     case,
                     history.result(),
+                    setting,
                     scratch,
                     env,
-                    recording and recording.for_case(f"{days.example.name}/{case.name}"),
+                    recording and recording.for_case(f"{days.example.name}/{case.name}{suffix}"),
                 )
                 for case in chosen[days.example]
             ]
@@ -64,6 +69,7 @@ def run_suite(
             progress(f"  [{number}/{len(runs)}] {run.result().id}")
     done = sorted((run.result() for run in runs), key=lambda each: each.example)
     return EvalResults(
+        setting=setting,
         outcomes=tuple(each for each in done if isinstance(each, CaseOutcome)),
         invalid=tuple(each for each in done if isinstance(each, InvalidCase)),
     )

@@ -33,6 +33,8 @@ def headline_rates(totals: Totals) -> dict[str, Rate]:
     return {
         "Origin right": totals.origin,
         **{f"  baseline: {name.replace('_', ' ')}": rate for name, rate in totals.baselines.items()},
+        "Origin right and confirmed": totals.confirmed,
+        "Blames an innocent table": totals.innocent,
         "Origin and kind right": totals.kind,
         "Origin and column right": totals.column,
         "Incidents confirmed with a wrong origin": totals.wrong_confirmed,
@@ -45,9 +47,13 @@ def headline_rates(totals: Totals) -> dict[str, Rate]:
 def misses(case: CaseScore) -> Iterator[str]:
     for fault in case.faults:
         scores = {"origin": fault.origin, "kind": fault.kind, "column": fault.column}
-        if wrong := next((name for name, score in scores.items() if score and not score.ok), None):
+        wrong = next((f"wrong {name}" for name, score in scores.items() if score and not score.ok), None)
+        if wrong or not fault.confirmed:
+            answer = describe(fault.answer) if fault.answer else fault.origin.reason
             yield f"truth:  {describe(fault.truth)}"
-            yield f"answer: {describe(fault.answer) if fault.answer else fault.origin.reason} [wrong {wrong}]"
+            yield f"answer: {answer} [{wrong or 'not confirmed'}]"
+    innocent = dict.fromkeys(cause for fault in case.faults for cause in fault.innocent or ())
+    yield from (f"blames an innocent table: {cause}" for cause in innocent)
     if case.incidents > len(case.faults) > 0:
         yield f"{case.incidents} incidents where {len(case.faults)} would do"
     yield from (f"wrongly confirmed: {reason}" for reason in case.wrong_confirmed)

@@ -44,6 +44,8 @@ def _oddest_row_count(failed: list[str], today: DayFacts, history: Sequence[DayF
 
 
 def _changed_sql(failed: list[str], today: DayFacts, history: Sequence[DayFacts]) -> str:
+    if not history:
+        return _tested_model(failed, today, history)
     nodes, before = today.project.nodes, history[-1].project.nodes
     edited = (
         node
@@ -55,7 +57,7 @@ def _changed_sql(failed: list[str], today: DayFacts, history: Sequence[DayFacts]
 
 def _oddness(node: str, today: DayFacts, history: Sequence[DayFacts]) -> float:
     """How many spreads the day's growth lies from that of like days, weekdays or weekends."""
-    if not all(node in day.rows for day in (*history, today)):
+    if not history or not all(node in day.rows for day in (*history, today)):
         return 0
     growth = [
         later.rows[node] - earlier.rows[node]

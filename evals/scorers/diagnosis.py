@@ -65,6 +65,11 @@ class FaultScore(FrozenModel):
     kind: Score
     # None where the truth has no column.
     column: Score | None
+    # The origin is right, and confirmed.
+    confirmed: bool = False
+    # What its answer, or an extra incident of its case, blames though nothing was planted there.
+    # None in a baseline that did not score it.
+    innocent: tuple[str, ...] | None = None
     baselines: dict[str, bool]
 
 
@@ -81,13 +86,15 @@ class CaseScore(FrozenModel):
     wrong_kind_confirmed: tuple[str, ...]
     false_alarms: tuple[str, ...]
     # One for each report of chronic tests alone. `incidents` leaves those out.
-    chronic: tuple[ChronicAnswer, ...]
+    chronic: tuple[ChronicAnswer, ...] = ()
 
 
 class Accuracy(FrozenModel):
     """How often triage and each baseline were right about a set of faults."""
 
     origin: Rate
+    confirmed: Rate
+    innocent: Rate
     kind: Rate
     column: Rate
     baselines: dict[str, Rate]
@@ -193,12 +200,20 @@ def _score_fault(outcome: CaseOutcome, truth: PlantedFault) -> FaultScore:
         return Score(ok=found and agrees, reason=f"planted {planted}; {said}")
 
     same_column = (cause.column or "").lower() == (truth.column or "").lower()
+    answers = [outcome.report_for(each) for each in outcome.truths]
+    causes = [each.finding.cause for each in outcome.new_reports if each is report or each not in answers]
     return FaultScore(
         truth=truth,
         answer=answer,
         origin=score(True, f"in {truth.label}"),
         kind=score(cause.kind is truth.kind, f"{truth.kind} in {truth.label}"),
         column=score(same_column, f"in {truth.label} ({truth.column})") if truth.column else None,
+        confirmed=found and cause.confidence is Confidence.CONFIRMED,
+        innocent=tuple(
+            describe(each)
+            for each in causes
+            if each.kind is not CauseKind.UNKNOWN and each.origin not in {None, *outcome.planted_origins}
+        ),
         baselines={
             name: not set(blamed).isdisjoint(truth.origins) for name, blamed in outcome.baselines.items()
         },
@@ -233,6 +248,8 @@ def _totals(cases: list[CaseScore]) -> Totals:
 def _accuracy(faults: list[FaultScore]) -> Accuracy:
     return Accuracy(
         origin=Rate.among(fault.origin.ok for fault in faults),
+        confirmed=Rate.among(fault.confirmed for fault in faults),
+        innocent=Rate.among(bool(fault.innocent) for fault in faults),
         kind=Rate.among(fault.kind.ok for fault in faults),
         column=Rate.among(fault.column.ok for fault in faults if fault.column),
         baselines={

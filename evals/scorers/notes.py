@@ -133,6 +133,8 @@ def _row_counts(sample: NoteSample) -> Score | None:
         [each.rows for each in shown.counts[-2:]],
         list(sample.outcome.row_counts.get(shown.label, ())),
     )
+    if not sample.outcome.has_history:
+        true = true[-1:]
     return Score(ok=last == true, reason=f"The counts of {shown.label} end {last}; the true ones are {true}.")
 
 

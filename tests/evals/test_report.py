@@ -2,7 +2,7 @@ from html.parser import HTMLParser
 
 from mac_agent.agent.incidents.findings import Cause
 from mac_agent.evals.floor import decide
-from mac_agent.evals.report import suite_report
+from mac_agent.evals.report import page, suite_section
 from mac_agent.evals.results import EvalResults, InvalidCase
 from mac_agent.evals.review import review
 from mac_agent.evals.scorers.diagnosis import score_diagnosis
@@ -20,7 +20,7 @@ class Page(HTMLParser):
         self.tags, self.attributes, self.text = set(), set(), ""
         results, diagnosis = EvalResults(outcomes=outcomes, invalid=invalid), score_diagnosis(outcomes)
         reviewed = review(samples_of(outcomes), [], EnvSettings(), None)
-        self.feed(suite_report(results, diagnosis, decide(results, diagnosis), reviewed))
+        self.feed(page([suite_section(results, diagnosis, decide(results, diagnosis), reviewed)]))
 
     def handle_starttag(self, tag, attrs):
         self.tags.add(tag)

@@ -1,5 +1,6 @@
 import json
 import random
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -12,13 +13,20 @@ from mac_agent.evals.floor import as_json, decide, read_baseline
 from mac_agent.evals.results import CaseOutcome, EvalResults, InvalidCase, PlantedFault
 from mac_agent.evals.scorers.baselines import guess_origins
 from mac_agent.evals.scorers.diagnosis import Rate, score_diagnosis
+from mac_agent.evals.setting import EvalSetting
+from mac_agent.evals.truths import new_failures
 from mac_agent.lineage.dbt.project import Node, Project
 from support.findings import failure, report
 
 
-def truth(name, kind="null_spike", column=None, test="total"):
+def truth(name, kind="null_spike", column=None, test="total", **fields):
     return PlantedFault(
-        origin=f"model.shop.{name}", label=name, kind=kind, column=column, checks=[f"test.shop.{test}"]
+        origin=f"model.shop.{name}",
+        label=name,
+        kind=kind,
+        column=column,
+        checks=[f"test.shop.{test}"],
+        **fields,
     )
 
 
@@ -35,9 +43,9 @@ def totals(*outcomes):
     return score_diagnosis(outcomes).overall
 
 
-def verdict(*outcomes, earlier=None, invalid=()):
-    results = EvalResults(outcomes=outcomes, invalid=invalid)
-    return decide(results, score_diagnosis(outcomes), earlier and score_diagnosis(earlier))
+def verdict(*outcomes, earlier=None, invalid=(), setting="default"):
+    results = EvalResults(setting=setting, outcomes=outcomes, invalid=invalid)
+    return decide(results, score_diagnosis(outcomes), earlier and score_diagnosis(earlier).cases)
 
 
 RIGHT = outcome([truth("orders", column="amount")], [blames("orders", column="amount")])
@@ -124,27 +132,114 @@ def test_an_interval_holds_its_share_and_stays_within_bounds():
         assert 0 <= rate.interval[0] <= rate.share <= rate.interval[1] <= 1
 
 
+UNKNOWN = outcome([truth("orders")], [blames("orders", "unknown", confidence="unknown")])
+LIKELY = outcome([truth("orders")], [blames("orders", confidence="likely")])
+INNOCENT = outcome([truth("orders")], [blames("refunds", confidence="likely")])
+WRONG_KIND = outcome([truth("orders")], [blames("orders", "new_value")])
+CHRONIC = {"test.shop.always": "model.shop.stores"}
+
+
 @pytest.mark.parametrize(
-    ("spoiled", "allowed", "complaint"),
+    ("setting", "spoiled", "allowed", "complaint"),
     [
-        (
-            outcome([truth("orders")], [blames("refunds", confidence="likely")]),
-            1,
-            "the origin is right for 18",
+        ("default", UNKNOWN, 1, "the origin is right for 18"),
+        ("default", LIKELY, 4, "right and confirmed for 15"),
+        ("default", INNOCENT, 1, "an innocent table is blamed for 2"),
+        ("default", WRONG_KIND, 2, "the kind is right for 17"),
+        ("billed", UNKNOWN, 2, "the origin is right for 17"),
+        ("billed", LIKELY, 6, "right and confirmed for 13"),
+        ("billed", INNOCENT, 1, "an innocent table is blamed for 2"),
+        ("first-day", UNKNOWN, 6, "the origin is right for 13"),
+        ("first-day", INNOCENT, 2, "an innocent table is blamed for 3"),
+        *(
+            (setting, *each)
+            for setting in EvalSetting
+            for each in (
+                (outcome([truth("orders")], [blames("orders")] * 2), 2, "1.15 incidents per fault"),
+                (outcome([truth("orders")], [blames("refunds")]), 0, "marked confirmed"),
+                (outcome([], [blames("orders")]), 0, "false alarms"),
+            )
         ),
-        (outcome([truth("orders")], [blames("orders", "new_value")]), 2, "the kind is right for 17"),
-        (outcome([truth("orders")], [blames("orders")] * 2), 2, "1.15 incidents per fault"),
-        (outcome([truth("orders")], [blames("refunds")]), 0, "marked confirmed"),
-        (outcome([], [blames("orders")]), 0, "false alarms"),
     ],
 )
-def test_the_floor_is_held_to_the_case(spoiled, allowed, complaint):
+def test_each_settings_floor_is_held_to_the_case(setting, spoiled, allowed, complaint):
     def among_twenty(count):
-        return verdict(*[spoiled] * count, *[RIGHT] * (20 - count))
+        return verdict(*[spoiled] * count, *[RIGHT] * (20 - count), setting=setting)
 
     assert among_twenty(allowed).passed
-    [shortfall] = among_twenty(allowed + 1).under_floor
-    assert complaint in shortfall
+    assert any(complaint in shortfall for shortfall in among_twenty(allowed + 1).under_floor)
+
+
+def test_the_first_day_need_confirm_nothing():
+    assert verdict(LIKELY, setting="first-day").passed
+
+
+@pytest.mark.parametrize(
+    ("reports", "confirmed", "innocent"),
+    [
+        (RIGHT.reports, 1, 0),
+        (LIKELY.reports, 0, 0),
+        (INNOCENT.reports, 0, 1),
+        ([blames("refunds")], 0, 1),
+        ([blames("refunds", "unknown", confidence="unknown")], 0, 0),
+        ([blames("orders"), blames("refunds", confidence="likely", tests=["other"])], 1, 1),
+        ([blames("refunds", confidence="likely", tests=["always"]), blames("orders")], 1, 0),
+        ([blames("refunds", confidence="likely", tests=["always", "total"])], 0, 1),
+    ],
+)
+def test_a_fault_is_confirmed_or_blamed_on_an_innocent_table(reports, confirmed, innocent):
+    scored = score_diagnosis([outcome([truth("orders")], reports, chronic=CHRONIC)]).by_example["shop"]
+
+    assert (scored.confirmed, scored.innocent) == (Rate(count=confirmed, of=1), Rate(count=innocent, of=1))
+
+
+def test_one_faults_wrong_answer_does_not_count_against_another():
+    faults = [truth("orders"), truth("refunds", test="other")]
+    reports = [blames("orders"), blames("stores", confidence="likely", tests=["other"])]
+
+    assert totals(outcome(faults, reports)).innocent == Rate(count=1, of=2)
+
+
+@pytest.mark.parametrize(("named", "right"), [("orders", 1), ("refunds", 1), ("stores", 0)])
+def test_any_origin_of_a_fault_is_a_right_answer(named, right):
+    scored = totals(outcome([truth("orders", also={"model.shop.refunds": "refunds"})], [blames(named)]))
+
+    assert (scored.origin.count, scored.wrong_confirmed.count) == (right, 1 - right)
+
+
+@pytest.mark.parametrize("case", [RIGHT, outcome([], [])], ids=["fault", "no fault"])
+@pytest.mark.parametrize(
+    ("cause", "answer", "wrongly_confirmed"),
+    [
+        ({"name": "stores"}, "declared", 0),
+        ({"name": "orders"}, "another", 1),
+        ({"name": "refunds", "confidence": "likely"}, "another", 0),
+        ({"name": "stores", "kind": "unknown", "confidence": "unknown"}, "unknown", 0),
+    ],
+)
+def test_a_chronic_report_counts_only_if_it_is_wrongly_confirmed(case, cause, answer, wrongly_confirmed):
+    scored = totals(outcome(case.truths, [blames(**cause, tests=["always"]), *case.reports], chronic=CHRONIC))
+
+    assert (scored.origin.count, scored.incidents) == (len(case.truths), len(case.truths))
+    assert (scored.false_alarms.count, scored.wrong_confirmed.count) == (0, wrongly_confirmed)
+    assert [name for name, rate in scored.chronic.items() if rate.count] == [answer]
+
+
+@pytest.mark.parametrize(("today", "is_new"), [({"check": 19}, False), ({"check": 20}, True), ({}, True)])
+def test_a_chronic_test_fails_anew_when_its_count_doubles_or_it_errors(today, is_new):
+    before = replace(day(1), failure_counts={"check": 10, "check_apart": 10})
+    failing = replace(day(2, ["check_apart", "check"]), failure_counts={"check_apart": 1, **today})
+
+    assert new_failures(failing, before, ["check"]) == ["check_apart", *["check"] * is_new]
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "complaint"), [(RIGHT, LIKELY, "was confirmed"), (UNKNOWN, INNOCENT, "innocent table")]
+)
+def test_a_lost_confirmation_or_a_new_wrong_blame_is_a_regression(before, now, complaint):
+    [regression] = verdict(now, earlier=[before]).regressions
+
+    assert complaint in regression
 
 
 def test_an_invalid_case_fails_the_eval():
@@ -184,8 +279,37 @@ def test_the_json_serves_as_a_baseline_and_holds_no_row_values(tmp_path):
 
     file.write_text(json.dumps(as_json(results, diagnosis, decide(results, diagnosis))))
 
-    assert read_baseline(file) == diagnosis
+    assert read_baseline(file) == diagnosis.cases
     assert "ana@example.com" not in file.read_text()
+
+
+def test_a_baseline_serves_only_the_settings_that_it_holds(tmp_path):
+    def saved(setting, case):
+        results, diagnosis = EvalResults(setting=setting, outcomes=[case]), score_diagnosis([case])
+        return as_json(results, diagnosis, decide(results, diagnosis))
+
+    one, several = tmp_path / "one.json", tmp_path / "several.json"
+    one.write_text(json.dumps(saved("billed", RIGHT)))
+    several.write_text(
+        json.dumps({"settings": {"billed": saved("billed", RIGHT), "first-day": saved("first-day", LIKELY)}})
+    )
+
+    assert read_baseline(several, EvalSetting.FIRST_DAY) == score_diagnosis([LIKELY]).cases
+    with pytest.raises(MacError, match="--setting billed, not default"):
+        read_baseline(one)
+    with pytest.raises(MacError, match="--setting billed and first-day, not default"):
+        read_baseline(several)
+
+
+def test_a_baseline_that_names_no_setting_and_lacks_the_newer_scores_is_read(tmp_path):
+    cases = score_diagnosis([INNOCENT]).model_dump(mode="json")["cases"]
+    del cases[0]["chronic"], cases[0]["faults"][0]["confirmed"], cases[0]["faults"][0]["innocent"]
+    file = tmp_path / "eval.json"
+    file.write_text(json.dumps({"diagnosis": {"cases": cases}}))
+
+    decided = decide(EvalResults(outcomes=[INNOCENT]), score_diagnosis([INNOCENT]), read_baseline(file))
+
+    assert decided.regressions == ()
 
 
 def test_the_terminal_lists_each_miss_with_its_truth_and_answer(capsys):
