@@ -155,7 +155,9 @@ def _score_case(outcome: CaseOutcome) -> CaseScore:
     confirmed = [cause for cause in causes if cause.confidence is Confidence.CONFIRMED and outcome.truths]
     origins = outcome.planted_origins
     planted = {(origin, truth.kind) for truth in outcome.truths for origin in truth.origins}
-    chronic = [(each.finding.cause, _chronic_answer(each, outcome)) for each in outcome.chronic_reports]
+    chronic: list[tuple[Cause, ChronicAnswer]] = [
+        (each.finding.cause, _chronic_answer(each, outcome)) for each in outcome.chronic_reports
+    ]
     wrong = [cause for cause in confirmed if cause.origin not in origins] + [
         cause
         for cause, answer in chronic
