@@ -107,7 +107,7 @@ def test_a_bad_address_is_refused_with_the_mend(store, address):
 
 NOISY = """
 import logging, threading, warnings
-from mac_agent.agent.service.logs import setup_logging
+from mac_agent.agent.worker.logs import setup_logging
 from mac_agent.settings import EnvSettings
 
 setup_logging(EnvSettings(slack_bot_token="xoxb-private"))
