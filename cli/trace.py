@@ -12,9 +12,7 @@ from .progress import say
 
 def trace(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="Any model, seed or source_name.table.")],
-    record: Annotated[
-        str, typer.Argument(metavar="KEY=VALUE", help="The record's key, such as id=42.")
-    ],
+    record: Annotated[str, typer.Argument(metavar="KEY=VALUE", help="The record's key, such as id=42.")],
     project_dir: ProjectDir = None,
     profiles_dir: ProfilesDir = None,
     target: Target = None,

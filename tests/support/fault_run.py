@@ -175,6 +175,6 @@ if __name__ == "__main__":
 
     with (
         _short_timeouts(),
-        mock.patch("mac_agent.agent.worker.worker.Courier", partial(OutboxSender, hold_seconds=8)),
+        mock.patch("mac_agent.agent.worker.worker.OutboxSender", partial(OutboxSender, hold_seconds=8)),
     ):
         main()
