@@ -1,1 +1,1 @@
-"""Finds the cause of a failure: suspects from history and SQL, then trials against the warehouse."""
+"""Finds the cause of a failure, starting from the rows that fail. `diagnoser.py` is the first file to read."""

@@ -13,32 +13,38 @@ Rows = list[tuple[Any, ...]]
 
 
 class Probes:
+    """The warehouse, with its answers remembered."""
+
     def __init__(self, warehouse: Warehouse, dialect: str) -> None:
         self.warehouse = warehouse
         self.dialect = dialect
         # Why the warehouse stopped answering, once it has.
         self.lost: str | None = None
         self.timeouts = 0
-        self.unanswered: list[exp.Query] = []
         self._answers: dict[exp.Query, Rows | QueryFailed] = {}
 
     def rows(self, query: exp.Query) -> Rows:
         """Raises WarehouseError."""
         if query not in self._answers:
             try:
-                self._answers[query] = self.warehouse.query(query)
+                self._answers[query] = self.rows_once(query)
             except QueryFailed as error:
-                self.timeouts += isinstance(error, TimedOut)
                 self._answers[query] = error
-            except WarehouseError as error:
-                self.lost = str(error)
-                self.unanswered.append(query)
-                raise
         answer = self._answers[query]
         if isinstance(answer, QueryFailed):
-            self.unanswered.append(query)
             raise answer
         return answer
+
+    def rows_once(self, query: exp.Query) -> Rows:
+        """For an answer too large to remember."""
+        try:
+            return self.warehouse.query(query)
+        except QueryFailed as error:
+            self.timeouts += isinstance(error, TimedOut)
+            raise
+        except WarehouseError as error:
+            self.lost = str(error)
+            raise
 
     def all(self, query: exp.Query) -> Rows:
         try:

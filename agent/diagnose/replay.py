@@ -7,10 +7,17 @@ from sqlglot import exp
 from ...lineage.dbt.project import Node
 from ...lineage.sql.incremental import from_scratch
 from ...lineage.sql.queries import Queries, Unreadable
-from ...lineage.sql.templates import query, relation, select_from
+from ...lineage.sql.templates import column, query, relation, select_from, sql, union_all
+
+OPEN_VERSION = "dbt_valid_to is null"
+_VERSION_COLUMNS = frozenset(
+    {"dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to", "dbt_is_deleted"}
+)
 
 
 class Replay:
+    """Builds the queries that recompute parts of a project."""
+
     def __init__(self, queries: Queries) -> None:
         self._queries = queries
         self._project = queries.project
@@ -34,7 +41,7 @@ class Replay:
                         raise Unreadable(f"{node.label} has no SQL that can be run again")
                     names[node.id] = f"mac_{len(names)}_{''.join(filter(_is_plain, node.name))[:40]}"
                     ctes[names[node.id]] = link(body, node.id)
-                _rename(tree, table, names[node.id])
+                rename_table(tree, table, names[node.id])
             return tree
 
         body = link(asked, None)
@@ -46,7 +53,7 @@ class Replay:
         return whole
 
     def reached(self, replaced: Iterable[str]) -> frozenset[str]:
-        """The nodes that a change reaches in a replay. A snapshot or a Python model keeps what it has stored."""
+        """The nodes that a change reaches in a replay. A Python model keeps what it has stored."""
         key = frozenset(replaced)
         if key in self._reached:
             return self._reached[key]
@@ -54,12 +61,8 @@ class Replay:
         while waiting:
             for child in self._project.children(waiting.pop()):
                 node = self._project.nodes[child]
-                if (
-                    child not in reached
-                    and node.kind == "model"
-                    and node.language == "sql"
-                    and self._queries.text(child)
-                ):
+                is_model = node.kind == "model" and node.language == "sql" and self._queries.text(child)
+                if child not in reached and (is_model or (node.kind == "snapshot" and self.recipe(child))):
                     reached.add(child)
                     waiting.append(child)
         return self._reached.setdefault(key, frozenset(reached))
@@ -72,7 +75,12 @@ class Replay:
         """The query that would build the model from nothing."""
         if node_id not in self._recipes:
             try:
-                self._recipes[node_id] = from_scratch(self._queries.of(node_id), node_id, self._queries)
+                node = self._project.nodes[node_id]
+                recipe = from_scratch(self._queries.of(node_id), node_id, self._queries)
+                is_snapshot = node.kind == "snapshot"
+                self._recipes[node_id] = (
+                    _versions(node, recipe, self._project.dialect) if is_snapshot else recipe
+                )
             except Unreadable:
                 self._recipes[node_id] = None
         return self._recipes[node_id]
@@ -84,13 +92,46 @@ class Replay:
         return query("select * from _t", t=relation(node, self._project.dialect))
 
 
-def _rename(tree: exp.Query, table: exp.Table, name: str) -> None:
+def unique_key(node: Node) -> list[str]:
+    declared = node.config.get("unique_key") or []
+    return [each.strip() for each in (declared.split(",") if isinstance(declared, str) else declared)]
+
+
+def _versions(snapshot: Node, source: exp.Query, dialect: str) -> exp.Query | None:
+    """A snapshot's closed rows as they are stored, and its open rows as its source now gives them."""
+    held = {name.lower(): name for name in snapshot.columns}
+    key = [held.get(each.lower(), "") for each in unique_key(snapshot)]
+    if not (key and all(key) and "dbt_valid_to" in held):
+        return None
+    table, is_open = relation(snapshot, dialect), sql(OPEN_VERSION)
+    versions = [name for name in snapshot.columns if name.lower() in _VERSION_COLUMNS]
+    latest = query(
+        "select _key, _versions from _t where _open group by _key",
+        key=[column(name) for name in key],
+        versions=[exp.Max(this=column(name)).as_(name, quoted=True) for name in versions],
+        t=table,
+        open=is_open,
+    )
+    current = query(
+        "select _c from _source as fresh join _latest as latest on _same",
+        c=[column(name, "latest" if name in versions else "fresh") for name in snapshot.columns],
+        source=source,
+        latest=latest,
+        same=exp.and_(*(column(name, "fresh").eq(column(name, "latest")) for name in key)),
+    )
+    closed = query(
+        "select _c from _t where not _open", c=list(map(column, snapshot.columns)), t=table, open=is_open
+    )
+    return union_all([closed, current])
+
+
+def rename_table(tree: exp.Query, table: exp.Table, name: str) -> None:
     if not table.alias and isinstance(table.this, exp.Identifier):
         table.set("alias", exp.TableAlias(this=table.this.copy()))
-        for column in tree.find_all(exp.Column):
-            if column.db and column.table == table.name:
-                column.set("db", None)
-                column.set("catalog", None)
+        for each in tree.find_all(exp.Column):
+            if each.db and each.table == table.name:
+                each.set("db", None)
+                each.set("catalog", None)
     table.set("this", exp.to_identifier(name))
     table.set("db", None)
     table.set("catalog", None)

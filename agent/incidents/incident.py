@@ -25,6 +25,8 @@ class TrackedFailure(BaseModel):
     at: datetime
     # What was built up to here is its baseline.
     good_until: datetime
+    # For a check that has never passed and then grew: its count at `good_until`.
+    usual_size: int = 0
     # As it was when last investigated; None until then.
     known: Failure | None = None
     # The key of the page that covers it.

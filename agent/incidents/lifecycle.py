@@ -18,6 +18,9 @@ from .incident import EarlierIncident, Incident, TrackedFailure, closed_incident
 from .notifying import Notifier
 from .paging import open_pages, resolve_pages
 
+# Less than this is the drift of a warning that is always there.
+_GROWN = 1.5
+
 
 @dataclass(frozen=True)
 class Observation:
@@ -46,6 +49,10 @@ def observe(project_state: ProjectState, project: Project, seen: Observation, no
             _doubt_cause(project_state, project, incident, again, seen.at)
         for failure in again:
             tracked = incident.failing[failure.check]
+            was = tracked.failure.size
+            # A warning that was always there has no good run, but what made it grow came after its last one.
+            if failure.check not in seen.last_passed and was and (failure.size or 0) >= _GROWN * was:
+                tracked.good_until, tracked.usual_size = tracked.at, was
             tracked.failure, tracked.at = failure, seen.at
             incident.seen_at = max(incident.seen_at, seen.at)
         for check in cleared:

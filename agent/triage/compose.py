@@ -1,4 +1,4 @@
-"""Writes a group of verdicts up as a finding, with a note rendered from the evidence alone."""
+"""Writes a group of diagnoses up as a finding, with a note rendered from the evidence alone."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,10 +11,10 @@ from ...lineage.dbt.project import Project
 from ...lineage.sql.parsing import parse_statements
 from ...wording import counted, some_of
 from ..diagnose.baseline.past import SHOWN_BUILDS
-from ..diagnose.investigator import Investigator
-from ..diagnose.scene import DiagnosisContext, FailureCase
-from ..diagnose.trial import HypothesisResult
-from ..diagnose.verdict import STRONG, Diagnosis
+from ..diagnose.context import DiagnosisContext, FailureCase
+from ..diagnose.decision import Diagnosis, standing
+from ..diagnose.diagnoser import Diagnoser
+from ..diagnose.hypothesis import HypothesisResult, Novelty, Support
 from ..incidents.causes import COLUMN_KINDS, next_step
 from ..incidents.findings import BuildCount, CauseKind, Claim, Confidence, Evidence, Finding, Note, RowCounts
 from ..incidents.impact import in_words, with_impact
@@ -41,7 +41,6 @@ _NOTHING_TO_BACKFILL = (
     CauseKind.ROUNDING,
     CauseKind.UNKNOWN,
 )
-_WORTH_A_MENTION = 0.3
 _MAX_SQL = 20_000
 # A query in the note itself must be read at a glance. A longer one stays in the evidence.
 _MAX_OFFERED_SQL = 300
@@ -53,12 +52,12 @@ _MAX_TRACED = 200
 class EvidenceLog:
     """The numbered evidence of one finding."""
 
-    def __init__(self, scene: DiagnosisContext, entries: Sequence[Evidence] = ()) -> None:
+    def __init__(self, context: DiagnosisContext, entries: Sequence[Evidence] = ()) -> None:
         self.entries = list(entries)
-        self._scene = scene
+        self._context = context
 
     def add(self, says: str, node: str | None = None, query: exp.Query | None = None) -> Claim:
-        sql = self._scene.probes.text(query) if query else None
+        sql = self._context.probes.text(query) if query else None
         entry = Evidence(
             id=f"E{len(self.entries) + 1}",
             says=says if says.endswith((".", "…")) else f"{says}.",
@@ -69,54 +68,66 @@ class EvidenceLog:
         return Claim(text=entry.says, evidence=(entry.id,))
 
 
-def compose(group: Sequence[Diagnosis], investigator: Investigator) -> Finding:
-    scene, leader = investigator.scene, group[0]
-    project, cause, winner = scene.project, leader.cause, leader.winner
-    book = EvidenceLog(scene)
+def compose(group: Sequence[Diagnosis], diagnoser: Diagnoser) -> Finding:
+    context, leader = diagnoser.context, group[0]
+    project, cause, winner = context.project, leader.cause, leader.winner
+    log = EvidenceLog(context)
     origin = project.label(cause.origin) if cause.origin else leader.case.failure.label
     if winner:
-        headline = book.add(winner.suspect.says, cause.origin, winner.suspect.shown_by)
-        explanation = _explanation(group, winner, book)
+        headline = log.add(winner.hypothesis.says, cause.origin, winner.hypothesis.shown_by)
+        explanation = _explanation(group, winner, log)
     else:
-        headline = book.add(f"Cause unknown: {in_words(leader.case.failure, project)}", cause.origin)
-        explanation = []
-    for verdict in group[:_FAILURES_CITED]:
-        book.add(in_words(verdict.case.failure, project), next(iter(verdict.case.failure.subjects), None))
-    row_counts = _row_counts(leader, investigator, book)
-    ruled_out = _ruled_out(leader, book)
-    explanation += _also_changed(leader, book)
+        headline = log.add(f"Cause unknown: {in_words(leader.case.failure, project)}", cause.origin)
+        reached = f"The failing rows were followed to {some_of([project.label(each) for each in leader.followed_to])}, where nothing was found that accounts for them"
+        explanation = [log.add(reached)] if leader.followed_to else []
+    for diagnosis in group[:_FAILURES_CITED]:
+        log.add(in_words(diagnosis.case.failure, project), next(iter(diagnosis.case.failure.subjects), None))
+    row_counts = _row_counts(leader, diagnoser, log)
+    ruled_out = _ruled_out(leader, log)
+    explanation += _also_changed(leader, log)
     path = (
         max((_path(each.case, cause.origin) for each in group[:_FAILURES_CITED]), key=len) if winner else ()
     )
-    step = ((winner and winner.suspect.next_step) or next_step(cause, origin)) + _kept_in(leader, book)
+    step = ((winner and winner.hypothesis.next_step) or next_step(cause, origin)) + _kept_in(leader, log)
     finding = Finding(
         cause=cause,
-        failures=tuple(verdict.case.failure for verdict in group),
+        failures=tuple(diagnosis.case.failure for diagnosis in group),
         note=Note(headline=headline, explanation=tuple(explanation), next_step=step),
-        evidence=tuple(book.entries),
+        evidence=tuple(log.entries),
         row_counts=row_counts,
         path=path,
         ruled_out=tuple(ruled_out),
-        blind_spots=tuple(dict.fromkeys(spot for verdict in group for spot in verdict.blind_spots)),
-        confirm_sql=_offered(winner.suspect.shown_by, scene) if winner else None,
+        blind_spots=tuple(dict.fromkeys(spot for diagnosis in group for spot in diagnosis.blind_spots)),
+        confirm_sql=_offered(winner.hypothesis.shown_by, context) if winner else None,
     )
-    return with_impact(finding, project, _tainted(scene, finding) if winner else ())
+    return with_impact(
+        finding,
+        project,
+        {
+            *_tainted(context, finding),
+            *project.downstream(each.hypothesis.node for each in leader.together_with),
+        }
+        if winner
+        else (),
+    )
 
 
 def redirected(finding: Finding, case: FailureCase) -> Finding:
     """The finding with the path and the impact of the cause that Claude has put in place of the ranked one."""
     cited = None
     with suppress(SqlglotError, ValueError):
-        [cited] = parse_statements(finding.confirm_sql or "", case.scene.project.dialect)
+        [cited] = parse_statements(finding.confirm_sql or "", case.context.project.dialect)
     finding = finding.model_copy(
-        update={"path": _path(case, finding.cause.origin), "confirm_sql": _offered(cited, case.scene)}
+        update={"path": _path(case, finding.cause.origin), "confirm_sql": _offered(cited, case.context)}
     )
-    return with_impact(finding, case.scene.project, _tainted(case.scene, finding))
+    return with_impact(finding, case.context.project, _tainted(case.context, finding))
 
 
-def _explanation(group: Sequence[Diagnosis], winner: HypothesisResult, book: EvidenceLog) -> list[Claim]:
-    origin, failure = winner.suspect.node, group[0].case.failure
-    claims: list[Claim] = []
+def _explanation(group: Sequence[Diagnosis], winner: HypothesisResult, log: EvidenceLog) -> list[Claim]:
+    found, origin = winner.hypothesis, winner.hypothesis.node
+    claims = [log.add(found.which_rows, origin)] if found.which_rows else []
+    for other in (each.hypothesis for each in group[0].together_with):
+        claims.append(log.add(f"A second cause: {other.says}", other.node, other.shown_by))
     cleared = [each for each in group if each.winner and each.winner.cleared and each.cause.origin == origin]
     if cleared:
         told = max(
@@ -125,133 +136,123 @@ def _explanation(group: Sequence[Diagnosis], winner: HypothesisResult, book: Evi
         assert told and told.says
         others = len(cleared) - 1
         more = f". So {'does' if others == 1 else 'do'} {counted(others, 'other check')}" if others else ""
-        claims.append(book.add(f"{told.says}{more}", origin, told.query))
-    elif winner.says and (winner.sized or winner.share):
-        claims.append(book.add(winner.says, origin, winner.query))
-    if winner.located:
-        claims.append(book.add(winner.located.says, origin, winner.located.query))
-    if not claims and failure.what != "freshness" and origin not in (failure.check, *failure.subjects):
-        says = f"This lies upstream of {failure.label}, but {_why_unproven(group[0].case, winner)}"
-        claims.append(book.add(says, origin))
-    if winner.suspect.doubt:
-        claims.append(book.add(winner.suspect.doubt, origin))
+        claims.append(log.add(f"{told.says}{more}", origin, told.query))
+    elif winner.says:
+        claims.append(log.add(winner.says, origin, winner.query))
+    if doubt := found.doubt or _why_unconfirmed(group[0], winner):
+        claims.append(log.add(doubt, origin))
     return claims
 
 
-def _why_unproven(case: FailureCase, winner: HypothesisResult) -> str:
-    if winner.suspect.kind in (CauseKind.MISSING_ROWS, CauseKind.STALE_SOURCE) and not winner.says:
-        return "rows that are missing cannot be put back to prove it"
-    below = case.scene.project.downstream([winner.suspect.node]) - {winner.suspect.node}
-    kept = [
-        node
-        for node in case.ancestors
-        if node.id in below and (node.kind == "snapshot" or node.language != "sql")
-    ]
-    if kept and not winner.says:
-        return f"{kept[0].label} is on the way and cannot be replayed to prove it"
-    return "no probe showed that it accounts for the failure"
+def _why_unconfirmed(diagnosis: Diagnosis, winner: HypothesisResult) -> str | None:
+    if diagnosis.cause.confidence is Confidence.CONFIRMED:
+        return None
+    if not winner.hypothesis.novelty:
+        return "Nothing shows that this is new"
+    if winner.support is Support.TIED and winner.hypothesis.kind in (
+        CauseKind.MISSING_ROWS,
+        CauseKind.STALE_SOURCE,
+    ):
+        return "Rows that are missing cannot be put back to prove it"
+    return None
 
 
-def _ruled_out(verdict: Diagnosis, book: EvidenceLog) -> list[Claim]:
-    project, origin = verdict.case.scene.project, verdict.cause.origin
-    # One line for each node: that of its surest change.
-    cleared = {
-        trial.suspect.node: trial
-        for trial in sorted(verdict.others, key=lambda trial: trial.suspect.strength)
-        if (trial.refuted or trial.untouched) and trial.suspect.node != origin
-        if trial.suspect.strength >= STRONG
+def _ruled_out(diagnosis: Diagnosis, log: EvidenceLog) -> list[Claim]:
+    project, origin = diagnosis.case.context.project, diagnosis.cause.origin
+    refuted = {
+        each.hypothesis.node: each
+        for each in diagnosis.others
+        if not each.support and each.says and each.hypothesis.novelty is Novelty.SEEN
     }
+    for node in (origin, *(each.hypothesis.node for each in _standing(diagnosis))):
+        refuted.pop(node or "", None)
     claims = [
-        book.add(f"{trial.suspect.says}. {trial.says}", trial.suspect.node, trial.query).model_copy(
-            update={"text": f"{_a_change(trial, project)} made no difference."}
+        log.add(f"{each.hypothesis.says}. {each.says}", each.hypothesis.node, each.query).model_copy(
+            update={"text": f"{_a_change(each, project)} made no difference."}
         )
-        for trial in sorted(cleared.values(), key=lambda trial: -trial.suspect.strength)[:_OTHERS_SHOWN]
+        for each in list(refuted.values())[:_OTHERS_SHOWN]
     ]
-    odd = {origin, *(trial.suspect.node for trial in _standing(verdict))}
-    if usual := [project.label(node) for node in verdict.usual if node not in odd]:
-        claims.append(book.add(f"Usual volume and values: {some_of(usual)}"))
-    if unedited := [node for node in verdict.unedited if node != origin]:
-        claims.append(book.add(f"No SQL changed in {counted(len(unedited), 'model')} upstream"))
+    odd = {origin, *(each.hypothesis.node for each in _standing(diagnosis))}
+    if usual := [project.label(node) for node in diagnosis.usual if node not in odd]:
+        claims.append(log.add(f"Usual volume and values: {some_of(usual)}"))
+    if unedited := [node for node in diagnosis.unedited if node != origin]:
+        claims.append(log.add(f"No SQL changed in {counted(len(unedited), 'model')} upstream"))
     return claims
 
 
-def _a_change(trial: HypothesisResult, project: Project) -> str:
-    suspect = trial.suspect
-    change = _CHANGES.get(suspect.kind) or (f"A change to {suspect.column}" if suspect.column else "A change")
-    return f"{change} in {project.label(suspect.node)}"
+def _a_change(result: HypothesisResult, project: Project) -> str:
+    found = result.hypothesis
+    change = _CHANGES.get(found.kind) or (f"A change to {found.column}" if found.column else "A change")
+    return f"{change} in {project.label(found.node)}"
 
 
-def _standing(verdict: Diagnosis) -> list[HypothesisResult]:
-    """The other suspects that nothing has ruled out, the weightiest first."""
-    standing = [
-        trial
-        for trial in verdict.others
-        if trial.suspect.node != verdict.cause.origin and not (trial.refuted or trial.untouched)
-        # An ordinary load is no change, and a reader would take it for one.
-        if trial.suspect.strength >= _WORTH_A_MENTION
+def _standing(diagnosis: Diagnosis) -> list[HypothesisResult]:
+    """What is new in other nodes and has not been ruled out, the best supported first."""
+    others = [
+        each
+        for each in diagnosis.others
+        if each.hypothesis.node != diagnosis.cause.origin or not diagnosis.winner
+        if each.support and each.hypothesis.novelty is Novelty.SEEN
     ]
-    return sorted(standing, key=lambda trial: (not trial.sized, -trial.suspect.strength))
+    return sorted(others, key=standing, reverse=True)
 
 
-def _also_changed(verdict: Diagnosis, book: EvidenceLog) -> list[Claim]:
-    """Other suspects go into the evidence, and into the note where they might yet be the cause."""
+def _also_changed(diagnosis: Diagnosis, log: EvidenceLog) -> list[Claim]:
+    """They go into the evidence, and the first into the note where it might yet be the cause."""
     claims = [
-        (
-            trial,
-            book.add(
-                f"Also changed: {trial.suspect.says}{f'. {trial.says}' if trial.says else ''}",
-                trial.suspect.node,
-                trial.suspect.shown_by,
-            ),
+        log.add(
+            f"Also changed: {each.hypothesis.says}{f'. {each.says}' if each.says else ''}",
+            each.hypothesis.node,
+            each.hypothesis.shown_by,
         )
-        for trial in _standing(verdict)[:_OTHERS_SHOWN]
+        for each in _standing(diagnosis)[:_OTHERS_SHOWN]
     ]
-    if verdict.cause.confidence is Confidence.CONFIRMED:
-        return []
-    return [claim for trial, claim in claims[:1] if trial.suspect.strength >= STRONG]
+    return [] if diagnosis.cause.confidence is Confidence.CONFIRMED else claims[:1]
 
 
-def _kept_in(verdict: Diagnosis, book: EvidenceLog) -> str:
+def _kept_in(diagnosis: Diagnosis, log: EvidenceLog) -> str:
     """An ordinary build would leave the bad rows where they are, and the check failing."""
-    case, cause = verdict.case, verdict.cause
+    case, cause = diagnosis.case, diagnosis.cause
     if not cause.origin or case.crashed or cause.kind in _NOTHING_TO_BACKFILL:
         return ""
-    below = case.scene.project.downstream([cause.origin])
+    below = case.context.project.downstream([cause.origin])
     kept = [node for node in case.ancestors if node.id in below and node.materialized == "incremental"]
     # A table that has drifted is already to be built afresh.
-    if not kept or (verdict.winner and verdict.winner.suspect.next_step and kept[0].id == cause.origin):
+    if not kept or (
+        diagnosis.winner and diagnosis.winner.hypothesis.next_step and kept[0].id == cause.origin
+    ):
         return ""
-    book.add(f"{kept[0].label} is incremental", kept[0].id)
+    log.add(f"{kept[0].label} is incremental", kept[0].id)
     return f" {kept[0].label} is incremental, so may need a backfill."
 
 
-def _row_counts(verdict: Diagnosis, investigator: Investigator, book: EvidenceLog) -> RowCounts | None:
+def _row_counts(diagnosis: Diagnosis, diagnoser: Diagnoser, log: EvidenceLog) -> RowCounts | None:
     """The origin's, or where it has no table, those of the model that failed."""
-    case = verdict.case
-    nodes = case.scene.project.nodes
-    for node in (verdict.cause.origin, *case.failure.subjects[:1]):
+    case = diagnosis.case
+    nodes = case.context.project.nodes
+    for node in (diagnosis.cause.origin, *case.failure.subjects[:1]):
         if node in nodes and nodes[node].relation:
-            shift = investigator.shift(nodes[node], case.question)
-            counts = [BuildCount(at=each.at, rows=each.rows) for each in shift.past.good[-SHOWN_BUILDS:]]
-            if shift.rows is not None:
-                counts.append(BuildCount(at=case.question.at, rows=shift.rows))
+            table = diagnoser.table(nodes[node], case.question)
+            counts = [BuildCount(at=each.at, rows=each.rows) for each in table.past.good[-SHOWN_BUILDS:]]
+            if table.rows is not None:
+                counts.append(BuildCount(at=case.question.at, rows=table.rows))
                 figures = ", ".join(f"{count.rows:,}" for count in counts)
-                book.add(
-                    f"Row counts of {shift.label}, oldest first and ending with this run: {figures}", node
+                log.add(
+                    f"Row counts of {table.label}, oldest first and ending with this run: {figures}", node
                 )
-                return RowCounts(label=shift.label, counts=tuple(counts))
+                return RowCounts(label=table.label, counts=tuple(counts))
     return None
 
 
 def _path(case: FailureCase, origin: str | None) -> tuple[str, ...]:
-    project = case.scene.project
+    project = case.context.project
     for end in (*case.failure.subjects, case.failure.check):
         if origin in project.nodes and end in project.nodes and nx.has_path(project.graph, origin, end):
             return tuple(map(project.label, nx.shortest_path(project.graph, origin, end)))
     return ()
 
 
-def _offered(query: exp.Expr | None, scene: DiagnosisContext) -> str | None:
+def _offered(query: exp.Expr | None, context: DiagnosisContext) -> str | None:
     """The query for the note, if a short one shows the cause. A count would only repeat the headline."""
     if not isinstance(query, exp.Query):
         return None
@@ -260,24 +261,24 @@ def _offered(query: exp.Expr | None, scene: DiagnosisContext) -> str | None:
         if not query.args.get("where"):
             return None
         query = query.select("*", append=False).limit(_ROWS_OFFERED)
-    text = scene.probes.text(query)
+    text = context.probes.text(query)
     return text if len(" ".join(text.split())) <= _MAX_OFFERED_SQL else None
 
 
-def _tainted(scene: DiagnosisContext, finding: Finding) -> set[str]:
+def _tainted(context: DiagnosisContext, finding: Finding) -> set[str]:
     """A model that reads the bad data is affected whether or not a test on it failed."""
     cause = finding.cause
     if cause.origin is None:
         return set()
-    below = scene.project.downstream([cause.origin])
+    below = context.project.downstream([cause.origin])
     # What lies below a failed check is affected in any case.
-    held = scene.project.downstream(subject for failure in finding.failures for subject in failure.subjects)
-    data = {node for node in below - held if scene.project.nodes[node].is_data}
+    held = context.project.downstream(subject for failure in finding.failures for subject in failure.subjects)
+    data = {node for node in below - held if context.project.nodes[node].is_data}
     if cause.kind not in COLUMN_KINDS or not cause.column or len(data) > _MAX_TRACED:
         return below
-    trace = scene.lineage.downstream(cause.origin, cause.column, indirect=True, within=data)
+    trace = context.lineage.downstream(cause.origin, cause.column, indirect=True, within=data)
     readers = {cause.origin, *(column.node for column in trace.columns)}
     exposures = {
-        child for node in readers for child in scene.project.children(node) if child.startswith("exposure.")
+        child for node in readers for child in context.project.children(node) if child.startswith("exposure.")
     }
     return readers | exposures if trace.complete else below

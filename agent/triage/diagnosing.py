@@ -13,13 +13,13 @@ from ...tools.store.database import Store
 from ...tools.store.project_state import DbtEnvironment
 from ...tools.warehouse.base import Warehouse, WarehouseError
 from ...tools.workspace import Workspace
+from ..diagnose.baseline.entries import learn_columns
 from ..diagnose.baseline.past import History, IncidentSpan
-from ..diagnose.baseline.profiling import is_entry, learn_columns
 from ..diagnose.baseline.reads import learn_reads
-from ..diagnose.investigator import Investigator
+from ..diagnose.context import DiagnosisContext, FailureToExplain
+from ..diagnose.diagnoser import Diagnoser
 from ..diagnose.probes import Probes
 from ..diagnose.replay import Replay
-from ..diagnose.scene import DiagnosisContext, FailureToExplain
 from ..incidents.findings import CauseKind, Finding
 from ..incidents.incident import Incident, closed_incidents, open_incidents
 from ..incidents.lifecycle import conclude, recheck
@@ -104,13 +104,11 @@ def _diagnose(
     )
     probes = Probes(warehouse, project.dialect)
     try:
-        learn_columns(
-            [node for each in upstream if is_entry(node := project.nodes[each], project)], warehouse
-        )
+        learn_columns([node for each in upstream if (node := project.nodes[each]).relation], warehouse)
     except WarehouseError as error:
         probes.lost = str(error)
     queries = Queries(project)
-    scene = DiagnosisContext(
+    context = DiagnosisContext(
         project,
         queries,
         ColumnLineage(project, queries),
@@ -121,6 +119,7 @@ def _diagnose(
         workspace.settings.show_values,
     )
     questions = [
-        FailureToExplain(tracked.failure, tracked.at, tracked.good_until) for tracked in tracked_failures
+        FailureToExplain(tracked.failure, tracked.at, tracked.good_until, tracked.usual_size)
+        for tracked in tracked_failures
     ]
-    return explain(questions, Investigator(scene), claude, accepted), probes.lost is not None
+    return explain(questions, Diagnoser(context), claude, accepted), probes.lost is not None

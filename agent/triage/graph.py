@@ -10,10 +10,10 @@ from langsmith import tracing_context
 
 from ...matrix.terms import Tier
 from ...tools.clients.claude import Claude, NoAnswer
+from ..diagnose.context import FailureCase, FailureToExplain
+from ..diagnose.decision import Diagnosis
+from ..diagnose.diagnoser import Diagnoser
 from ..diagnose.followers import followers
-from ..diagnose.investigator import Investigator
-from ..diagnose.scene import FailureCase, FailureToExplain
-from ..diagnose.verdict import Diagnosis
 from ..incidents.findings import Cause, Finding
 from ..incidents.impact import unexplained, with_impact
 from .compose import EvidenceLog, compose, redirected
@@ -29,7 +29,7 @@ class TriageState(TypedDict, total=False):
     """What the steps of the graph hand to each other."""
 
     questions: Sequence[FailureToExplain]
-    verdicts: list[Diagnosis]
+    diagnoses: list[Diagnosis]
     # Findings that still wait for their words, the worst first, each with the case that shows it best.
     waiting: list[tuple[Finding, FailureCase]]
     findings: list[Finding]
@@ -40,14 +40,14 @@ class TriageState(TypedDict, total=False):
 
 def explain(
     questions: Sequence[FailureToExplain],
-    investigator: Investigator,
+    diagnoser: Diagnoser,
     claude: Claude,
     accepted: Collection[Cause] = (),
 ) -> list[Finding]:
     """One finding for each root cause behind the failures. `accepted` are the causes that hold no data."""
-    scene, checks = investigator.scene, [question.failure.check for question in questions]
-    scene.probes.warehouse = unmasking(scene.probes.warehouse, scene.project, checks)
-    steps = _Steps(investigator, claude, accepted)
+    context, checks = diagnoser.context, [question.failure.check for question in questions]
+    context.probes.warehouse = unmasking(context.probes.warehouse, context.project, checks)
+    steps = _Steps(diagnoser, claude, accepted)
     graph = StateGraph(TriageState)
     for step in (steps.investigate, steps.group, steps.write, steps.verify):
         graph.add_node(step.__name__, step)
@@ -67,24 +67,24 @@ def _onward(state: TriageState) -> Literal["write", "verify", "__end__"]:
 
 @dataclass
 class _Steps:
-    investigator: Investigator
+    diagnoser: Diagnoser
     claude: Claude
     accepted: Collection[Cause]
 
     def investigate(self, state: TriageState) -> TriageState:
-        verdicts: list[Diagnosis] = []
+        diagnoses: list[Diagnosis] = []
         waiting = list(state.get("questions", ()))
         while waiting:
-            found = self._verdicts(waiting[0], waiting[1:])
-            settled = {verdict.case.failure.check for verdict in found}
-            verdicts += found
+            found = self._diagnoses(waiting[0], waiting[1:])
+            settled = {diagnosis.case.failure.check for diagnosis in found}
+            diagnoses += found
             waiting = [each for each in waiting if each.failure.check not in settled]
-        return {"verdicts": verdicts}
+        return {"diagnoses": diagnoses}
 
     def group(self, state: TriageState) -> TriageState:
-        groups = by_cause(state.get("verdicts", []), self.investigator.scene.project)
+        groups = by_cause(state.get("diagnoses", []), self.diagnoser.context.project)
         found = [(self._finding(group), group[0].case) for group in groups]
-        self.investigator.scene.probes.warehouse.release()
+        self.diagnoser.context.probes.warehouse.release()
         # A Go is only logged, so nobody would read what Claude wrote about it.
         logged = [finding for finding, _ in found if finding.tier is Tier.GO]
         waiting = [each for each in found if each[0].tier is not Tier.GO]
@@ -112,11 +112,11 @@ class _Steps:
             return {"draft": None, "problems": problems}
         return _done(state, _plain(ranked, "Claude's note did not match the evidence"))
 
-    def _verdicts(self, question: FailureToExplain, others: Sequence[FailureToExplain]) -> list[Diagnosis]:
-        """The question's own verdict, and then those of the others that share its cause."""
+    def _diagnoses(self, question: FailureToExplain, others: Sequence[FailureToExplain]) -> list[Diagnosis]:
+        """The question's own diagnosis, and then those of the others that share its cause."""
         found: list[Diagnosis] = []
         try:
-            found.append(self.investigator.investigate(question))
+            found.append(self.diagnoser.diagnose(question))
             return [*found, *followers(found[0], others)]
         except Exception as error:
             # SQL of any shape comes through here. A note with no cause is still owed; the error may quote rows.
@@ -125,23 +125,25 @@ class _Steps:
             )
             spot = f"The investigation of {question.failure.label} broke off ({type(error).__name__})."
             return found or [
-                Diagnosis(FailureCase(self.investigator.scene, question), Cause(), blind_spots=[spot])
+                Diagnosis(FailureCase(self.diagnoser.context, question), Cause(), blind_spots=[spot])
             ]
 
     def _finding(self, group: Sequence[Diagnosis]) -> Finding:
         try:
-            return compose(group, self.investigator)
+            return compose(group, self.diagnoser)
         except Exception as error:
             log.warning("Writing up a cause failed with %s", type(error).__name__)
-            bare = unexplained([verdict.case.failure for verdict in group], self.investigator.scene.project)
+            bare = unexplained(
+                [diagnosis.case.failure for diagnosis in group], self.diagnoser.context.project
+            )
             return bare.model_copy(
                 update={"blind_spots": (f"The write-up broke off ({type(error).__name__}).",)}
             )
 
     def _writer(self, finding: Finding, case: FailureCase) -> NoteWriter:
-        project = case.scene.project
-        book = EvidenceLog(case.scene, finding.evidence)
-        toolbox = Toolbox(case, self.investigator, book)
+        project = case.context.project
+        evidence = EvidenceLog(case.context, finding.evidence)
+        toolbox = Toolbox(case, self.diagnoser, evidence)
         tools = toolbox.tools() if case.failure.check in project.nodes else []
         nodes = {node.label: node.id for node in project.nodes.values() if node.is_data}
         columns = {
@@ -150,7 +152,7 @@ class _Steps:
         return NoteWriter(
             self.claude,
             finding,
-            lambda: book.entries,
+            lambda: evidence.entries,
             tools,
             {*nodes, *columns},
             nodes,
@@ -163,7 +165,7 @@ def _widened(written: Finding, ranked: Finding, case: FailureCase) -> Finding:
     """Claude's cause adds what it reaches to the data that is held, and releases none."""
     finding = redirected(written, case)
     return with_impact(
-        finding, case.scene.project, [each.id for each in (*finding.affected, *ranked.affected)]
+        finding, case.context.project, [each.id for each in (*finding.affected, *ranked.affected)]
     )
 
 

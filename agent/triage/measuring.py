@@ -34,7 +34,7 @@ def measure_run(
         return []
     # Imported here so that the pages do not wait for it.
     from ..diagnose.baseline.measure import measure
-    from .failure_size import measure_size
+    from ..diagnose.failure_size import measure_size
 
     settings = workspace.settings
     sized = {

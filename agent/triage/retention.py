@@ -12,14 +12,20 @@ from ..incidents.incident import open_incidents
 
 
 def prune_daily(project_state: ProjectState, settings: Settings) -> Counter[str]:
-    """For after every run. It prunes on a day's first build, and on the others costs two small queries."""
+    """For after every run. It prunes on a day's first build, and on the others drops only row hashes."""
     last = project_state.last_build_run()
     before = last and project_state.last_build_run(before=last.at)
-    return (
-        prune(project_state, settings)
-        if last and before and before.at.date() != last.at.date()
-        else Counter()
-    )
+    if last and before and before.at.date() != last.at.date():
+        return prune(project_state, settings)
+    return +Counter(hashes=_drop_hashes(project_state))
+
+
+def _drop_hashes(project_state: ProjectState) -> int:
+    """A failure is compared with one build alone: the last on which its check passed, or failed less."""
+    failing = [tracked for each in open_incidents(project_state) for tracked in each.failing.values()]
+    times = {node.passed_at for node in project_state.nodes().values()}
+    times.update(at for tracked in failing for at in (tracked.good_until, tracked.at))
+    return retention.drop_hashes(project_state, [Newest(2), *(Newest(1, at) for at in times if at)])
 
 
 def prune(project_state: ProjectState, settings: Settings) -> Counter[str]:
@@ -47,6 +53,7 @@ def prune(project_state: ProjectState, settings: Settings) -> Counter[str]:
     return +Counter(
         builds=retention.drop_builds(project_state, cutoff, builds),
         profiles=retention.drop_profiles(project_state, profiles),
+        hashes=_drop_hashes(project_state),
         code=retention.drop_code(project_state, cutoff, code),
         runs=retention.drop_runs(project_state, cutoff, keep_slots=SHOWN_BUILDS + 1),
         incidents=retention.drop_incidents(project_state, cutoff),

@@ -13,20 +13,21 @@ from ...lineage.sql.masking import named_by_rows
 from ...lineage.sql.queries import Unreadable
 from ...lineage.sql.templates import column, query, sql
 from ...tools.clients.claude import Tool, ToolRefused
-from ...tools.disclosure import MIN_ROWS, is_aggregate
+from ...tools.disclosure import MIN_ROWS
 from ...tools.warehouse.base import WarehouseError
 from ...wording import number
-from ..diagnose.baseline.lenses import ColumnSql
+from ..diagnose.baseline.entries import is_entry, learn_columns
 from ..diagnose.baseline.past import SHOWN_BUILDS
-from ..diagnose.baseline.profiling import is_entry, learn_columns
-from ..diagnose.detectors.duplicates import deduplicated, repeats
-from ..diagnose.detectors.edits import model_suspect
-from ..diagnose.detectors.keys import JoinKeys
-from ..diagnose.investigator import Investigator
-from ..diagnose.scene import FailureCase
-from ..diagnose.shift import TableDiff
-from ..diagnose.suspects import Hypothesis, Intervention, Precision
-from ..diagnose.trial import Counterfactual
+from ..diagnose.column_sql import ColumnSql
+from ..diagnose.context import FailureCase
+from ..diagnose.counterfactual import Counterfactual
+from ..diagnose.diagnoser import Diagnoser
+from ..diagnose.entry_table import EntryTable
+from ..diagnose.hypothesis import Hypothesis, Intervention, Novelty, Support, Undo
+from ..diagnose.labels.duplicates import count_repeats, deduplicated
+from ..diagnose.labels.edits import model_edit
+from ..diagnose.provenance.select_rows import flag
+from ..diagnose.thresholds import MOST
 from ..incidents.findings import CauseKind
 from .claude_cause import Tie
 from .compose import EvidenceLog
@@ -70,11 +71,11 @@ class SliceArguments(RelationArguments):
 class Toolbox:
     """The tools that Claude may call about one failure."""
 
-    def __init__(self, case: FailureCase, investigator: Investigator, book: EvidenceLog) -> None:
+    def __init__(self, case: FailureCase, diagnoser: Diagnoser, evidence: EvidenceLog) -> None:
         self._case = case
-        self._scene = case.scene
-        self._investigator = investigator
-        self._book = book
+        self._context = case.context
+        self._diagnoser = diagnoser
+        self._evidence = evidence
         # By the id of the evidence that shows each.
         self.ties: dict[str, Tie] = {}
 
@@ -134,8 +135,8 @@ class Toolbox:
                 raise ToolRefused(f"Could not look: {error}") from None
             finally:
                 # Claude's next turn takes seconds, and a held DuckDB file stops dbt.
-                self._scene.probes.warehouse.release()
-            claim = self._book.add(says, node.id, asked)
+                self._context.probes.warehouse.release()
+            claim = self._evidence.add(says, node.id, asked)
             if tie:
                 self.ties[claim.evidence[0]] = tie
             return f"{claim.evidence[0]}: {claim.text}"
@@ -143,9 +144,9 @@ class Toolbox:
         return Tool(name, description, arguments, run)
 
     def _describe(self, node: Node, _: RelationArguments) -> _Answer:
-        project = self._scene.project
+        project = self._context.project
         parents = ", ".join(map(project.label, project.parents(node.id))) or "nothing"
-        columns = list(node.columns or self._scene.lineage.step(node.id).outputs)
+        columns = list(node.columns or self._context.lineage.step(node.id).outputs)
         # The warehouse names a pivot's columns after row values.
         if node.id in named_by_rows(project):
             above = [project.nodes[each] for each in project.upstream([node.id])]
@@ -159,150 +160,162 @@ class Toolbox:
         )
 
     def _row_counts(self, node: Node, _: RelationArguments) -> _Answer:
-        shift = self._shift(node)
-        before = ", ".join(f"{each.rows:,}" for each in shift.past.good[-SHOWN_BUILDS:]) or "none recorded"
-        counting = query("select count(*) from _t", t=shift.table)
-        rows = self._scene.probes.rows(counting)[0][0] if shift.rows is None else shift.rows
+        table = self._table(node)
+        before = ", ".join(f"{each.rows:,}" for each in table.past.good[-SHOWN_BUILDS:]) or "none recorded"
+        counting = query("select count(*) from _t", t=table.table)
+        rows = self._context.probes.rows(counting)[0][0] if table.rows is None else table.rows
         return _Answer(f"{node.label} has {rows:,} rows; its last good builds had {before}", counting)
 
     def _profile(self, node: Node, given: ColumnArguments) -> _Answer:
-        shift = self._shift(node)
-        lens = self._lens(shift, given.column)
+        table = self._table(node)
+        found = self._column(table, given.column)
         # An id's sum says nothing, and over a single row it is the id.
-        is_amount = lens.family == "number" and not lens.is_key
-        summed = sql("case when count(nullif(_x, 0)) >= _n then sum(_x) end", x=lens.value, n=MIN_ROWS)
+        is_amount = found.kind.is_number and not found.is_key
+        summed = sql("case when count(nullif(_x, 0)) >= _n then sum(_x) end", x=found.value, n=MIN_ROWS)
         total = summed if is_amount else exp.null()
         asked = query(
             "select count(*) as n, count(_x) as filled, count(distinct _x) as kinds, _total as total from _t",
-            x=lens.value,
+            x=found.value,
             total=total,
-            t=shift.table,
+            t=table.table,
         )
-        rows, filled, distinct, total = self._scene.probes.rows(asked)[0]
-        says = f"{lens.name} in {node.label} has {_figures(rows, filled, distinct, total)}"
-        if shift.was and (was := shift.was.columns.get(lens.name)):
-            # The difference between two sums is a figure too, over the rows that came or went.
-            is_safe = total is not None and is_aggregate(was.filled, abs(filled - was.filled))
-            before = _figures(
-                shift.was.rows, was.filled, was.distinct, (was.total or None) if is_safe else None
-            )
-            says += f"; at the last good build it had {before}"
+        rows, filled, distinct, total = self._context.probes.rows(asked)[0]
+        says = f"{found.name} in {node.label} has {_figures(rows, filled, distinct, total)}"
+        if table.diff:
+            changed = len(table.diff.changed.get(found.name, ()))
+            says += f"; since the last good build it has changed in {changed:,} rows, and {table.diff.added_rows:,} rows are new"
         return _Answer(says, asked)
 
     def _repeats(self, node: Node, given: KeyArguments) -> _Answer:
-        shift = self._shift(node)
-        key = self._key(shift, given.columns)
-        if not (found := repeats(shift, key)):
+        table = self._table(node)
+        key = self._key(table, given.columns)
+        if not (found := count_repeats(table, list(map(column, key)), exp.true())):
             raise ToolRefused("Could not look: the warehouse did not answer.")
         return _Answer(
-            f"{node.label} has {found[0]:,} repeated values of {' and '.join(key)}, making {found[1]:,} extra rows"
+            f"{node.label} has {found.repeated:,} repeated values of {' and '.join(key)}, making {found.extra_rows:,} extra rows"
         )
 
     def _unmatched(self, node: Node, given: ReferenceArguments) -> _Answer:
-        child, parent = self._shift(node), self._shift(self._node(given.other_relation))
-        link = JoinKeys(
-            child,
-            parent,
-            [(self._lens(child, given.column).name, self._lens(parent, given.other_column).name)],
+        child, parent = self._table(node), self._table(self._node(given.other_relation))
+        key, parent_key = self._column(child, given.column), self._column(parent, given.other_column)
+        asked = query(
+            "select count(*) from _child as c where _key is not null and not exists (select 1 from _parent as p where _same)",
+            child=child.table,
+            parent=parent.table,
+            key=column(key.name, "c"),
+            same=key.equals("c", parent_key, "p"),
         )
-        count = self._scene.probes.rows(link.counting())[0][0]
+        count = self._context.probes.rows(asked)[0][0]
         return _Answer(
-            f"{count:,} rows of {node.label} have a {link.key} that is not in {parent.label}.{link.parent_key}",
-            link.counting(),
+            f"{count:,} rows of {node.label} have a {key.name} that is not in {parent.label}.{parent_key.name}",
+            asked,
         )
 
     def _code(self, node: Node, _: RelationArguments) -> _Answer:
-        history = self._scene.history
+        history = self._context.history
         was, now = history.code([node.id], self._case.question.good_until), history.code([node.id])
         if node.id not in was:
             raise ToolRefused(f"Could not look: no earlier code of {node.label} is recorded.")
-        suspect = model_suspect(self._scene, node, was[node.id], now[node.id])
-        if not suspect:
+        edit = model_edit(self._context, node, was[node.id], now[node.id])
+        if not edit:
             return _Answer(f"The SQL of {node.label} has not changed")
-        trial = Counterfactual(self._case).try_suspect(suspect)
-        says = ". ".join(filter(None, (suspect.says, trial.says)))
-        return _Answer(says, trial.query, Tie(node.id, "revert") if trial.cleared or trial.share else None)
+        result = Counterfactual(self._case).try_hypothesis(edit)
+        says = ". ".join(filter(None, (edit.says, result.says)))
+        return _Answer(says, result.query, Tie(node.id, "revert") if result.cleared or result.share else None)
 
     def _what_if(self, node: Node, given: ReplayArguments) -> _Answer:
         undo = self._undo(node, given)
-        trial = Counterfactual(self._case).try_suspect(
-            Hypothesis(node.id, CauseKind.UNKNOWN, "", 0, undos=(undo,))
-        )
-        if not trial.says:
+        found = Hypothesis(node.id, CauseKind.UNKNOWN, "", Novelty.NONE, undos=(undo,))
+        result = Counterfactual(self._case).try_hypothesis(found)
+        if not result.says:
             raise ToolRefused("Could not look: the check cannot be run again with that change.")
-        helped = trial.cleared or trial.share or trial.located
-        return _Answer(trial.says, trial.query, self._tie(node, given) if helped else None)
+        return _Answer(
+            result.says, result.query, self._tie(node, given) if result.support >= Support.HELPS else None
+        )
 
     def _slice(self, node: Node, given: SliceArguments) -> _Answer:
         change = "drop_new_rows" if given.rows == "new_rows" else "drop_nulls"
         what_if = ReplayArguments(relation=given.relation, change=change, columns=given.columns)
-        rows = self._undo(node, what_if).rows
-        if not (found := rows and Counterfactual(self._case).overlap(node.id, rows)):
-            raise ToolRefused(f"Could not look: the check reports no key or date that {node.label} has.")
-        says = f"Of the {given.rows.replace('_', ' ')}: {found.says}"
-        return _Answer(says, found.query, self._tie(node, what_if) if found.matches else None)
+        table, reached = self._table(node), self._diagnoser.follow(self._case).reached
+        if not (ways := [each.followed.rows for each in reached if each.node.id == node.id]):
+            raise ToolRefused(f"Could not look: the failing rows were not followed to {node.label}.")
+        behind, named = exp.or_(*ways), self._rows(table, what_if)
+        sums = [sql("sum(_x)", x=flag(each)) for each in (behind, named, exp.and_(behind, named))]
+        asked = query(
+            "select _sums from _t",
+            sums=[each.as_(f"n{place}") for place, each in enumerate(sums)],
+            t=table.table,
+        )
+        failing, rows, both = (int(each or 0) for each in self._context.probes.rows(asked)[0])
+        says = f"Of the {failing:,} rows of {node.label} behind the failure, {both:,} are among its {rows:,} {given.rows.replace('_', ' ')}"
+        return _Answer(
+            says, asked, self._tie(node, what_if) if both and both >= MOST * max(failing, rows) else None
+        )
 
     def _tie(self, node: Node, given: ReplayArguments) -> Tie | None:
         """None where the change would have helped whatever the cause."""
         if given.change == "rebuild":
             return Tie(node.id, given.change)
         # A model's bad rows may have come from anywhere above it, and leaving them out only hides them.
-        if not is_entry(node, self._scene.project):
+        if not is_entry(node, self._context.project):
             return None
-        shift = self._shift(node)
+        table = self._table(node)
         left = query("select count(*) from _rows as kept", rows=self._undo(node, given).query)
-        whole = query("select count(*) from _t", t=shift.table)
-        kept, rows = (self._scene.probes.rows(each)[0][0] for each in (left, whole))
+        whole = query("select count(*) from _t", t=table.table)
+        kept, rows = (self._context.probes.rows(each)[0][0] for each in (left, whole))
         # So does leaving out most of a table.
         if kept * 2 < rows:
             return None
-        key = () if given.change == "drop_new_rows" else self._key(shift, given.columns)
+        key = () if given.change == "drop_new_rows" else self._key(table, given.columns)
         return Tie(node.id, given.change, tuple(key[:1] if given.change == "drop_nulls" else key))
 
     def _undo(self, node: Node, given: ReplayArguments) -> Intervention:
         if given.change == "rebuild":
-            if not (recipe := self._scene.replay.recipe(node.id)):
+            if not (recipe := self._context.replay.recipe(node.id)):
                 raise ToolRefused(f"{node.label} has no SQL to rebuild it from.")
-            return Intervention(f"{node.label} built afresh", node.id, recipe, Precision.EXACT)
-        shift = self._shift(node)
-        if given.change == "drop_new_rows":
-            if not shift.is_new:
-                raise ToolRefused(f"The new rows of {node.label} cannot be told from the old. Try a source.")
-            return shift.without(shift.is_new, "the new rows", Precision.BATCH)
-        key = self._key(shift, given.columns)
+            return Intervention(f"{node.label} built afresh", node.id, recipe, Undo.RESTORES)
+        table = self._table(node)
         if given.change == "deduplicate":
-            return deduplicated(shift, key)
-        return shift.without(sql("_x is null", x=column(key[0])), f"the rows with no {key[0]}")
+            return deduplicated(table, list(map(column, self._key(table, given.columns))))
+        if given.change == "drop_new_rows":
+            return table.without(self._rows(table, given), "the new rows", Undo.DROPS_LOAD)
+        return table.without(
+            self._rows(table, given), f"the rows with no {self._key(table, given.columns)[0]}"
+        )
+
+    def _rows(self, table: EntryTable, given: ReplayArguments) -> exp.Expr:
+        if given.change != "drop_new_rows":
+            return sql("_x is null", x=column(self._key(table, given.columns)[0]))
+        if not table.new:
+            raise ToolRefused(f"The new rows of {table.label} cannot be told from the old. Try a source.")
+        return table.new.real
 
     def _node(self, name: str) -> Node:
         try:
-            node = self._scene.project.find(name)
+            node = self._context.project.find(name)
         except MacError as error:
             raise ToolRefused(str(error)) from None
         if not node.is_data:
             raise ToolRefused(f"{node.label} is not a model, seed, snapshot or source.")
         return node
 
-    def _shift(self, node: Node) -> TableDiff:
+    def _table(self, node: Node) -> EntryTable:
         if not node.relation:
             raise ToolRefused(
                 f"{node.label} is ephemeral and has no table. Ask about its parents or its readers."
             )
         if not node.columns:
-            learn_columns([node], self._scene.probes.warehouse)
-        return self._investigator.shift(node, self._case.question)
+            learn_columns([node], self._context.probes.warehouse)
+        return self._diagnoser.table(node, self._case.question)
 
-    def _key(self, shift: TableDiff, names: list[str]) -> list[str]:
+    def _key(self, table: EntryTable, names: list[str]) -> list[str]:
         if not names:
             raise ToolRefused("Name at least one column.")
-        return [self._lens(shift, name).name for name in names]
+        return [self._column(table, name).name for name in names]
 
-    def _lens(self, shift: TableDiff, name: str) -> ColumnSql:
-        found = shift.lenses.get(name) or next(
-            (lens for each, lens in shift.lenses.items() if each.lower() == name.lower()), None
-        )
-        if not found:
-            raise ToolRefused(f"{shift.label} has no such column. `describe` lists its columns.")
+    def _column(self, table: EntryTable, name: str) -> ColumnSql:
+        if not (found := table.column(name)):
+            raise ToolRefused(f"{table.label} has no such column. `describe` lists its columns.")
         return found
 
 

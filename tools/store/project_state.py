@@ -1,6 +1,6 @@
 """The state of one environment, within one transaction."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime, timedelta
 from importlib import import_module
@@ -185,6 +185,16 @@ class ProjectState:
 
     def last_builds(self, nodes: Collection[str], before: datetime) -> dict[str, Build]:
         return self._newest(schema.builds, Build, nodes, schema.builds.c.slot < before)
+
+    def hashes(self, build: Build) -> bytes | None:
+        builds = schema.builds.c
+        that = (builds.environment == self.id, builds.node == build.node, builds.slot == build.slot)
+        return self.connection.scalar(sa.select(builds.hashes).where(*that))
+
+    def save_builds(self, builds: Collection[Build], hashes: Mapping[str, bytes]) -> None:
+        rows = [{**vars(each), "environment": self.id, "hashes": hashes.get(each.node)} for each in builds]
+        if rows:
+            upsert(self.connection, schema.builds, rows)
 
     def code(self, nodes: Collection[str], until: datetime | None = None) -> dict[str, NodeCode]:
         """What each node last ran, as of `until`."""

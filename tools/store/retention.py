@@ -30,6 +30,11 @@ def drop_profiles(project_state: ProjectState, keep: Collection[Newest]) -> int:
     return _change_unkept(project_state, forget, builds.c.slot, builds.c.profile.is_not(None), keep)
 
 
+def drop_hashes(project_state: ProjectState, keep: Collection[Newest]) -> int:
+    forget = builds.update().values(hashes=None)
+    return _change_unkept(project_state, forget, builds.c.slot, builds.c.hashes.is_not(None), keep)
+
+
 def drop_code(project_state: ProjectState, before: datetime, keep: Collection[Newest]) -> int:
     return _change_unkept(project_state, code.delete(), code.c.at, code.c.at < before, keep)
 

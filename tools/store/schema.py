@@ -104,6 +104,8 @@ builds = Table(
     Column("at", Instant, nullable=False),
     Column("rows", BigInteger, nullable=False),
     Column("profile", Text),
+    # Of a small table's rows and cells. Kept only while a failure could be compared with this build.
+    Column("hashes", LargeBinary),
 )
 
 # A row each time that a node runs with other code or other compiled SQL than before.

@@ -1,1 +1,1 @@
-"""Row counts and column profiles: taking them, and telling usual from unusual."""
+"""What a green run keeps of each table, and how a later run is compared with it."""

@@ -1,6 +1,6 @@
-"""Takes a run's row counts and profiles."""
+"""Takes a run's row counts, the columns of the tables where data enters, and hashes of the small ones."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ....lineage.dbt.project import Node, Project
 from ....lineage.dbt.results import Invocation, Outcome
@@ -8,11 +8,15 @@ from ....settings import WarehouseSettings
 from ....tools.store.code_history import SAME_ROWS
 from ....tools.store.database import Store
 from ....tools.store.project_state import Build, DbtEnvironment, Run
-from ....tools.warehouse.base import Warehouse, WarehouseError
-from .lenses import can_profile
-from .profile import MAX_ROWS, TableProfile
-from .profiling import is_entry, profile_tables
+from ....tools.warehouse.base import QueryFailed, Warehouse, WarehouseError
+from ..column_sql import can_hash
+from ..thresholds import HASHED_CELLS, HASHED_CELLS_PER_RUN, HASHED_ROWS
+from .entries import is_entry, learn_columns
+from .profile import RowChanges, TableProfile
 from .reads import learn_reads
+from .row_hashes import RowHashes, compare, take_hashes
+
+_TABLES_PER_QUERY = 50
 
 
 def measure(
@@ -42,18 +46,25 @@ def measure(
     }
     counts: dict[str, int] = {}
     profiles: dict[str, TableProfile] = {}
+    hashes: dict[str, bytes] = {}
     unseen: list[str] = []
     try:
         counts = _row_counts(nodes, alike, warehouse, views=scan)
-        if scan and can_profile(project.dialect):
-            entries = [
-                node for node in nodes if counts.get(node.id, MAX_ROWS) < MAX_ROWS and is_entry(node, project)
-            ]
-            for node, found in profile_tables(entries, counts, previous, warehouse, project.dialect):
-                if isinstance(found, TableProfile):
-                    profiles[node.id] = found
-                else:
-                    unseen.append(f"{node.label} was counted but not profiled: {found}")
+        entries = [node for node in nodes if node.id in counts and is_entry(node, project)]
+        learn_columns(entries, warehouse)
+        profiles = {node.id: TableProfile(types=node.columns) for node in entries}
+        for batch in _batches(entries, counts) if scan and can_hash(project.dialect) else ():
+            for node, now in _hashed(batch, previous, warehouse, unseen):
+                hashes[node.id] = now.pack()
+                with store.reading(environment) as project_state:
+                    packed = project_state.hashes(before[node.id]) if node.id in previous else None
+                changes = RowChanges() if packed == hashes[node.id] else None
+                if packed and not changes:
+                    diff = compare(
+                        RowHashes.unpack(previous[node.id], packed, project.dialect), now, project.dialect
+                    )
+                    changes = diff and diff.counts
+                profiles[node.id] = now.profile.model_copy(update={"changes": changes})
     except WarehouseError as error:
         unseen.append(f"This run was not fully measured: {error}")
 
@@ -65,24 +76,57 @@ def measure(
             project.nodes[each].is_data for each in _readers(node, project) & ran
         ):
             return True
-        if node.id in profiles and node.id in previous:
-            return not profiles[node.id].same_content(previous[node.id])
+        if (now := profiles.get(node.id)) and (was := previous.get(node.id)):
+            if now.types != was.types or (node.id in hashes and now.changes != RowChanges()):
+                return True
         return counts[node.id] != before[node.id].rows
 
-    def stored(node: Node) -> str | None:
-        if (profile := profiles.get(node.id)) is None:
-            return None
-        is_same = profile is previous.get(node.id)
-        return before[node.id].profile if is_same else profile.model_dump_json(exclude_defaults=True)
-
+    stored = {node: profile.model_dump_json(exclude_defaults=True) for node, profile in profiles.items()}
     builds = [
-        Build(node.id, run.slot, run.at, counts[node.id], stored(node))
+        Build(node.id, run.slot, run.at, counts[node.id], stored.get(node.id))
         for node in nodes
         if node.id in counts and is_news(node)
     ]
     with store.writing(environment) as project_state:
-        project_state.save(builds)
+        project_state.save_builds(builds, hashes)
     return unseen
+
+
+def _batches(entries: Sequence[Node], counts: Mapping[str, int]) -> Iterator[list[Node]]:
+    """The tables that are small enough to hash, the smallest first."""
+    cells = {node.id: counts[node.id] * len(node.columns) for node in entries}
+    batch, in_batch, in_run = list[Node](), 0, 0
+    for node in sorted(entries, key=lambda node: cells[node.id]):
+        if counts[node.id] > HASHED_ROWS or not node.columns:
+            continue
+        if cells[node.id] > HASHED_CELLS or (in_run := in_run + cells[node.id]) > HASHED_CELLS_PER_RUN:
+            break
+        if len(batch) == _TABLES_PER_QUERY or in_batch + cells[node.id] > HASHED_CELLS:
+            yield batch
+            batch, in_batch = [], 0
+        batch.append(node)
+        in_batch += cells[node.id]
+    if batch:
+        yield batch
+
+
+def _hashed(
+    nodes: Sequence[Node], previous: Mapping[str, TableProfile], warehouse: Warehouse, unseen: list[str]
+) -> Iterator[tuple[Node, RowHashes]]:
+    """A batch that fails is halved, so that one bad table does not hide the rest."""
+    tables = [(node, previous.get(node.id)) for node in nodes]
+    try:
+        yield from zip(
+            nodes,
+            take_hashes(tables, warehouse.dialect, lambda rows: warehouse.query(rows, copy=False)),
+            strict=True,
+        )
+    except QueryFailed as error:
+        if len(nodes) == 1:
+            unseen.append(f"{nodes[0].label} was counted but not hashed: {error}")
+            return
+        for half in (nodes[: len(nodes) // 2], nodes[len(nodes) // 2 :]):
+            yield from _hashed(half, previous, warehouse, unseen)
 
 
 def _row_counts(

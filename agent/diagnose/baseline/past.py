@@ -17,6 +17,8 @@ SHOWN_BUILDS = 7
 
 @dataclass(frozen=True)
 class StoredBuild:
+    """One build in a table's history."""
+
     build: Build
     # False when a suspect build lies between this one and the good one before it.
     follows_on: bool = True
@@ -36,6 +38,8 @@ class StoredBuild:
 
 @dataclass(frozen=True)
 class TableHistory:
+    """A table's builds up to the last good one, and those since."""
+
     good: Sequence[StoredBuild]
     since: Sequence[StoredBuild]
 
@@ -53,6 +57,8 @@ class IncidentSpan:
 
 
 class History:
+    """Reads the store for a diagnosis."""
+
     def __init__(
         self, store: Store, project: Project, environment: DbtEnvironment, spoiled: Sequence[IncidentSpan]
     ) -> None:
@@ -76,6 +82,10 @@ class History:
                 follows_on = not self._is_spoiled(build)
             self._past[node, good_until] = TableHistory(good, [StoredBuild(build) for build in since])
         return self._past[node, good_until]
+
+    def hashes(self, stored: StoredBuild) -> bytes | None:
+        with self._read() as project_state:
+            return project_state.hashes(stored.build)
 
     def code(self, nodes: Collection[str], until: datetime | None = None) -> dict[str, NodeCode]:
         with self._read() as project_state:

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta, tzinfo
 from statistics import median
 
 from ....wording import rows_of
+from ..thresholds import GROWN, VOLUME_DEVIATIONS, VOLUME_SHIFT
 from .past import StoredBuild, TableHistory
 
 _DAY = timedelta(days=1)
@@ -16,21 +17,23 @@ _FEW_LIKE_DAYS = "too few like days in history to allow for the day of the week"
 
 @dataclass(frozen=True)
 class Volume:
-    # -1 for too few rows, 1 for too many, 0 for a usual count.
-    direction: int
-    # From 0 to 1: how surely this is more than noise.
-    strength: float
+    """A table's latest load against its usual ones: its growth if it accumulates, and otherwise its size."""
+
+    load: float
+    usual: float
     # To follow the relation's name: "fell from 113 rows to 90 (-20%)".
     says: str
+    # More than the noise between like days.
+    is_marked: bool
+    accumulates: bool = False
     # The relation usually grows, and did not.
     stalled: bool = False
     caveat: str | None = None
-    # The rows above any count or growth that was seen before, where there are surely too many.
-    excess: float = 0
-    # How many loads the growth is from.
-    loads: int = 1
-    # The rows by which it falls short of the usual count or growth.
-    shortfall: float = 0
+
+    @property
+    def direction(self) -> int:
+        """-1 for too few rows, 1 for too many, 0 for a usual count."""
+        return 0 if not self.is_marked else 1 if self.load > self.usual else -1
 
 
 def judge_volume(past: TableHistory, rows: int, at: datetime, zone: tzinfo) -> Volume:
@@ -39,61 +42,41 @@ def judge_volume(past: TableHistory, rows: int, at: datetime, zone: tzinfo) -> V
     growth = [(now.at, now.rows - was.rows) for was, now in past.steps()]
     if not growth:
         caveat = _FEW_LIKE_DAYS if _is_weekend(past.good[-1].at, zone) != _is_weekend(at, zone) else None
-        if rows < last:
-            return Volume(-1, 0.85 if rows < 0.95 * last else 0.7, moved, caveat=caveat)
-        return Volume(
-            int(rows > last), 0.6 if rows > 1.4 * last else 0.3 * (rows > last), moved, caveat=caveat
-        )
+        return Volume(rows, last, moved, rows < last or rows > GROWN * last, caveat=caveat)
     # Compare growth, not size, where a table accumulates.
     accumulates = all(added >= 0 for _, added in growth) and any(_grew(*step, zone) for step in past.steps())
-    if accumulates and rows < last:
-        return Volume(-1, 0.95, moved)
     series = growth if accumulates else [(reading.at, reading.rows) for reading in past.good]
     lag = _lag(series, zone)
     like, day = _like_days(series, at, zone, lag)
-    loads = _loads(past, at, rows - last, median(like)) if accumulates else 1
+    usual = median(like)
+    if accumulates and rows < last:
+        return Volume(rows - last, usual, moved, is_marked=True, accumulates=True)
+    loads = _loads(past, at, rows - last, usual) if accumulates else 1
     value = (rows - last) / loads if accumulates else rows
-    direction, strength = deviation(like, value, noise=0.1 if accumulates else 0.03)
-    if rows == 0 < min(like) and not accumulates:
-        # However widely the counts have varied, none of them was zero.
-        direction, strength = -1, max(strength, 0.85)
-    caveat = None
+    # However widely the counts have varied, none of them was zero.
+    is_marked = _is_marked(like, value) or value == 0 < min(like)
     kinds = {_is_weekend(when - lag, zone) for when in (at, *(when for when, _ in series))}
-    if len(kinds) > 1 and (day is None or len(like) < _LIKE_DAYS_NEEDED):
-        caveat = _FEW_LIKE_DAYS
-        strength *= 1 if rows == 0 or (like[1:] and len(set(like)) == 1) else 0.7
-    usual = f"{median(like):,.0f}"
-    excess = (value - max(like)) * loads if direction > 0 and strength > 0.5 else 0
-    shortfall = (median(like) - value) * loads if direction < 0 else 0
+    caveat = _FEW_LIKE_DAYS if len(kinds) > 1 and (day is None or len(like) < _LIKE_DAYS_NEEDED) else None
     if not accumulates:
         steady = len(set(like)) == 1 and like[0] == last
-        says = moved if steady else f"{moved}, where {day or 'a run'} has about {usual}"
-        return Volume(direction, strength, says, caveat=caveat, excess=excess, shortfall=shortfall)
+        says = moved if steady else f"{moved}, where {day or 'a run'} has about {usual:,.0f}"
+        return Volume(value, usual, says, is_marked, caveat=caveat)
     says = f"grew by {rows_of(rows - last)}" if rows > last else "got no new rows"
-    stalled = rows == last and min(like) > 0
-    says = f"{says}{f' in {loads} loads' if loads > 1 else ''}, where {day or 'a run'} adds about {usual}"
-    direction, strength = (-1, max(strength, 0.85)) if stalled else (direction, strength)
-    return Volume(direction, strength, says, stalled, caveat, excess, loads, shortfall)
+    says = (
+        f"{says}{f' in {loads} loads' if loads > 1 else ''}, where {day or 'a run'} adds about {usual:,.0f}"
+    )
+    return Volume(value, usual, says, is_marked, True, rows == last and min(like) > 0, caveat)
 
 
-def deviation(
-    usual: Sequence[float], value: float, *, noise: float = 0, floor: float = 0
-) -> tuple[int, float]:
-    """The side on which a value lies outside the usual ones, and how surely."""
+def _is_marked(usual: Sequence[float], value: float) -> bool:
     if min(usual) <= value <= max(usual):
-        return 0, 0
+        return False
     centre = median(usual)
-    side = 1 if value > centre else -1
-    if len(usual) >= 3 and len(set(usual)) == 1 and not floor:
-        return side, 0.9 if side < 0 or value > 1.15 * centre else 0.45
-    spread = 1.4826 * median(abs(each - centre) for each in usual)
-    spread = max(spread, noise * abs(centre), floor, 0.5 * math.sqrt(abs(centre)) if noise else 0, 1e-9)
-    distance = abs(value - centre) / spread
-    if distance < 2:
-        # A table that is steadier than most shows a small loss, which may yet be the one that matters.
-        steady = noise and len(usual) >= 3 and abs(value - centre) > 1.5 * (max(usual) - min(usual))
-        return (side, 0.4) if steady else (0, 0)
-    return side, 0.35 if distance < 3.5 else 0.65 if distance < 5 else 0.85
+    if len(usual) >= 3 and len(set(usual)) == 1 and value < centre:
+        return True
+    # The median distance as a standard deviation, and never less than half of what chance gives a count.
+    scatter = max(1.4826 * median(abs(each - centre) for each in usual), math.sqrt(abs(centre)) / 2)
+    return abs(value - centre) > max(VOLUME_DEVIATIONS * scatter, VOLUME_SHIFT * centre)
 
 
 def _loads(past: TableHistory, at: datetime, added: int, usual: float) -> int:

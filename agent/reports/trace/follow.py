@@ -15,11 +15,12 @@ from ....lineage.columns.lineage import Column, ColumnLineage
 from ....lineage.dbt.project import Project
 from ....lineage.sql.queries import Queries, Unreadable
 from ....lineage.sql.templates import column, query, sql
+from ....lineage.sql.types import TypeKind
 from ....tools.compiled_project import Progress, open_project
 from ....tools.warehouse.base import BudgetSpent, QueryFailed, Warehouse
 from ....tools.workspace import Workspace
 from ...classify.placement import Placement
-from ...diagnose.baseline.lenses import ColumnSql, any_number
+from ...diagnose.column_sql import ColumnSql, any_number
 from ...diagnose.replay import Replay
 from .reasons import why_dropped, why_multiplied
 
@@ -146,12 +147,12 @@ class _Tracer:
     def _conditions(self, key: Column, value: str, loosely: bool) -> Iterator[exp.Expr]:
         """The exact match first. Between layers a key is often cast, trimmed or recased."""
         dialect, x = self._project.dialect, column(key.name)
-        family = ColumnSql(key.name, self._project.nodes[key.node].columns.get(key.name, ""), dialect).family
+        kind = ColumnSql(key.name, self._project.nodes[key.node].columns.get(key.name, ""), dialect).kind
         number = exp.Literal.number(value) if _NUMBER.fullmatch(value) else None
-        if family == "number" and number:
+        if kind.is_number and number:
             yield sql("_x = _v", x=x, v=number)
             return
-        text = x if family == "text" else exp.cast(x, "text")
+        text = x if kind is TypeKind.TEXT else exp.cast(x, "text")
         yield sql("_x = _v", x=text, v=value)
         if loosely:
             yield sql("lower(trim(_x)) = _v", x=text, v=value.lower())

@@ -1,4 +1,4 @@
-"""Tells environments apart by their schemas, and keeps what the gate needs to follow bad rows downstream."""
+"""Tells environments apart by their schemas, and adds row hashes and what the gate needs to follow bad rows."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -16,6 +16,7 @@ def upgrade() -> None:
         ledgers.add_column(sa.Column("schemas", sa.JSON, nullable=False, server_default="[]"))
         ledgers.drop_constraint("mac_ledgers_project_target_key", type_="unique")
         ledgers.create_unique_constraint("mac_environments_key", ["project", "target", "first_schema"])
+    op.add_column("mac_builds", sa.Column("hashes", sa.LargeBinary))
     op.add_column("mac_runs", sa.Column("written_at", sa.DateTime))
     op.add_column("mac_nodes", sa.Column("reads", sa.JSON, nullable=False, server_default="[]"))
     op.add_column("mac_nodes", sa.Column("materialized", sa.Text))

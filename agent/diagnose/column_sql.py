@@ -1,0 +1,151 @@
+"""Ways to read a column in SQL, in each dialect: as text, a number, a time or a hash."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+from sqlglot import exp
+
+from ...lineage.dbt.key_names import is_key_name
+from ...lineage.dbt.project import Node
+from ...lineage.sql.templates import column, sql
+from ...lineage.sql.types import TypeKind, type_kind_of_name
+
+# Under 53 bits, so that no driver rounds a hash.
+HASH_RANGE = 2**48
+_LONGEST_TEXT = 200
+
+_COMMON = {
+    "number": "try_cast(_x as double)",
+    "time": "try_cast(_x as timestamp)",
+    "epoch": "extract(epoch from cast(_x as timestamp))",
+}
+# Postgres has no try_cast.
+_POSTGRES = {
+    "number": "case when _x ~ '^-?[0-9]{1,30}([.][0-9]+)?([eE][-+]?[0-9]{1,2})?$' then cast(_x as double precision) end",
+    # Days are added to the first of the month, since a cast of February 30 would fail the whole scan.
+    "time": "case when _x ~ '^[12][0-9]{3}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])' "
+    "then cast(substring(_x from 1 for 7) || '-01 ' || case "
+    "when _x ~ '^.{10}[ T]([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]' then substring(_x from 12 for 8) "
+    "else '00:00:00' end as timestamp) + (cast(substring(_x from 9 for 2) as int) - 1) * interval '1 day' end",
+}
+_SPELLINGS = {
+    "postgres": _POSTGRES,
+    "redshift": _POSTGRES,
+    "snowflake": {"epoch": "date_part(epoch_second, cast(_x as timestamp))"},
+    "bigquery": {
+        "number": "safe_cast(_x as float64)",
+        "time": "safe_cast(_x as timestamp)",
+        "epoch": "unix_seconds(cast(_x as timestamp))",
+    },
+    "databricks": {"epoch": "unix_seconds(cast(_x as timestamp))"},
+}
+# Each warehouse's own hash of a text to 64 bits, and what follows the text among its arguments.
+_HASHES = {
+    "duckdb": ("hash",),
+    "postgres": ("hashtextextended", 0),
+    "redshift": ("fnv_hash",),
+    "snowflake": ("hash",),
+    "bigquery": ("farm_fingerprint",),
+    "databricks": ("xxhash64",),
+    "spark": ("xxhash64",),
+}
+# Postgres gives an enum by its own name, so there it is the types with no equality that are listed.
+_NO_EQUALITY = re.compile(r".*\]|jsonb?|xml|point|line|lseg|box|path|polygon|circle|(.*\.)?(geo\w+|vector).*")
+
+
+def can_hash(dialect: str) -> bool:
+    """Whether `row_hash` gives a number there. Elsewhere it gives text, which can only be matched."""
+    return dialect in _HASHES
+
+
+def row_hash(parts: Sequence[exp.Expr], dialect: str, below: int = HASH_RANGE) -> exp.Expr:
+    """The same for rows that read the same as text, nulls included."""
+    texts = [
+        exp.Coalesce(this=exp.cast(each, "text"), expressions=[exp.Literal.string("~")]) for each in parts
+    ]
+    text = reduce(
+        lambda whole, each: exp.DPipe(
+            this=exp.DPipe(this=whole, expression=exp.Literal.string("|")), expression=each
+        ),
+        texts[1:],
+        texts[0] if texts else exp.Literal.string(""),
+    )
+    if dialect not in _HASHES:
+        return exp.MD5(this=text)
+    name, *more = _HASHES[dialect]
+    hashed = exp.Anonymous(this=str(name), expressions=[text, *map(exp.convert, more)])
+    return exp.Cast(this=exp.Abs(this=exp.Mod(this=hashed, expression=exp.convert(below))), to=_BIGINT.copy())
+
+
+_BIGINT = exp.DataType.build("bigint")
+
+
+def any_number(name: str, dialect: str) -> exp.Expr:
+    """A column of unknown type as a number, or null where it is none."""
+    return _spell("number", exp.cast(column(name), "text"), dialect)
+
+
+def columns_of(node: Node, dialect: str) -> dict[str, "ColumnSql"]:
+    return {name: ColumnSql(name, type, dialect) for name, type in node.columns.items()}
+
+
+@dataclass(frozen=True)
+class ColumnSql:
+    """One column of a table. Text is read as a number and as a time too, since raw tables are often all text."""
+
+    name: str
+    type: str
+    dialect: str
+
+    @cached_property
+    def kind(self) -> TypeKind:
+        return type_kind_of_name(self.type, self.dialect)
+
+    @property
+    def is_key(self) -> bool:
+        """Named like an identifier, so that its size means nothing."""
+        return is_key_name(self.name)
+
+    @property
+    def can_compare(self) -> bool:
+        return self.kind is not TypeKind.OTHER and not _NO_EQUALITY.fullmatch(self.type.lower())
+
+    @property
+    def value(self) -> exp.Column:
+        return column(self.name)
+
+    @property
+    def text(self) -> exp.Expr:
+        """Its start, which is enough to tell values apart."""
+        whole = self.value if self.kind is TypeKind.TEXT else exp.cast(self.value, "text")
+        is_short = self.kind not in (TypeKind.TEXT, TypeKind.OTHER, TypeKind.UNKNOWN)
+        return whole if is_short else sql("substring(_x, 1, _n)", x=whole, n=_LONGEST_TEXT)
+
+    @property
+    def number(self) -> exp.Expr:
+        return (
+            self.value
+            if self.kind.is_number
+            else _spell("number", exp.cast(self.value, "text"), self.dialect)
+        )
+
+    @property
+    def time(self) -> exp.Expr:
+        return self.value if self.kind.has_date else _spell("time", self.value, self.dialect)
+
+    @property
+    def seconds(self) -> exp.Expr:
+        return _spell("epoch", self.time, self.dialect)
+
+    def equals(self, alias: str, other: "ColumnSql", other_alias: str) -> exp.Expr:
+        """As keys of two tables, whose types may differ."""
+        common = "date" if self.kind.has_date else None if self.kind is other.kind else "text"
+        sides = (column(self.name, alias), column(other.name, other_alias))
+        a, b = (exp.cast(each, common) if common else each for each in sides)
+        return a.eq(b)
+
+
+def _spell(what: str, value: exp.Expr, dialect: str) -> exp.Expr:
+    return sql(_SPELLINGS.get(dialect, {}).get(what, _COMMON[what]), dialect, x=value)

@@ -1,0 +1,186 @@
+"""What an investigation has to work with, and the one failure that it is looking at."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime, tzinfo
+from functools import cached_property
+
+from sqlglot import exp
+
+from ...lineage.columns.lineage import Column, ColumnLineage
+from ...lineage.dbt.project import Node, Project
+from ...lineage.sql.queries import Queries, Unreadable
+from ...tools.disclosure import is_allowed
+from ..classify.failure import Failure
+from .baseline.past import History
+from .hypothesis import Novelty
+from .probes import Probes
+from .provenance.qualified import QualifiedQueries
+from .replay import Replay
+
+
+@dataclass
+class DiagnosisContext:
+    """The project, its warehouse and its history, shared by the failures of one run."""
+
+    project: Project
+    queries: Queries
+    lineage: ColumnLineage
+    replay: Replay
+    probes: Probes
+    history: History
+    zone: tzinfo
+    show_values: list[str] = field(default_factory=list)
+    # The latest day, counted from 1970, on which any table that was looked at was loaded.
+    newest_day: int = 0
+
+    @cached_property
+    def qualified(self) -> QualifiedQueries:
+        return QualifiedQueries(self.queries, self.replay)
+
+    def note_load_days(self, days: Iterable[int], at: datetime) -> None:
+        today = int(at.timestamp() // 86_400)
+        self.newest_day = max([self.newest_day, *(min(day, today) for day in days)])
+
+    def is_allowed(self, column: Column) -> bool:
+        node = self.project.nodes[column.node]
+        return is_allowed((f"{name}.{column.name}" for name in (node.label, node.name)), self.show_values)
+
+    def is_tested(self, column: Column, generic: str) -> bool:
+        """Whether a copy of the column has that test."""
+        tested = (
+            self.tested_column(test, test.depends_on[0])
+            for test in map(self.project.nodes.__getitem__, self.project.downstream([column.node]))
+            if test.test and test.test.generic == generic and len(test.depends_on) == 1
+        )
+        return any(each and column in self.lineage.origins(each) for each in tested)
+
+    def tested_column(self, test: Node, subject: str) -> Column | None:
+        return self.lineage.column(subject, test.test.column) if test.test and test.test.column else None
+
+
+@dataclass(frozen=True)
+class FailureToExplain:
+    """A failure, and the time that it is to be compared with."""
+
+    failure: Failure
+    at: datetime
+    # What was built up to here is the baseline: as a rule, when the check last passed.
+    good_until: datetime
+    # For a check that has always failed, its count before it grew.
+    usual_size: int = 0
+
+
+@dataclass
+class FailureCase:
+    """One failure, with what is known of its check before any row is read."""
+
+    context: DiagnosisContext
+    question: FailureToExplain
+
+    @property
+    def failure(self) -> Failure:
+        return self.question.failure
+
+    @property
+    def check(self) -> Node:
+        return self.context.project.nodes[self.failure.check]
+
+    @property
+    def generic(self) -> str | None:
+        return self.check.test.generic if self.check.test else None
+
+    @property
+    def is_basic(self) -> bool:
+        """Whether it is one of dbt's own four tests, which compare no amounts."""
+        return self.generic in ("unique", "not_null", "accepted_values", "relationships")
+
+    @property
+    def crashed(self) -> bool:
+        """Whether the query itself broke, as opposed to finding bad rows."""
+        return self.failure.what == "build" or self.failure.status == "error"
+
+    @cached_property
+    def ancestors(self) -> list[Node]:
+        """Parents first. A model that failed to build is among its own."""
+        project = self.context.project
+        nodes = project.upstream([self.check.id])
+        # A model can read a table that it does not declare.
+        while (
+            undeclared := {read for node in nodes for read in self.context.lineage.step(node).reads} - nodes
+        ):
+            nodes |= project.upstream(undeclared)
+        return [project.nodes[node] for node in project.in_order(nodes) if project.nodes[node].is_data]
+
+    @property
+    def rebuilt(self) -> list[Node]:
+        """The ancestors that a later run has built again."""
+        later = self.context.history.built_after(self.question.at)
+        return [node for node in self.ancestors if node.id in later] if later else []
+
+    @cached_property
+    def has_passed(self) -> bool:
+        """Whether the check was ever seen to pass, or to fail much less than now."""
+        state = self.context.history.state(self.check.id)
+        return bool(state and state.passed_at) or self.question.usual_size > 0
+
+    @property
+    def least_novelty(self) -> Novelty:
+        """That of something in the data which cannot be dated."""
+        return Novelty.IMPLIED if self.has_passed else Novelty.NONE
+
+    @cached_property
+    def models_with_history(self) -> list[str]:
+        models = [node.id for node in self.ancestors if node.kind == "model"]
+        return list(self.context.history.code(models, self.question.good_until))
+
+    @cached_property
+    def has_history(self) -> bool:
+        history, until = self.context.history, self.question.good_until
+        return bool(self.models_with_history) or any(
+            history.of(each.id, until).good for each in self.ancestors
+        )
+
+    @cached_property
+    def literals(self) -> set[str]:
+        """The texts that the SQL on the way spells out, in lower case."""
+        found: set[str] = set()
+        for node in (*self.ancestors, self.check):
+            with suppress(Unreadable):
+                literals = self.context.queries.of(node.id).find_all(exp.Literal)
+                found.update(each.name.strip().lower() for each in literals if each.is_string)
+        return found
+
+    @cached_property
+    def join_columns(self) -> set[tuple[str, str]]:
+        """By node and name in lower case, the columns that some join on the way compares."""
+        lineage = self.context.lineage
+        joins = (join for node in (self.check, *self.ancestors) for join in lineage.step(node.id).joins)
+        keys = (key for join in joins for pair in join.pairs for key in pair)
+        return {(each.node, each.name.lower()) for key in keys for each in lineage.origins(key)}
+
+    @cached_property
+    def above_a_full_refresh(self) -> set[str]:
+        """Nodes whose earlier changes an incremental model has only now taken in."""
+        states = (self.context.history.state(node.id) for node in self.ancestors)
+        until = self.question.good_until
+        refreshed = [each.node for each in states if each and each.refreshed_at and each.refreshed_at > until]
+        return self.context.project.upstream(refreshed) if self.has_passed else set()
+
+    def is_rebuilt(self, node: Node) -> bool:
+        """Whether it holds just what its SQL gives from its parents as they now are."""
+        if not node.is_data or node.materialized in ("view", "ephemeral"):
+            return True
+        is_whole = node.materialized == "table" and not node.config.get("post-hook")
+        return is_whole and node.id in self.context.history.passed_at(self.question.at)
+
+    def tie_to_column(self, node: str, name: str | None) -> str | None:
+        """That the check depends on the column, unless lineage shows that it does not."""
+        lineage = self.context.lineage
+        step = lineage.step(self.check.id)
+        start = set(step.filters) | {source for output in step.outputs.values() for source in output.sources}
+        start |= {column for each in self.ancestors for column in lineage.step(each.id).filters}
+        read = start.union(*(lineage.upstream(*column, indirect=True).columns for column in start))
+        is_read = any(each.node == node and each.name.lower() == (name or "").lower() for each in read)
+        return f"{self.check.label} depends on that column" if is_read else None

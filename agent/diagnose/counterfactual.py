@@ -1,0 +1,267 @@
+"""Runs a failed check again with a hypothesis undone, and says how far that bears the hypothesis out."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from ...lineage.sql.parsing import parse_statements
+from ...lineage.sql.queries import Unreadable
+from ...lineage.sql.templates import query, select_from, sql
+from ...matrix.terms import Scope
+from ...tools.disclosure import is_aggregate
+from ...tools.warehouse.base import QueryFailed, TimedOut, WarehouseError
+from ...wording import number
+from ..incidents.findings import CauseKind
+from .context import FailureCase
+from .failure_size import gap_expression
+from .hypothesis import Hypothesis, HypothesisResult, Intervention, Support, Undo
+from .thresholds import HELPS, MOST, SAMPLE_ROWS
+
+_DROPPED_BY_JOINS = (CauseKind.ORPHAN_KEYS, CauseKind.MISSING_ROWS, CauseKind.NULL_SPIKE, CauseKind.NEW_VALUE)
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """One run of a check."""
+
+    failures: int
+    passes: bool
+    query: exp.Query
+    gap: float | None = None
+
+
+class Counterfactual:
+    """Replays one failed check."""
+
+    def __init__(self, case: FailureCase) -> None:
+        self.case = case
+        self._context = case.context
+
+    @cached_property
+    def asked(self) -> exp.Query | None:
+        """The check's own query, if it has one that can be run again."""
+        is_query = self.case.failure.what in ("test", "build")
+        return self._context.replay.recipe(self.case.check.id) if is_query else None
+
+    @cached_property
+    def as_stored(self) -> CheckResult | None:
+        """The check as it stands now, or None if it cannot be run here."""
+        return self.run({})
+
+    def try_hypothesis(self, hypothesis: Hypothesis) -> HypothesisResult:
+        """The best that any of its undos shows. With none that can be run, what its rows show alone."""
+        results: list[HypothesisResult] = []
+        for undo in hypothesis.undos if self.as_stored and not self.as_stored.passes else ():
+            if result := self._try(hypothesis, undo):
+                results.append(result)
+                if result.support >= Support.ACCOUNTS:
+                    break
+        if results:
+            return max(results, key=lambda each: (each.support, each.share))
+        if not hypothesis.tie:
+            return HypothesisResult(hypothesis, Support.REFUTED)
+        return HypothesisResult(hypothesis, Support.TIED, says=hypothesis.tie)
+
+    def clears(self, undos: Sequence[Intervention]) -> CheckResult | None:
+        """The check with all of them undone, if it then passes and merely recomputing does not do that."""
+        after = self.run({node: each for undo in undos for node, each in undo.replaced.items()})
+        return (
+            after
+            if after and after.passes and not any(self._control(undo).passes for undo in undos)
+            else None
+        )
+
+    def run(self, replaced: Mapping[str, exp.Query]) -> CheckResult | None:
+        check = self.case.check
+        asked = replaced.get(check.id) or self.asked
+        if asked is None:
+            # Code that does not compile or parse has no query to run, and fails just as it did.
+            return CheckResult(1, False, exp.select("1")) if self.case.crashed and not replaced else None
+        try:
+            rows = self._context.replay.over(
+                asked, {node: each for node, each in replaced.items() if node != check.id}
+            )
+            config = asked.meta.get("config", check.config)
+            verdict = (
+                _runs_through(rows) if self.case.failure.what == "build" else self._verdict(rows, config)
+            )
+        except (Unreadable, SqlglotError):
+            return None
+        gap = None if check.id in replaced else self._gap
+        try:
+            failures, fails, *gaps = self._context.probes.rows(
+                verdict.select(gap.as_("gap")) if gap else verdict
+            )[0]
+        except WarehouseError as error:
+            crashes = self.case.crashed and isinstance(error, QueryFailed) and not isinstance(error, TimedOut)
+            return CheckResult(1, False, verdict) if crashes else None
+        failures = int(failures or 0)
+        # For a test that crashed, running at all is what the undo has to bring about.
+        passes = self.case.crashed or not fails or 0 < failures <= self.case.question.usual_size
+        return CheckResult(failures, passes, verdict, float(gaps[0] or 0) if gaps else None)
+
+    def reckoning(self) -> exp.Select:
+        """A test's failures and whether they fail it, over its tables as it names them."""
+        assert self.asked
+        return self._verdict(self.asked.copy(), self.case.check.config)
+
+    def query(self, replaced: Mapping[str, exp.Query]) -> exp.Query:
+        assert self.asked
+        return self._verdict(self._context.replay.over(self.asked, replaced), self.case.check.config)
+
+    def failing_rows(self, replaced: Mapping[str, exp.Query]) -> list[tuple[Any, ...]] | None:
+        """They are compared in memory and go nowhere else. None if there are too many, or no answer."""
+        with suppress(Unreadable, WarehouseError):
+            assert self.asked
+            rows = select_from(self._context.replay.over(self.asked, replaced), "failing", exp.Star())
+            found = self._context.probes.rows(rows.limit(SAMPLE_ROWS + 1, copy=False))
+            return found if len(found) <= SAMPLE_ROWS else None
+        return None
+
+    def passes(self, says: str, rows: int | None = None) -> str:
+        """A gap that comes from a few rows would be their value."""
+        case, gap = self.case, self.case.failure.gap
+        if case.crashed:
+            return f"With {says}, {case.check.label} runs"
+        if case.question.usual_size:
+            return f"With {says}, {case.check.label} fails no more than it did before"
+        was = f", having been off by {number(gap)}" if gap and (rows is None or is_aggregate(rows)) else ""
+        return f"With {says}, {case.check.label} passes{was}"
+
+    def is_fresh(self, undo: Intervention) -> bool:
+        """Whether this run built from nothing all that a replay recomputes, so that dbt has run the control."""
+        nodes = self._context.project.nodes
+        return all(self.case.is_rebuilt(nodes[each]) for each in self._between(undo))
+
+    def _try(self, hypothesis: Hypothesis, undo: Intervention) -> HypothesisResult | None:
+        after = self.run(undo.replaced) if self._reaches(undo) else None
+        if after is None or self.as_stored is None:
+            return None
+        label, before = self.case.check.label, self._control(undo)
+
+        def result(support: Support, says: str, share: float = 0) -> HypothesisResult:
+            is_cleared = after.passes and support > Support.TIED
+            return HypothesisResult(hypothesis, support, undo, is_cleared, share, says, after.query)
+
+        if before.passes:
+            return result(
+                Support.REFUTED, f"{label} passes without undoing it, once the tables on the way are rebuilt"
+            )
+        if after.passes:
+            return result(
+                self._support_of_a_pass(hypothesis, undo), self.passes(undo.says, hypothesis.rows), 1
+            )
+        if self.case.crashed:
+            return result(Support.REFUTED, f"With {undo.says}, {label} still breaks")
+        share, says = self._progress(before, after, undo)
+        if share >= HELPS:
+            is_enough = share >= MOST and self._is_specific(hypothesis, undo)
+            return result(
+                Support.ACCOUNTS if is_enough else Support.HELPS, f"With {undo.says}, {says}", share
+            )
+        touched = self._touched(undo)
+        # Only what is known to be right can be ruled out by its failure to help. A guess may just be a bad one.
+        is_in_vain = undo.how is Undo.RESTORES and share <= 0 and self._reaches_by_every_path(undo)
+        # Leaving out rows changes nothing where their fault is that a join or a filter already drops them.
+        may_be_dropped = undo.how is Undo.LEAVES_OUT and hypothesis.kind in _DROPPED_BY_JOINS
+        if is_in_vain or (touched == 0 and not may_be_dropped) or not (hypothesis.tie or share > 0):
+            return result(Support.REFUTED, f"With {undo.says}, {label} still fails")
+        if hypothesis.is_known_change and min(hypothesis.precision, touched or 0) >= MOST and hypothesis.rows:
+            return result(
+                Support.ACCOUNTS, f"Those rows are just the ones behind the failures of {label}", touched or 0
+            )
+        return result(Support.TIED, hypothesis.tie or f"With {undo.says}, {says}", touched or 0)
+
+    def _support_of_a_pass(self, hypothesis: Hypothesis, undo: Intervention) -> Support:
+        if undo.how >= Undo.ESTIMATES:
+            return Support.REVERSES
+        return Support.ACCOUNTS if self.case.crashed or self._is_specific(hypothesis, undo) else Support.HELPS
+
+    def _is_specific(self, hypothesis: Hypothesis, undo: Intervention) -> bool:
+        """Whether doing the same to as many other rows would not have had the same effect."""
+        if undo.how in (Undo.LEAVES_OUT, Undo.MATCHES):
+            return hypothesis.precision >= 0.5
+        return undo.how is not Undo.DROPS_LOAD
+
+    def _progress(self, before: CheckResult, after: CheckResult, undo: Intervention) -> tuple[float, str]:
+        """How much of the failure has gone: of the failures, or of the gap between what the check compares."""
+        label, usual = self.case.check.label, self.case.question.usual_size
+        is_total = self.case.failure.scope is Scope.AGGREGATE
+        share = (before.failures - after.failures) / max(before.failures - usual, 1)
+        counted = share, f"the failures of {label} drop from {before.failures:,} to {after.failures:,}"
+        if not before.gap or after.gap is None or usual:
+            return counted
+        closed = 1 - after.gap / before.gap
+        # A total moves when any rows are left out of it.
+        if undo.how in (Undo.DROPS_LOAD, Undo.LEAVES_OUT):
+            return (min(share, closed), counted[1]) if is_total else counted
+        measured = closed, f"{min(closed, 0.99):.0%} of the gap in {label} goes"
+        return measured if is_total else max(counted, measured)
+
+    def _touched(self, undo: Intervention) -> float | None:
+        """The share of the failing rows that the undo changes at all."""
+        control = {} if self.is_fresh(undo) else self._control_of(undo)
+        before, after = (self.failing_rows(each) for each in (control, undo.replaced))
+        if not before or after is None or undo.node == self.case.check.id:
+            return None
+        # Sums of floats differ in their last digits from one run to the next.
+        was, now = (
+            Counter(repr([f"{x:.10g}" if isinstance(x, float) else x for x in row]) for row in rows)
+            for rows in (before, after)
+        )
+        return min(1, (was - now).total() / max(len(before) - self.case.question.usual_size, 1))
+
+    def _control(self, undo: Intervention) -> CheckResult:
+        """The check with the same nodes recomputed, and nothing undone."""
+        assert self.as_stored
+        replaced = self._control_of(undo) if undo.control or not self.is_fresh(undo) else {}
+        return (replaced and self.run(replaced)) or self.as_stored
+
+    def _control_of(self, undo: Intervention) -> dict[str, exp.Query]:
+        node = self._context.project.nodes[undo.node]
+        stored = self._context.replay.stored(node) if node.is_data and node.id != self.case.check.id else None
+        return {node.id: undo.control or stored} if stored else {}
+
+    def _between(self, undo: Intervention) -> frozenset[str]:
+        return self._context.replay.between(undo.node, self.case.check.id) - {self.case.check.id}
+
+    def _reaches(self, undo: Intervention) -> bool:
+        check, reached = self.case.check, self._context.replay.reached([undo.node])
+        reads = {*self._context.project.parents(check.id), *self._context.lineage.step(check.id).reads}
+        return undo.node == check.id or not reached.isdisjoint(reads)
+
+    def _reaches_by_every_path(self, undo: Intervention) -> bool:
+        between = self._context.project.downstream([undo.node]) & {node.id for node in self.case.ancestors}
+        return between <= self._context.replay.reached([undo.node])
+
+    @cached_property
+    def _gap(self) -> exp.Expr | None:
+        if self.case.crashed or self.case.is_basic or self.asked is None:
+            return None
+        with suppress(Unreadable):
+            rows = self._context.replay.over(self.asked, {})
+            return gap_expression(rows, self._context.project.dialect, self._context.probes.warehouse)
+        return None
+
+    def _verdict(self, rows: exp.Query, config: dict[str, Any]) -> exp.Select:
+        """dbt's own reckoning. Where it failed a test, dropping back to a mere warning is a pass."""
+        calc = config.get("fail_calc", "count(*)")
+        limit = config.get("error_if" if self.case.failure.status == "fail" else "warn_if", "!= 0")
+        if config.get("limit"):
+            rows = query("select * from _rows as limited limit _n", rows=rows, n=int(config["limit"]))
+        dialect = self._context.project.dialect
+        failures, fails = (parse_statements(text, dialect)[0] for text in (calc, f"{calc} {limit}"))
+        verdict = sql("case when _fails then 1 else 0 end", fails=fails)
+        return select_from(rows, "failing", failures.as_("failures"), verdict.as_("fails"))
+
+
+def _runs_through(rows: exp.Query) -> exp.Select:
+    # Under a bare count, the engine would skip the very casts that break.
+    built = query("select distinct * from _rows as built", rows=rows)
+    return select_from(built, "d", sql("0 * count(*)").as_("failures"), exp.convert(0).as_("fails"))

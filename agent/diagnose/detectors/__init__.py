@@ -1,1 +1,0 @@
-"""Each module looks for one family of causes, and yields suspects."""

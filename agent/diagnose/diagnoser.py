@@ -1,0 +1,261 @@
+"""Finds the cause of a failure: the failing rows, where they came from, what sets them apart there, and a replay."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+
+from sqlglot import exp
+
+from ...lineage.dbt.project import Node
+from ..incidents.findings import Cause, CauseKind, Confidence
+from .baseline.entries import is_entry
+from .blind_spots import blind_spots, data_moved
+from .context import DiagnosisContext, FailureCase, FailureToExplain
+from .contrast import Contrasts
+from .counterfactual import Counterfactual
+from .decision import Diagnosis, decide, is_candidate
+from .entry_table import EntryTable
+from .hypothesis import Hypothesis, HypothesisResult, Novelty, Support
+from .labels.edits import edited_models, edited_test
+from .labels.models import filter_labels, repeated_key_labels, stored_table_labels
+from .labels.rounding import rounding_label
+from .labels.schema import missing_columns, schema_labels
+from .provenance.found import Followed, Provenance
+from .provenance.walk import RowFollower
+from .thresholds import MAX_REPLAYED
+
+
+class Diagnoser:
+    """One for a run, so that its failures share what is asked of each table."""
+
+    def __init__(self, context: DiagnosisContext) -> None:
+        self.context = context
+        self._tables: dict[tuple[str, datetime], EntryTable] = {}
+        self._edits: dict[tuple[object, ...], Hypothesis | None] = {}
+
+    def diagnose(self, question: FailureToExplain) -> Diagnosis:
+        case = FailureCase(self.context, question)
+        if question.failure.check not in self.context.project.nodes or case.check.kind == "operation":
+            return Diagnosis(case, Cause())
+        if question.failure.what == "freshness":
+            return _stale(case)
+        replay, tables = Counterfactual(case), self._entries(case)
+        contrasts = Contrasts(case, lambda node: self._compared(node, case))
+        results = [*self._in_code_and_columns(case, replay, tables), *filter(None, [rounding_label(replay)])]
+        together = _together(replay, results)
+        provenance = Provenance()
+        if not (together or any(each.cleared for each in results)) and question.failure.what != "unit_test":
+            provenance = self.follow(case)
+            results += self._in_rows(case, replay, provenance, contrasts)
+            together = _together(replay, results)
+        results = [
+            *together,
+            *(each for each in results if all(each.hypothesis is not x.hypothesis for x in together)),
+        ]
+        moved = data_moved(case, replay, results)
+        cause, winner = decide(
+            case,
+            [*together[:1], *results[len(together) :]],
+            may_confirm=not moved and not self.context.probes.lost,
+        )
+        standing = {each.hypothesis.node for each in results if each.support}
+        edited = {each.hypothesis.node for each in results}
+        return Diagnosis(
+            case,
+            cause,
+            winner,
+            together[1:],
+            others=[
+                each
+                for each in results[len(together) :]
+                if not winner or each.hypothesis.says != winner.hypothesis.says
+            ],
+            usual=[node for node in contrasts.compared if node not in standing],
+            unedited=[node for node in case.models_with_history if node not in edited],
+            followed_to=provenance.columns_by_table(),
+            blind_spots=[*moved, *blind_spots(case, cause, provenance, contrasts)],
+        )
+
+    def table(self, node: Node, question: FailureToExplain) -> EntryTable:
+        key = (node.id, question.good_until)
+        if key not in self._tables:
+            self._tables[key] = EntryTable(self.context, node, question)
+        return self._tables[key]
+
+    def _compared(self, node: Node, case: FailureCase) -> EntryTable:
+        """A table that is as it was may have changed earlier, and a full refresh have brought that in."""
+        table = self.table(node, case.question)
+        if node.id in case.above_a_full_refresh and table.new_keys == set():
+            return EntryTable(self.context, node, case.question, by_last_change=True)
+        return table
+
+    def _entries(self, case: FailureCase) -> list[EntryTable]:
+        entries = (
+            node
+            for node in case.ancestors
+            if is_entry(node, self.context.project) and node.id != case.check.id
+        )
+        return [self.table(node, case.question) for node in entries]
+
+    def _in_code_and_columns(
+        self, case: FailureCase, replay: Counterfactual, tables: list[EntryTable]
+    ) -> list[HypothesisResult]:
+        """These are known to have changed before any row is read."""
+        edits = [*edited_models(case, self._edits), *edited_test(case)]
+        columns = [each for table in tables for each in schema_labels(table)]
+        if case.failure.what == "unit_test" and not case.crashed:
+            # It brings its own rows. Only the columns of the tables that they stand in for can break it.
+            columns = []
+        for model in [each for each in edits if each.is_recompiled]:
+            # A macro that looks at a source compiles to other SQL when a column goes, with no edit by anybody.
+            above = self.context.project.upstream([model.node])
+            if (place := next((n for n, each in enumerate(columns) if each.node in above), None)) is not None:
+                columns[place] = replace(
+                    columns[place], undos=(), tie=f"{model.says}, though nobody edited it"
+                )
+                edits.remove(model)
+        columns = [
+            replace(each, tie=each.tie or case.tie_to_column(each.node, each.column)) for each in columns
+        ]
+        columns = [each for each in columns if each.tie or case.crashed]
+        if case.crashed and not (edits or columns):
+            columns = list(missing_columns(case, tables))
+        return [replay.try_hypothesis(each) for each in (*edits, *columns)]
+
+    def follow(self, case: FailureCase) -> Provenance:
+        context = self.context
+        follower = RowFollower(
+            context.queries, context.replay, context.probes, context.qualified, case.is_rebuilt
+        )
+        followed = Followed(exp.true())
+        if case.crashed:
+            # A query that breaks has no failing rows, and any value that it reads may be what broke it.
+            with suppress(Exception):
+                followed = Followed(
+                    exp.true(), frozenset(context.qualified.of(case.check).named_selects), is_exact=False
+                )
+        provenance = follower.follow(case.check, followed)
+        reached = {each.node.id for each in provenance.reached}
+        days = [
+            max(each.loads.rows) for each in self._entries(case) if each.node.id in reached and each.loads
+        ]
+        context.note_load_days(days, case.question.at)
+        return provenance
+
+    def _in_rows(
+        self, case: FailureCase, replay: Counterfactual, provenance: Provenance, contrasts: Contrasts
+    ) -> Iterator[HypothesisResult]:
+        hypotheses = sorted(
+            contrasts.hypotheses(provenance), key=lambda each: (not each.tie, -each.novelty, -each.precision)
+        )
+        results = [replay.try_hypothesis(each) for each in hypotheses[:MAX_REPLAYED]]
+        if (
+            not any(
+                each.cleared and each.support >= Support.ACCOUNTS and is_candidate(case, each)
+                for each in results
+            )
+            and not case.crashed
+        ):
+            results += _stored_tables(case, replay, provenance, results)
+        duplicated = {
+            each.hypothesis.node
+            for each in results
+            if each.support and each.hypothesis.kind is CauseKind.DUPLICATE_ROWS
+        }
+        results += map(replay.try_hypothesis, repeated_key_labels(case, provenance.repeats, duplicated))
+        yield from results
+        candidates = [each for each in results if is_candidate(case, each)]
+        if case.crashed:
+            yield from _broken_model(case, replay) if not candidates else ()
+            return
+        # Nulls that were always there are no fault of the data, if a filter should not have dropped them.
+        if not case.has_passed and all(
+            (each.hypothesis.kind is CauseKind.NULL_SPIKE and not each.hypothesis.novelty)
+            or each.support is Support.TIED
+            for each in candidates
+        ):
+            tried = map(replay.try_hypothesis, list(filter_labels(case, provenance))[:MAX_REPLAYED])
+            yield from (each for each in tried if each.cleared)
+        if not candidates:
+            yield from map(replay.try_hypothesis, contrasts.by_elimination(provenance))
+
+
+def _stored_tables(
+    case: FailureCase, replay: Counterfactual, provenance: Provenance, results: Sequence[HypothesisResult]
+) -> Iterator[HypothesisResult]:
+    project = case.context.project
+    for hypothesis in stored_table_labels(case, provenance):
+        result = replay.try_hypothesis(hypothesis)
+        if result.support >= Support.HELPS:
+            # A source that lost or changed old rows leaves a stored table behind too, and is the thing to fix.
+            above = project.upstream([hypothesis.node]) - {hypothesis.node}
+            changed = [
+                each
+                for each in results
+                if each.hypothesis.node in above and each.hypothesis.is_known_change and each.hypothesis.tie
+            ]
+            if changed and hypothesis.kind is not CauseKind.DUPLICATE_ROWS:
+                says = f"{project.label(hypothesis.node)} still holds those rows as they were"
+                yield HypothesisResult(changed[0].hypothesis, Support.HELPS, says=says, query=result.query)
+            else:
+                yield result
+            return
+
+
+def _together(replay: Counterfactual, results: Sequence[HypothesisResult]) -> list[HypothesisResult]:
+    """The fewest causes that must all be undone, where none will do alone. Each may be enough to fail the check."""
+    if any(each.support >= Support.ACCOUNTS and each.hypothesis.novelty for each in results):
+        return []
+    candidates = [
+        each
+        for each in sorted(results, key=lambda each: each.share)
+        if each.undo and each.hypothesis.novelty and each.undo.how >= each.undo.how.ESTIMATES
+    ]
+    needed = list({each.hypothesis.node: each for each in candidates}.values())
+    if len(needed) < 2 or not replay.clears([each.undo for each in needed if each.undo]):
+        return []
+    for each in list(needed):
+        if len(needed) > 2 and replay.clears(
+            [other.undo for other in needed if other is not each and other.undo]
+        ):
+            needed.remove(each)
+    needed.sort(key=lambda each: replay.case.context.project.depth[each.hypothesis.node])
+    undos = [each.undo for each in needed if each.undo]
+    after, says = replay.clears(undos), replay.passes(" and ".join(undo.says for undo in undos))
+    return [
+        replace(
+            each,
+            support=Support.REVERSES,
+            cleared=True,
+            share=1,
+            says=f"{says}. Neither is enough alone" if len(undos) == 2 else says,
+            query=after and after.query,
+        )
+        for each in needed
+    ]
+
+
+def _broken_model(case: FailureCase, replay: Counterfactual) -> Iterator[HypothesisResult]:
+    """SQL that runs here broke for some other reason: a lock, a grant, a contract."""
+    node = case.check
+    if (
+        node.kind == "model"
+        and not case.models_with_history
+        and not (replay.as_stored and replay.as_stored.passes)
+    ):
+        found = Hypothesis(
+            node.id, CauseKind.LOGIC_CHANGE, f"The code of {node.label} does not run", Novelty.NONE
+        )
+        yield HypothesisResult(found, Support.TIED)
+
+
+def _stale(case: FailureCase) -> Diagnosis:
+    source = case.check
+    if case.failure.status == "runtime error":
+        return Diagnosis(case, Cause(origin=source.id))
+    found = Hypothesis(
+        source.id, CauseKind.STALE_SOURCE, f"{source.label} is stale: {case.failure.message}", Novelty.SEEN
+    )
+    cause = Cause(kind=found.kind, origin=source.id, confidence=Confidence.CONFIRMED)
+    return Diagnosis(case, cause, HypothesisResult(found, Support.REVERSES))

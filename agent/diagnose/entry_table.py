@@ -1,0 +1,319 @@
+"""A table where data enters, set against how it was: by stored hashes, by stored counts, or by its own loads."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from itertools import accumulate
+
+from sqlglot import exp
+
+from ...lineage.dbt.project import Node
+from ...lineage.sql.templates import column, query, relation, sql
+from ...lineage.sql.types import TypeKind, parse_type
+from ...tools.store.project_state import Build
+from ...tools.warehouse.base import WarehouseError
+from .baseline.past import MAX_BUILDS, StoredBuild, TableHistory
+from .baseline.profile import TableProfile
+from .baseline.row_hashes import RowHashes, TableDiff, compare, key_hash, take_hashes
+from .baseline.volume import Volume, judge_volume
+from .column_sql import ColumnSql, columns_of
+from .context import DiagnosisContext, FailureToExplain
+from .hypothesis import Intervention, Undo
+from .provenance.select_rows import is_listed
+from .thresholds import HASHED_ROWS, MOST
+
+DAY = 86_400
+# Times that say when a row arrived or changed, the surest first.
+_STAMPS = (
+    re.compile(
+        r"load|sync|ingest|etl|warehouse|insert|extract|emitted|import|receiv|deliver|export|batch", re.I
+    ),
+    re.compile(r"updat|modif|changed|modstamp", re.I),
+)
+_CREATED = re.compile(r"creat", re.I)
+_NAMED_AS_TIME = re.compile(r"date|day|time|_at$|_on$|_ts$", re.I)
+# These lie ahead, or long before the row was written.
+_NOT_AN_ARRIVAL = re.compile(r"due|expir|clos|birth|dob|valid_to|(^|_)end|cancel|delet", re.I)
+_LOAD_TIMES_TRIED = 3
+# A short list of hashes still makes a query that a person can read.
+_SHOWN_HASHES = 8
+
+
+@dataclass(frozen=True)
+class Loads:
+    """A table's rows by the day of one time column, counted from 1970."""
+
+    column: ColumnSql
+    # The loader sets it, as opposed to a time of the business.
+    is_stamp: bool
+    rows: dict[int, int]
+
+    @property
+    def day(self) -> exp.Expr:
+        return day_of(self.column)
+
+
+@dataclass(frozen=True)
+class RowCondition:
+    """A condition on a table's rows, and a form of it that a note may show, if there is one."""
+
+    real: exp.Expr
+    shown: exp.Expr | None
+
+    @classmethod
+    def plain(cls, condition: exp.Expr) -> "RowCondition":
+        return cls(condition, condition)
+
+    def __and__(self, other: "RowCondition | None") -> "RowCondition":
+        if other is None:
+            return self
+        shown = list(filter(None, (self.shown, other.shown)))
+        return RowCondition(exp.and_(self.real, other.real), exp.and_(*shown) if shown else None)
+
+
+def day_of(time: ColumnSql) -> exp.Expr:
+    # An open-ended period often ends at 'infinity', which no integer can hold.
+    return sql("case when abs(_s) < 1e12 then floor(_s / _day) end", s=time.seconds, day=DAY)
+
+
+class EntryTable:
+    """Each thing about it is asked of the warehouse once, when it is first wanted."""
+
+    def __init__(
+        self,
+        context: DiagnosisContext,
+        node: Node,
+        question: FailureToExplain,
+        *,
+        by_last_change: bool = False,
+    ) -> None:
+        """With `by_last_change`, its new rows are those of its last load, however long ago that was."""
+        self._by_last_change = by_last_change
+        self.context, self.node, self.question = context, node, question
+        self.label = node.label
+        self.columns = columns_of(node, context.project.dialect)
+        self.past = context.history.of(node.id, question.good_until)
+
+    @property
+    def table(self) -> exp.Expr:
+        return relation(self.node, self.context.project.dialect)
+
+    @property
+    def was(self) -> TableProfile | None:
+        return self.past.good[-1].profile if self.past.good else None
+
+    @cached_property
+    def rows(self) -> int | None:
+        counted = [each for each in self.past.since if each.at == self.question.at]
+        return counted[0].rows if counted else self.count(exp.true())
+
+    @property
+    def is_fresh(self) -> bool | None:
+        """None for a source that has a freshness rule, no result of it since the good build, and no new rows."""
+        if not self.node.has_freshness:
+            return True
+        state = self.context.history.state(self.node.id)
+        if state and state.ran_at and state.ran_at > self.question.good_until:
+            return state.passed_at == state.ran_at
+        return True if self.past.good and (self.rows or 0) > self.past.good[-1].rows else None
+
+    def count(self, where: exp.Expr) -> int | None:
+        return self.context.probes.count(query("select count(*) from _t where _c", t=self.table, c=where))
+
+    def column(self, name: str) -> ColumnSql | None:
+        """By a name in any letter case."""
+        alike = (each for held, each in self.columns.items() if held.lower() == name.lower())
+        return self.columns.get(name) or next(alike, None)
+
+    @cached_property
+    def diff(self) -> TableDiff | None:
+        """What changed since the last good build, if that build was hashed."""
+        dialect, was = self.context.project.dialect, self.was
+        packed = was and self.context.history.hashes(self.past.good[-1])
+        if (
+            not (was and packed and self.columns)
+            or self._by_last_change
+            or (self.rows or 0) > 4 * HASHED_ROWS
+        ):
+            return None
+        try:
+            (now,) = take_hashes([(self.node, was)], dialect, self.context.probes.rows_once, keep_key=True)
+        except WarehouseError:
+            return None
+        return compare(RowHashes.unpack(was, packed, dialect), now, dialect)
+
+    @property
+    def key_hash(self) -> exp.Expr | None:
+        return key_hash(self.was, self.context.project.dialect) if self.was and self.diff else None
+
+    def with_keys(self, hashes: set[int]) -> RowCondition:
+        assert self.key_hash
+        condition = is_listed(self.key_hash, hashes)
+        return RowCondition(condition, condition if len(hashes) <= _SHOWN_HASHES else None)
+
+    def is_rewritten(self, name: str) -> bool:
+        """Whether nearly every row that was there has another value in the column."""
+        changed = len(self.diff.changed.get(name, ())) if self.diff else 0
+        return changed > 0 and changed >= MOST * self.past.good[-1].rows
+
+    @cached_property
+    def new_keys(self) -> set[int] | None:
+        """Of the rows that were added or changed. A column that every load rewrites sets no row apart."""
+        if not (diff := self.diff):
+            return None
+        changed = (
+            keys for name, keys in diff.changed.items() if not (self.is_rewritten(name) or is_stamp(name))
+        )
+        return diff.added.union(diff.repeated, *changed)
+
+    @cached_property
+    def loads(self) -> Loads | None:
+        """By the surest time column that tells some rows from others."""
+        found = (self._by_day(each) for each in list(self._load_times())[:_LOAD_TIMES_TRIED])
+        tried: list[Loads] = []
+        for loads in filter(None, found):
+            if len(loads.rows) > 1:
+                return loads
+            tried.append(loads)
+        return next(iter(tried), None)
+
+    @cached_property
+    def first_new_day(self) -> int | None:
+        """The first day of the loads since the check passed; with no history, the latest load's."""
+        if not (self.loads and len(self.loads.rows) > 1):
+            return None
+        today = self.question.at.timestamp() // DAY
+        days = sorted(self.loads.rows)
+        # A few rows may be dated ahead, by a wrong clock or as plans.
+        days = [day for day in days if day <= today + 1] or days
+        span = (self.question.at - self.question.good_until) / timedelta(days=1)
+        return max(days[-1] - max(round(span), 1) + 1, days[min(1, len(days) - 1)])
+
+    @cached_property
+    def is_idle(self) -> bool:
+        """Whether its latest load came well before that of the other tables."""
+        return bool(self.loads) and max(self.loads.rows) < self.context.newest_day - 2
+
+    @cached_property
+    def new(self) -> RowCondition | None:
+        """The rows that came or changed since the check passed, as nearly as can be told."""
+        latest = self.latest_load
+        if self.new_keys is None:
+            return None if self.is_idle and not self._by_last_change else latest
+        exact = self.with_keys(self.new_keys)
+        assert self.loads or not latest
+        in_latest = (
+            sum(n for day, n in self.loads.rows.items() if day >= (self.first_new_day or 0))
+            if self.loads
+            else 0
+        )
+        is_alike = latest and math.isclose(in_latest, len(self.new_keys), rel_tol=1 - MOST)
+        return RowCondition(exact.real, latest.shown if latest and is_alike else exact.shown)
+
+    @property
+    def latest_load(self) -> RowCondition | None:
+        if not self.loads or (first := self.first_new_day) is None:
+            return None
+        day, behind = self.loads.day, max(self.loads.rows) - first
+        date = exp.cast(self.loads.column.time, "date")
+        last = query("select max(_d) from _t", d=date, t=self.table)
+        shown = sql("_d = _last", d=date, last=last)
+        if behind:
+            shown = sql(
+                "_d >= _last - _n", d=day, last=query("select max(_d) from _t", d=day, t=self.table), n=behind
+            )
+        return RowCondition(sql("_d >= _first", d=day, first=first), shown)
+
+    @cached_property
+    def volume(self) -> Volume | None:
+        """Its row count against its stored counts or, where those are too few, its own earlier days."""
+        zone, at, rows = self.context.zone, self.question.at, self.rows
+        if rows is None:
+            return None
+        if self.past.good and (
+            len(self.past.good) > 2 or rows <= self.past.good[-1].rows or not self._arrivals
+        ):
+            return judge_volume(self.past, rows, at, zone)
+        if not (own := self._volume_by(self._arrivals)):
+            return None
+        # An update moves a row into the latest load, which then always looks large. A time of its own does not move.
+        is_stamped = own.direction > 0 and self._arrivals and self._arrivals.is_stamp
+        other = (
+            next((each for each in self._load_times() if not is_stamp(each.name)), None)
+            if is_stamped
+            else None
+        )
+        second = other and self._volume_by(self._by_day(other))
+        return second if second and second.direction <= 0 else own
+
+    @cached_property
+    def _arrivals(self) -> Loads | None:
+        """A row that is updated moves to a later load, so a creation time is better."""
+        loads = self.loads
+        if loads and loads.is_stamp and re.search("sync|updat|modif|stamp", loads.column.name, re.I):
+            created = (self._by_day(each) for each in self._load_times() if _CREATED.search(each.name))
+            loads = next(filter(None, created), loads)
+        return loads if loads and len(loads.rows) >= 4 and not self.is_idle else None
+
+    def _volume_by(self, loads: Loads | None) -> Volume | None:
+        """From its count at the end of each day."""
+        if not loads or len(loads.rows) < 4:
+            return None
+        last = max(day for day in loads.rows if day <= max(self.context.newest_day, min(loads.rows)))
+        days = range(max(min(loads.rows), last - MAX_BUILDS), last + 1)
+        before = sum(rows for day, rows in loads.rows.items() if day < days[0])
+        _, *counts = accumulate((loads.rows.get(day, 0) for day in days), initial=before)
+        times = (datetime.fromtimestamp(day * DAY, UTC) for day in days)
+        *earlier, latest = (
+            StoredBuild(Build(self.node.id, at, at, rows)) for at, rows in zip(times, counts, strict=True)
+        )
+        return judge_volume(TableHistory(earlier, ()), latest.rows, latest.at, UTC) if earlier else None
+
+    def without(self, rows: exp.Expr, says: str, how: Undo = Undo.LEAVES_OUT) -> Intervention:
+        kept = query("select * from _t where case when _c then 1 else 0 end = 0", t=self.table, c=rows)
+        return Intervention(f"{says} left out", self.node.id, kept, how)
+
+    def with_value(self, name: str, value: exp.Expr, rows: exp.Expr, says: str) -> Intervention:
+        declared = parse_type(self.columns[name].type, self.context.project.dialect)
+        value = exp.Cast(this=value.copy(), to=declared) if declared else value
+        fixed = sql("case when _c then _v else _x end", c=rows, v=value, x=column(name)).as_(
+            name, quoted=True
+        )
+        outputs = [fixed if each == name else column(each) for each in self.columns]
+        return Intervention(
+            says, self.node.id, query("select _c from _t", c=outputs, t=self.table), Undo.ESTIMATES
+        )
+
+    def rows_query(self, rows: RowCondition) -> exp.Query | None:
+        return rows.shown and query("select * from _t where _c", t=self.table, c=rows.shown)
+
+    def _load_times(self) -> Iterator[ColumnSql]:
+        def place(each: ColumnSql) -> int:
+            patterns = (*_STAMPS, _CREATED)
+            return next((n for n, pattern in enumerate(patterns) if pattern.search(each.name)), len(patterns))
+
+        for each in sorted(self.columns.values(), key=place):
+            is_named = is_stamp(each.name) or _CREATED.search(each.name) or _NAMED_AS_TIME.search(each.name)
+            is_time = each.kind.has_date or (each.kind is TypeKind.TEXT and is_named and not each.is_key)
+            if is_time and not _NOT_AN_ARRIVAL.search(each.name):
+                yield each
+
+    def _by_day(self, time: ColumnSql) -> Loads | None:
+        counting = query(
+            "select on_day, count(*) as n from (select _d as on_day from _t) as days group by on_day",
+            d=day_of(time),
+            t=self.table,
+        )
+        found = dict(self.context.probes.all(counting))
+        rows = {int(day): int(count) for day, count in found.items() if day is not None}
+        return Loads(time, is_stamp(time.name), rows) if sum(rows.values()) > found.get(None, 0) else None
+
+
+def is_stamp(name: str) -> bool:
+    """Whether a column is named as the time of a load or an update."""
+    return any(pattern.search(name) for pattern in _STAMPS) and not re.search(
+        r"_(id|by|fee|cost|kg|count)$", name, re.I
+    )

@@ -1,0 +1,136 @@
+"""How large a failure is. dbt counts one failing total whether its gap is a cent or a million, and stops at a limit."""
+
+import re
+from contextlib import suppress
+from itertools import pairwise
+
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from ...lineage.dbt.project import Node
+from ...lineage.sql.parsing import parse_statements
+from ...lineage.sql.queries import EPHEMERAL_PREFIX
+from ...lineage.sql.templates import column, query, sql
+from ...matrix.terms import Scope
+from ...tools.warehouse.base import Warehouse, WarehouseError
+from ..classify.failure import Failure
+from .column_sql import any_number
+
+_GAP = re.compile(r"gap|diff|delta|variance|discrepancy|error", re.IGNORECASE)
+_NOT_AN_AMOUNT = re.compile(
+    r"(^|_)(id|key|year|quarter|month|week|day|pct|percent|ratio|tolerance|threshold)$", re.IGNORECASE
+)
+_MAX_COLUMNS = 12
+
+
+def measure_size(failure: Failure, test: Node, dialect: str, warehouse: Warehouse) -> Failure:
+    """The failure with its gap and its rows, as far as they can be measured."""
+    is_total = failure.scope is Scope.AGGREGATE
+    gap = measure_gap(test, dialect, warehouse) if is_total and failure.gap is None else failure.gap
+    rows = failure.rows
+    if not (failure.counts_rows or rows):
+        # The counts that a total compares grow with the table, and its gap already says how far apart they are.
+        rows = _affected_rows(test, dialect, warehouse, weighed=gap is None)
+    return failure.model_copy(update={"gap": gap, "rows": rows})
+
+
+def _affected_rows(test: Node, dialect: str, warehouse: Warehouse, *, weighed: bool) -> int | None:
+    """The failing rows with no limit. If `weighed`, a row that stands for a counted group counts as the group."""
+    with suppress(WarehouseError, SqlglotError, ValueError, RecursionError):
+        if (rows := _failing_rows(test, dialect)) is None:
+            return None
+        own = [each for each in rows.find_all(exp.Select) if not _is_inlined_model(each)]
+        counts = [each for select in own for each in select.selects if isinstance(each.unalias(), exp.Count)]
+        groups = [select for select in own if _finds_repeats(select)]
+        total = sql("count(*)")
+        if weighed and (bare := [each for each in counts if each.parent is rows and not each.alias]):
+            counts = [bare[0].replace(bare[0].copy().as_("n_records"))]
+        if weighed and counts:
+            named = {each.alias.lower() for each in counts}
+            if len(outputs := [name for name in warehouse.describe(rows) if name.lower() in named]) == 1:
+                total = sql("sum(case when _n > 1 then _n else 1 end)", n=column(outputs[0]))
+        elif weighed and len(groups) == 1:
+            repeats = groups[0].select("count(*) as n_records")
+            repeats.set("with_", rows.args.get("with_") and _before(groups[0], rows.args["with_"]))
+            rows, total = repeats, sql("sum(n_records)")
+        ((found,),) = warehouse.query(
+            query("select _total as n from _rows as failing", total=total, rows=rows)
+        )
+        return int(found or 0) or None
+    return None
+
+
+def _failing_rows(test: Node, dialect: str) -> exp.Query | None:
+    rows = next(iter(parse_statements(test.sql or "", dialect)), None)
+    if not isinstance(rows, exp.Query):
+        return None
+    # A limit with no order only shortens the list. With one, it may be what the test is about.
+    if not rows.args.get("order") or rows.args.get("where") or rows.args.get("having"):
+        rows.set("limit", None)
+    return rows
+
+
+def _is_inlined_model(select: exp.Expr) -> bool:
+    cte = select.find_ancestor(exp.CTE)
+    return cte is not None and (cte.alias.lower().startswith(EPHEMERAL_PREFIX) or _is_inlined_model(cte))
+
+
+def _finds_repeats(select: exp.Select) -> bool:
+    having = select.args.get("having")
+    return (
+        bool(having) and isinstance(having.this, exp.GT | exp.GTE) and isinstance(having.this.this, exp.Count)
+    )
+
+
+def _before(select: exp.Select, ctes: exp.With) -> exp.With | None:
+    """The CTEs that the select may read."""
+    own = select.find_ancestor(exp.CTE)
+    earlier = [each.copy() for each in ctes.expressions[: own.index if own else None]]
+    return exp.With(expressions=earlier) if earlier else None
+
+
+def measure_gap(test: Node, dialect: str, warehouse: Warehouse) -> float | None:
+    with suppress(WarehouseError, SqlglotError, ValueError, RecursionError):
+        if (rows := _failing_rows(test, dialect)) is not None and (found := _gap(rows, dialect, warehouse)):
+            return round(found[1], 6)
+    return None
+
+
+def gap_expression(rows: exp.Query, dialect: str, warehouse: Warehouse) -> exp.Expr | None:
+    """The aggregate over a test's failing rows that gives its gap."""
+    with suppress(WarehouseError, SqlglotError, ValueError, RecursionError):
+        return (found := _gap(rows, dialect, warehouse)) and found[0]
+    return None
+
+
+def _gap(rows: exp.Query, dialect: str, warehouse: Warehouse) -> tuple[exp.Expr, float] | None:
+    """The sum of the failing rows' gap column, else of the difference between their last two amounts."""
+    # What the test groups by is a row value, however much it looks like an amount.
+    keys = {name.lower() for name in _group_keys(rows)}
+    outputs = [name for name in warehouse.describe(rows) if name.lower() not in keys]
+    names = [name for name in outputs if not _NOT_AN_AMOUNT.search(name)][-_MAX_COLUMNS:]
+    amounts = {name: any_number(name, dialect) for name in names}
+    totals = [sql("sum(abs(_x))", x=amount) for name, amount in amounts.items() if _GAP.search(name)]
+    # dbt_utils reports the share that is filled, and the gap is the rest.
+    totals += [
+        sql("sum(abs(1 - _x))", x=amounts[name]) for name in names if name.lower() == "not_null_proportion"
+    ]
+    # A group that is missing on one side is off by all of the other.
+    apart = "case when count(_a) + count(_b) > 0 then sum(abs(coalesce(_a, 0) - coalesce(_b, 0))) end"
+    totals += [sql(apart, a=a, b=b) for a, b in reversed(list(pairwise(amounts.values())))]
+    if not totals:
+        return None
+    named = [total.as_(f"g{place}") for place, total in enumerate(totals)]
+    found = warehouse.query(query("select _totals from _rows as failing", totals=named, rows=rows))[0]
+    pairs = zip(totals, found, strict=True)
+    return next(((total, float(gap)) for total, gap in pairs if gap and gap < float("inf")), None)
+
+
+def _group_keys(rows: exp.Query) -> list[str]:
+    return [
+        each.alias_or_name
+        for select in rows.find_all(exp.Select)
+        if select.args.get("group")
+        for each in select.selects
+        if not each.find(exp.AggFunc)
+    ]

@@ -1,0 +1,116 @@
+"""A candidate cause, the ways to take it back, and what came of trying them."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+from sqlglot import exp
+
+from ..incidents.findings import CauseKind
+
+
+class Undo(IntEnum):
+    """How an intervention takes a cause back. The higher, the more its success proves."""
+
+    # Leaves out a whole load, and with it anything else that was wrong there.
+    DROPS_LOAD = 1
+    # Makes a load its usual size, by leaving out or repeating some of its rows.
+    RESIZES = 2
+    # Leaves out just the rows in question.
+    LEAVES_OUT = 3
+    # Points unmatched rows at a row that exists. That shows that they matter, and not which side is wrong.
+    MATCHES = 4
+    # Puts back what the other rows suggest: a unit, an hour, a usual value.
+    ESTIMATES = 5
+    # Puts back what is known: the earlier SQL, one row for each key.
+    RESTORES = 6
+
+
+class Novelty(IntEnum):
+    """What shows that something was not so when the check last passed."""
+
+    NONE = 0
+    # The check passed then and no code has changed, so something in the data has.
+    IMPLIED = 1
+    # It lies in rows or code that are known to be new or changed.
+    SEEN = 2
+
+
+class Support(IntEnum):
+    """How closely the evidence ties a hypothesis to the failure."""
+
+    REFUTED = 0
+    # Its rows are among those behind the failure.
+    TIED = 1
+    # Undoing it takes away a good part of the failure.
+    HELPS = 2
+    # Nearly all of the failure goes with it, or its rows are just those behind the failure.
+    ACCOUNTS = 3
+    # With the values or the code put back, the check passes.
+    REVERSES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Intervention:
+    """A query that stands in for a node in a replay. Its own table, where it names it, is read as stored."""
+
+    # To follow "With": "the last good SQL of orders".
+    says: str
+    node: str
+    query: exp.Query
+    how: Undo
+    # The node without the undo, where that is not its stored table.
+    control: exp.Query | None = None
+    # Other nodes that it changes in the same way.
+    also: tuple["Intervention", ...] = ()
+
+    @property
+    def replaced(self) -> dict[str, exp.Query]:
+        return {each.node: each.query for each in (*self.also, self)}
+
+
+@dataclass(frozen=True, eq=False)
+class Hypothesis:
+    """Something in one node that may have caused the failure."""
+
+    node: str
+    kind: CauseKind
+    # What it is and how large, as a sentence with no full stop.
+    says: str
+    novelty: Novelty
+    column: str | None = None
+    # A short query that returns its rows.
+    shown_by: exp.Query | None = None
+    undos: tuple[Intervention, ...] = ()
+    # How many rows it is about, and which: "All 1,899 are one value of store_id, from one load".
+    rows: int | None = None
+    which_rows: str | None = None
+    # The share of its rows that lead to failures.
+    precision: float = 1
+    # How its rows are tied to the failing ones without any replay, as a sentence.
+    tie: str | None = None
+    # Its rows are known to have changed or gone, and their old values cannot be put back.
+    is_known_change: bool = False
+    # It says no more than that some rows changed, so another label for the same rows has better words.
+    is_general: bool = False
+    # Why another fault would look just the same, as a sentence. With one, nothing can confirm this.
+    doubt: str | None = None
+    # Every load does the like, so it is a cause only for want of another.
+    is_routine: bool = False
+    # Its SQL changed though its code did not.
+    is_recompiled: bool = False
+    # Where the usual one for its kind would mislead.
+    next_step: str | None = None
+
+
+@dataclass(frozen=True)
+class HypothesisResult:
+    """What came of trying a hypothesis on one failure."""
+
+    hypothesis: Hypothesis
+    support: Support
+    undo: Intervention | None = None
+    cleared: bool = False
+    # The share of the failure that it takes away, or else bears on.
+    share: float = 0
+    says: str | None = None
+    query: exp.Query | None = None

@@ -1,0 +1,143 @@
+"""Rows that are known to have changed, though no label says how. Their old values are gone."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from statistics import median
+
+from sqlglot import exp
+
+from ...incidents.findings import CauseKind
+from ..column_sql import ColumnSql
+from ..entry_table import DAY, RowCondition, is_stamp
+from ..hypothesis import Hypothesis, Novelty
+from ..sample import Row, TableSample, read_all
+from ..thresholds import BASELINE_ROWS, MOST, RATE_FACTOR
+
+
+def change_labels(sample: TableSample) -> Iterator[Hypothesis | None]:
+    if sample.table.diff:
+        for column in dict.fromkeys((*sample.values, *sample.deciding, *sample.key)):
+            yield _changed_in_place(sample, column)
+    else:
+        yield _updated_by_a_load(sample)
+
+
+def _changed_in_place(sample: TableSample, column: ColumnSql) -> Hypothesis | None:
+    table = sample.table
+    assert table.diff
+    keys = table.diff.changed.get(column.name, set())
+    rows = [row for row in sample.rows if row.key in keys]
+    followed = [row for row in rows if row.is_followed]
+    if not followed or is_stamp(column.name) or column not in sample.columns:
+        return None
+    usual = [
+        each.changes.changed.get(column.name, 0)
+        for build in table.past.good
+        if (each := build.profile) and each.changes
+    ]
+    is_routine = bool(usual) and len(keys) <= RATE_FACTOR * max(usual)
+    # What every load changes is a cause only where just the failing rows are among the changes.
+    if is_routine and not (
+        sample.followed.is_exact
+        and column in sample.values
+        and all(row.key in keys for row in sample.rows if row.is_followed)
+    ):
+        return None
+    where = table.with_keys(keys)
+    where = RowCondition(where.real, where.shown or _described(sample, rows))
+    is_amount = sample.number(column) or sample.time(column)
+    is_history = (
+        table.loads is not None and len(table.loads.rows) > 1 and not (sample.followed.is_exact and is_amount)
+    )
+    kind = (
+        CauseKind.RESTATED_HISTORY
+        if is_history
+        else CauseKind.VALUE_SHIFT
+        if is_amount
+        else CauseKind.NEW_VALUE
+    )
+    if all(row.cells[column.name] is None for row in rows):
+        kind = CauseKind.NULL_SPIKE
+    found = sample.hypothesis(
+        kind, column, rows, where, lambda n: f"{column.name} changed in {n} that {table.label} already had"
+    )
+    doubt = f"Each load changes {column.name} in about as many rows" if is_routine else None
+    return found and replace(
+        found, is_known_change=not is_routine, is_general=True, is_routine=is_routine, doubt=doubt
+    )
+
+
+def _updated_by_a_load(sample: TableSample) -> Hypothesis | None:
+    """With no hashes: the latest load is far larger than the table's growth, or is all of older rows."""
+    table, loads = sample.table, sample.table.loads
+    new = [row for row in sample.rows if row.is_new]
+    if not (
+        loads and loads.is_stamp and table.new and table.first_new_day and any(row.is_followed for row in new)
+    ):
+        return None
+    size = sum(row.weight for row in new)
+    earlier = [rows for day, rows in sorted(loads.rows.items()) if day < table.first_new_day][1:][-7:]
+    grown = table.rows - table.past.good[-1].rows if table.past.good and table.rows else None
+    is_large = size > RATE_FACTOR * median(earlier) if len(earlier) > 1 else True
+    updated = _older(sample, new)
+    is_update = (
+        size - grown >= MOST * size or (is_large and size > 2 * grown)
+        if grown is not None
+        else len(updated) > len(new) / 2
+    )
+    if not (is_update and is_large):
+        return None
+    rows, where = new, table.new
+    if (segment := _segment(sample, [row for row in updated or new if row.is_followed], new)) is not None:
+        column, value = segment
+        rows, where = (
+            [row for row in new if row.cells[column.name] == value],
+            sample.has_value(column, [value]) & where,
+        )
+    amounts = [each for each in sample.values if sample.number(each)] or sample.values
+    column = amounts[0] if len(amounts) == 1 else None
+    what = f", and the check reads their {column.name}" if column else ""
+    kind = (
+        CauseKind.VALUE_SHIFT
+        if sample.followed.is_looked_up and len(earlier) < 2
+        else CauseKind.RESTATED_HISTORY
+    )
+    found = sample.hypothesis(
+        kind, column, rows, where, lambda n: f"The latest load of {table.label} rewrote {n}{what}"
+    )
+    return found and replace(
+        found, novelty=Novelty.SEEN, is_known_change=bool(sample.values), is_general=True
+    )
+
+
+def _older(sample: TableSample, new: list[Row]) -> list[Row]:
+    """The new rows that a time of their own dates to before their load."""
+    for column in sample.columns:
+        if (read := sample.time(column)) and not is_stamp(column.name) and read_all(new, read):
+            return [
+                row for row in new if (time := read(row)) is not None and time < ((row.day or 0) - 2) * DAY
+            ]
+    return []
+
+
+def _segment(sample: TableSample, rows: list[Row], among: list[Row]) -> tuple[ColumnSql, str] | None:
+    """The value that nearly all of these rows share, and that is the rarest elsewhere."""
+    shared: list[tuple[float, int, ColumnSql, str]] = []
+    for place, column in enumerate(sample.categories if len(rows) >= BASELINE_ROWS else ()):
+        cells = [row.cells[column.name] for row in rows]
+        value = max(set(cells), key=cells.count)
+        rest = [row for row in sample.rows if not row.is_new] or among
+        share = sum(row.cells[column.name] == value for row in rest) / len(rest)
+        if value is not None and cells.count(value) >= MOST * len(cells) and share < 0.5:
+            shared.append((share, place, column, value))
+    return min(shared)[2:] if shared else None
+
+
+def _described(sample: TableSample, rows: list[Row]) -> exp.Expr | None:
+    """A short condition that picks out nearly these rows."""
+    latest = sample.table.latest_load
+    first = sample.table.first_new_day or 0
+    parts = [latest] if latest and all((row.day or 0) >= first for row in rows) else []
+    if segment := _segment(sample, rows, sample.rows):
+        parts.append(sample.has_value(segment[0], [segment[1]]))
+    return (parts[0] & (parts[1] if parts[1:] else None)).shown if parts else None

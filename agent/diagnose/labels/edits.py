@@ -1,0 +1,277 @@
+"""Models and tests whose code is not what it was when the check last passed."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from sqlglot import exp
+
+from ....lineage.dbt.project import Node
+from ....lineage.sql.incremental import from_scratch
+from ....lineage.sql.masking import MASKED_DATE
+from ....lineage.sql.queries import Unreadable
+from ....lineage.sql.templates import query
+from ....tools.store.code_history import FAMILY, as_code, changed_settings, edited_vars, family, is_edited
+from ....tools.store.project_state import NodeCode
+from ....wording import rows_of
+from ...incidents.findings import CauseKind
+from ..context import DiagnosisContext, FailureCase
+from ..hypothesis import Hypothesis, Intervention, Novelty, Undo
+from ..sql_diff import Difference, compare_sql
+
+# What compiling writes into SQL by itself: the time of the run, and its id.
+_VOLATILE = re.compile(
+    r"\d{4}-\d\d-\d\d[ T\d:.+Z-]*|\b20\d\d[01]\d[0-3]\d\b|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|"
+    + MASKED_DATE
+)
+_MACRO_CALL = re.compile(r"\{\{-?\s*(?!(ref|source|config|var|env_var)\b)[\w.]+\(")
+_UPSTREAM = "The check reads what that code gives, and passed before the edit"
+
+
+def edited_models(
+    case: FailureCase, known: dict[tuple[object, ...], Hypothesis | None]
+) -> Iterator[Hypothesis]:
+    """`known` has the answers for other failures, since comparing SQL takes queries."""
+    history, until = case.context.history, case.question.good_until
+    is_unit_test = case.failure.what == "unit_test"
+    nodes = list(case.failure.subjects) if is_unit_test else [node.id for node in case.ancestors]
+    before, after = history.code(nodes, until), history.code(nodes)
+    for node_id, was in before.items():
+        node, now = case.context.project.nodes[node_id], after[node_id]
+        if is_unit_test:
+            # dbt skips the model, so its edit is in the manifest and nowhere else yet.
+            now = replace(now, fingerprint=node.fingerprint, sql=None, digest=was.digest)
+        if (key := (node_id, until, is_unit_test)) not in known:
+            known[key] = model_edit(case.context, node, was, now)
+        if found := known[key]:
+            yield found
+
+
+def model_edit(context: DiagnosisContext, node: Node, was: NodeCode, now: NodeCode) -> Hypothesis | None:
+    """None if the model does what it did, as after a change to its comments or layout."""
+    edited = is_edited(was, now)
+    # An incremental model's first build compiles to other SQL than its later ones.
+    if not edited and (was.digest == now.digest or node.materialized == "incremental"):
+        return None
+    settings = changed_settings(was.config, now.config) if edited else []
+    if node.kind == "seed":
+        return None
+    old, new = _parsed(context, was.sql, node), _parsed(context, now.sql, node)
+    if old is None or new is None:
+        if not edited:
+            return None
+        undos = _reverting(context, node, old)
+        return Hypothesis(
+            node.id,
+            CauseKind.LOGIC_CHANGE,
+            f"The code of {node.label} changed{_through_vars(was, now)}",
+            Novelty.SEEN,
+            undos=undos,
+            tie=_UPSTREAM,
+        )
+    if _stable_text(old) == _stable_text(new) and (not edited or old == new):
+        if not settings:
+            return None
+        says = f"The config of {node.label} changed: {', '.join(settings)}"
+        return Hypothesis(
+            node.id,
+            CauseKind.LOGIC_CHANGE,
+            says,
+            Novelty.SEEN,
+            undos=_reverting(context, node, old),
+            tie=_UPSTREAM,
+        )
+    differences = compare_sql(old, new, context.project.dialect)
+    intake = control = None
+    if node.materialized == "incremental":
+        with suppress(Unreadable):
+            before, after = (from_scratch(each, node.id, context.queries) for each in (old, new))
+            if before == after:
+                intake = _intake(context, node, after, now, differences)
+            elif not settings:
+                control = _control(context, before, after, differences)
+    kind, telling, effect = intake or _effect(context, node, differences)
+    what = "SQL" if edited else "compiled SQL"
+    says = f"The {what} of {node.label} changed{_through_vars(was, now)}{effect}{f': {telling.says}' if telling else ''}"
+    return Hypothesis(
+        node.id,
+        kind,
+        says,
+        Novelty.SEEN,
+        column=telling.column if telling else None,
+        undos=_reverting(context, node, old, control),
+        tie=_UPSTREAM,
+        is_recompiled=not edited,
+        next_step=_review_vars(was, now) or _where_to_look(node, kind, telling, edited=edited),
+    )
+
+
+def _through_vars(was: NodeCode, now: NodeCode) -> str:
+    return f" with the var {' and '.join(names[:3])}" if (names := edited_vars(was, now)) else ""
+
+
+def _review_vars(was: NodeCode, now: NodeCode) -> str | None:
+    if was.fingerprint != now.fingerprint or not (names := edited_vars(was, now)):
+        return None
+    return f"Review the edit to the var {' and '.join(names[:3])}; fix or revert it, then build again."
+
+
+def _where_to_look(node: Node, kind: CauseKind, telling: Difference | None, *, edited: bool) -> str | None:
+    """SQL can change while the model's file does not, and multiply rows in a join that lies elsewhere."""
+    if not edited and node.reads_rows:
+        return f"Nobody edited {node.label}: check the data that its Jinja queries, and its vars."
+    if not edited:
+        return f"Nobody edited {node.label}: check the vars and environment that it reads."
+    if kind is CauseKind.JOIN_FANOUT and telling and telling.part != "join":
+        return f"Restore the grain in {node.label} that a later join needs."
+    if kind is CauseKind.LOGIC_CHANGE and _MACRO_CALL.search(node.raw_code):
+        return f"Review {node.label} and the macros that it calls; fix or revert, then build again."
+    return None
+
+
+def edited_test(case: FailureCase) -> Iterator[Hypothesis]:
+    if case.check.kind not in ("test", "unit_test"):
+        return
+    test, history, until = case.check, case.context.history, case.question.good_until
+    was = history.code([test.id], until).get(test.id) or _predecessor(case)
+    if was is None:
+        if case.has_history:
+            yield Hypothesis(
+                test.id,
+                CauseKind.TEST_CHANGED,
+                f"{test.label} is a new test, which has never passed",
+                Novelty.NONE,
+                tie="The data may always have been so",
+            )
+        return
+    # Its compiled SQL shows no edit: a test that looks at the data in Jinja compiles to its own outcome.
+    if not is_edited(was, now := as_code(test, case.question.at, case.context.queries)):
+        return
+    old, new = _parsed(case.context, was.sql, test), _parsed(case.context, test.sql, test)
+    if not _can_be_run(case.context, test):
+        old = None
+    settings = changed_settings(was.config, test.config)
+    differences = compare_sql(old, new, case.context.project.dialect) if old and new and old != new else []
+    detail = differences[0].says if differences else ", ".join(settings)
+    found = Hypothesis(
+        test.id,
+        CauseKind.TEST_CHANGED,
+        f"The test {test.label} was changed{_through_vars(was, now)}{detail and f': {detail}'}",
+        Novelty.SEEN,
+        tie="It passed before that edit",
+    )
+    if old is not None:
+        # Its thresholds are part of the test, and travel with the SQL.
+        old.meta["config"] = was.config
+        found = replace(found, undos=(Intervention("the test as it was", test.id, old, Undo.RESTORES),))
+    yield found
+
+
+def _can_be_run(context: DiagnosisContext, test: Node) -> bool:
+    """Whether the test's old SQL would judge today's data. One that no longer parses may well have."""
+    return not test.reads_rows or context.replay.recipe(test.id) is not None
+
+
+def _predecessor(case: FailureCase) -> NodeCode | None:
+    """A generic test gets a new id when its arguments change."""
+    if not (wanted := family(case.check)):
+        return None
+    history = case.context.history
+    removed = history.tests_ever_run(case.check.package) - case.context.project.nodes.keys()
+    same = [
+        code
+        for code in history.code(removed, case.question.good_until).values()
+        if code.config.get(FAMILY) == wanted
+    ]
+    return max(same, key=lambda code: code.at, default=None)
+
+
+def _intake(
+    context: DiagnosisContext, node: Node, in_full: exp.Query, now: NodeCode, differences: list[Difference]
+) -> tuple[CauseKind, Difference, str] | None:
+    """An edit to which rows an incremental model takes in changes no full build, only the stored table."""
+    past = context.history.of(node.id, now.at)
+    # An edit that broke the build left the table as it was.
+    if not (built := [each for each in (*past.good, *past.since) if each.at >= now.at]):
+        return None
+    if (missed := (_count(context, node, in_full) or 0) - built[-1].rows) > 0:
+        return CauseKind.ROWS_FILTERED, differences[0], f", and it is {rows_of(missed)} short of a full build"
+    return CauseKind.LOGIC_CHANGE, differences[0], ""
+
+
+def _effect(
+    context: DiagnosisContext, node: Node, differences: list[Difference]
+) -> tuple[CauseKind, Difference | None, str]:
+    """Counts rows before any grouping, since a fan-out under a sum changes no model's row count."""
+    for difference in differences:
+        if difference.rows_before is None or difference.rows_after is None:
+            continue
+        before, after = (
+            _count(context, node, rows) for rows in (difference.rows_before, difference.rows_after)
+        )
+        if before is None or after is None or before == after:
+            continue
+        effect = f", letting {after:,} rows through instead of {before:,}"
+        if after < before:
+            return (
+                CauseKind.LOGIC_CHANGE if difference.part == "group" else CauseKind.ROWS_FILTERED,
+                difference,
+                effect,
+            )
+        joins = difference.part == "join" or (
+            difference.part in ("group", "dedup") and _is_joined_later(context, node, difference)
+        )
+        return CauseKind.JOIN_FANOUT if joins else CauseKind.LOGIC_CHANGE, difference, effect
+    columns = [each for each in differences if each.part == "column"]
+    return CauseKind.LOGIC_CHANGE, next(iter(columns or differences), None), ""
+
+
+def _is_joined_later(context: DiagnosisContext, node: Node, difference: Difference) -> bool:
+    """A lost dedup or a finer grain multiplies rows in whichever join reads it."""
+    readers = [node.id] if difference.is_inner else context.lineage.readers(node.id)
+    return any(context.lineage.step(reader).joins for reader in readers)
+
+
+def _count(context: DiagnosisContext, node: Node, rows: exp.Query) -> int | None:
+    try:
+        whole = context.replay.over(from_scratch(rows, node.id, context.queries), {})
+    except Unreadable:
+        return None
+    return context.probes.count(query("select count(*) from _rows as counted", rows=whole))
+
+
+def _control(
+    context: DiagnosisContext, was: exp.Query, now: exp.Query, differences: list[Difference]
+) -> exp.Query | None:
+    """The undo also rebuilds an incremental model. So must its control, unless the edit is to what it takes in."""
+    in_full = compare_sql(was, now, context.project.dialect)
+    return now if [each.says for each in in_full] == [each.says for each in differences] else None
+
+
+def _reverting(
+    context: DiagnosisContext, node: Node, old: exp.Query | None, control: exp.Query | None = None
+) -> tuple[Intervention, ...]:
+    if old is None or node.kind != "model":
+        return ()
+    try:
+        recipe = from_scratch(old, node.id, context.queries)
+    except Unreadable:
+        return ()
+    says = f"the last good SQL of {node.label}"
+    return (Intervention(says, node.id, recipe, Undo.RESTORES, control=control),)
+
+
+def _parsed(context: DiagnosisContext, sql: str | None, node: Node) -> exp.Query | None:
+    try:
+        return context.queries.parse(sql, node.label) if node.language == "sql" else None
+    except Unreadable:
+        return None
+
+
+def _stable_text(tree: exp.Query) -> str:
+    # The whole project can move to another database, as in a clone or a blue-green swap.
+    tree = tree.copy()
+    for table in tree.find_all(exp.Table):
+        table.set("catalog", None)
+    return _VOLATILE.sub("", tree.sql(comments=False, normalize=True, copy=False))

@@ -1,0 +1,41 @@
+"""Two figures that differ only in the last digits of a float."""
+
+from itertools import combinations
+from typing import Any
+
+from ...incidents.findings import CauseKind
+from ..counterfactual import Counterfactual
+from ..hypothesis import Hypothesis, HypothesisResult, Novelty, Support
+from ..thresholds import ROUNDING
+
+
+def rounding_label(replay: Counterfactual) -> HypothesisResult | None:
+    case = replay.case
+    if case.failure.what != "test" or case.crashed or case.is_basic:
+        return None
+    rows = replay.failing_rows({}) if replay.asked else None
+    gaps = [_noise(row) for row in rows or ()]
+    if not gaps or not all(gaps):
+        return None
+    found = Hypothesis(
+        case.check.id,
+        CauseKind.ROUNDING,
+        f"The figures that {case.check.label} compares differ by at most {max(gaps):.0e}, which is floating-point rounding",
+        Novelty.IMPLIED,
+        next_step=f"Give {case.check.label} a tolerance, or compare decimals. The data needs no fix.",
+    )
+    return HypothesisResult(
+        found, Support.REVERSES, cleared=True, share=1, says="Every failing row agrees to nine digits"
+    )
+
+
+def _noise(row: tuple[Any, ...]) -> float:
+    """The difference between the two floats of a row that are all but equal, or a difference that it reports itself."""
+    numbers = [each for each in row if isinstance(each, int | float) and not isinstance(each, bool)]
+    pairs = [
+        abs(a - b)
+        for a, b in combinations(numbers, 2)
+        if 0 < abs(a - b) <= ROUNDING * abs(a) and isinstance(a - b, float)
+    ]
+    alone = [abs(each) for each in numbers if isinstance(each, float) and 0 < abs(each) <= ROUNDING]
+    return max((*pairs, *alone), default=0)

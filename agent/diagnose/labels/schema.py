@@ -1,0 +1,83 @@
+"""Columns that are gone, renamed or of another type."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from sqlglot import exp
+
+from ....lineage.sql.queries import Unreadable
+from ....lineage.sql.templates import column, query
+from ....lineage.sql.types import parse_type
+from ...incidents.findings import CauseKind
+from ..context import FailureCase
+from ..entry_table import EntryTable
+from ..hypothesis import Hypothesis, Intervention, Novelty, Undo
+
+
+def schema_labels(table: EntryTable) -> Iterator[Hypothesis]:
+    before, after, probes = table.was.types if table.was else {}, table.node.columns, table.context.probes
+    if before and table.rows is None and not (probes.lost or probes.timeouts):
+        yield Hypothesis(
+            table.node.id,
+            CauseKind.SCHEMA_CHANGE,
+            f"{table.label} can no longer be read",
+            Novelty.SEEN,
+            tie="The check reads it",
+        )
+        return
+    gone, added = (
+        [name for name in before if name not in after],
+        [name for name in after if name not in before],
+    )
+    for name, type in before.items() if after else ():
+        declared = parse_type(type, table.context.project.dialect) or exp.DataType.build("text")
+        if name not in after:
+            same_type = [each for each in added if after[each] == type]
+            renamed = same_type[0] if len(same_type) == len(gone) == 1 else None
+            value = column(renamed) if renamed else exp.Cast(this=exp.null(), to=declared)
+            yield _restoring(
+                table, name, f"was renamed to {renamed}" if renamed else "is gone", value, Novelty.SEEN
+            )
+        # dbt infers a seed's types from its values, so there a new type is a symptom.
+        elif after[name] != type and table.node.kind != "seed":
+            value = exp.Cast(this=column(name), to=declared)
+            yield _restoring(table, name, f"changed type from {type} to {after[name]}", value, Novelty.SEEN)
+
+
+def missing_columns(case: FailureCase, tables: list[EntryTable]) -> Iterator[Hypothesis]:
+    """With no earlier list of columns: a name that the broken query reads from a source which lacks it."""
+    words = set(re.findall(r"\w+", (case.failure.message or "").lower()))
+    parents = [case.context.project.nodes[each] for each in case.context.project.parents(case.check.id)]
+    sources = [each for each in tables if each.node in parents and each.columns and not each.was]
+    with suppress(Unreadable):
+        tree = case.context.queries.of(case.check.id)
+        known = {name.lower() for each in parents for name in each.columns}
+        known |= {
+            each.alias.lower()
+            for each in tree.find_all(exp.Alias)
+            if each.alias.lower() != each.this.name.lower()
+        }
+        lacking = [each.name for each in tree.find_all(exp.Column) if each.name.lower() in words - known]
+        if lacking and len(sources) == len(parents) == 1:
+            what = f"is read by {case.check.label}, and is not there"
+            yield _restoring(
+                sources[0], lacking[0], what, exp.cast(exp.null(), "int"), Novelty.NONE, is_read=True
+            )
+
+
+def _restoring(
+    table: EntryTable, name: str, what: str, value: exp.Expr, novelty: Novelty, *, is_read: bool = False
+) -> Hypothesis:
+    outputs = [column(each) for each in table.columns if each != name] + [value.as_(name, quoted=True)]
+    restored = query("select _c from _t", c=outputs, t=table.table)
+    return Hypothesis(
+        table.node.id,
+        CauseKind.SCHEMA_CHANGE,
+        f"Column {name} of {table.label} {what}",
+        novelty,
+        column=name,
+        shown_by=query("select * from _t limit 0", t=table.table),
+        undos=(Intervention(f"{name} of {table.label} put back", table.node.id, restored, Undo.ESTIMATES),),
+        tie="The error names that column" if is_read else None,
+    )

@@ -1,0 +1,186 @@
+"""Loads that came short, long or not at all, and rows that are gone."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from sqlglot import exp
+
+from ....lineage.sql.templates import query, sql, union_all
+from ....wording import counted, rows_of
+from ...incidents.findings import CauseKind
+from ..column_sql import can_hash, row_hash
+from ..entry_table import DAY, EntryTable, is_stamp
+from ..hypothesis import Hypothesis, Intervention, Novelty, Undo
+from ..sample import TableSample, counts_of, read_all
+from ..thresholds import BASELINE_ROWS, RATE_FACTOR
+from .clocks import moved_by
+
+_SHARES = 1000
+
+
+def volume_labels(sample: TableSample) -> Iterator[Hypothesis | None]:
+    """Only under a total or a lookup can rows that are absent, or merely many, fail a check."""
+    table, volume = sample.table, sample.table.volume
+    if sample.followed.is_exact:
+        return
+    new = [row for row in sample.rows if row.is_new]
+    # With no new rows, or none that can be told, the newest that there are must do.
+    in_new = any(row.is_followed for row in new) or not new
+    tie = f"The failures of {sample.case.failure.label} were made from that load" if in_new else None
+    if (lost := lost_rows(table)) and (tie or lost.is_known_change):
+        yield replace(
+            lost,
+            tie=tie
+            if lost.kind is CauseKind.STALE_SOURCE or not lost.is_known_change
+            else f"The failures of {sample.case.failure.label} were made from what is left",
+        )
+    elif tie:
+        yield _stopped_segment(sample)
+    yield _behind(sample)
+    if volume and volume.direction > 0 and tie and table.new:
+        undo = _resized(table, volume.usual / volume.load)
+        yield Hypothesis(
+            table.node.id,
+            CauseKind.EXTRA_ROWS,
+            f"{table.label} {volume.says}",
+            Novelty.SEEN,
+            shown_by=table.rows_query(table.new),
+            undos=(*undo, table.without(table.new.real, "the new rows", Undo.DROPS_LOAD)),
+            tie=tie,
+            is_general=True,
+        )
+
+
+def lost_rows(table: EntryTable) -> Hypothesis | None:
+    """What shows that the table lacks rows, whatever failed."""
+    volume, diff, label = table.volume, table.diff, table.label
+    usual = [each.changes for build in table.past.good if (each := build.profile) and each.changes]
+    kind, says, is_known, undos = CauseKind.MISSING_ROWS, None, False, ()
+    if table.rows == 0 and not (table.past.good and table.past.good[-1].rows):
+        says, is_known = "is empty", not table.past.good
+    elif (
+        diff
+        and not (diff.added_rows or diff.removed_rows or diff.changed)
+        and len(usual) > 1
+        and all(each.added or each.changed for each in usual)
+    ):
+        kind, is_known = CauseKind.STALE_SOURCE, True
+        says = (
+            volume.says
+            if volume and volume.stalled
+            else "is just as it was at its last good build, though each load changes it"
+        )
+    elif volume and volume.stalled:
+        kind, says, is_known = CauseKind.STALE_SOURCE, volume.says, True
+    elif (
+        volume
+        and volume.direction < 0
+        and not (diff and diff.removed_rows and diff.added_rows and volume.accumulates)
+    ):
+        says, is_known = volume.says, volume.load <= 0 or not volume.accumulates
+        undos = _resized(table, volume.usual / volume.load) if volume.load > 0 and volume.accumulates else ()
+    elif (
+        diff
+        and diff.removed_rows > RATE_FACTOR * max((each.removed for each in usual), default=0)
+        and table.was
+        and (table.was.key or diff.removed_rows > diff.added_rows)
+    ):
+        says, is_known = (
+            f"lost {diff.removed_rows:,} of the {rows_of(table.past.good[-1].rows)} that it had",
+            True,
+        )
+    if says is None:
+        return None
+    return Hypothesis(
+        table.node.id,
+        kind,
+        f"{label} {says}",
+        Novelty.SEEN,
+        shown_by=by_day(table),
+        undos=undos,
+        is_known_change=is_known,
+    )
+
+
+def by_day(table: EntryTable) -> exp.Query | None:
+    """Rows that are absent cannot be returned, but the size of each load shows them."""
+    if not table.loads:
+        return None
+    listing = "select _d as on_day, count(*) as n from _t group by 1 order by 1 desc limit 14"
+    return query(listing, d=exp.cast(table.loads.column.time, "date"), t=table.table)
+
+
+def _resized(table: EntryTable, factor: float) -> tuple[Intervention, ...]:
+    """The new rows at their usual number, some of them left out or repeated."""
+    dialect = table.context.project.dialect
+    if not (table.new and can_hash(dialect)) or not 0 < factor <= 10:
+        return ()
+    spread = row_hash(
+        [each.value for each in table.columns.values() if each.can_compare][:8], dialect, _SHARES
+    )
+    some = sql("_new and _spread < _n", new=table.new.real, spread=spread, n=round(factor % 1 * _SHARES))
+    parts = [
+        table.without(table.new.real, "").query,
+        query("select * from _t where _c", t=table.table, c=some),
+    ]
+    parts += [query("select * from _t where _c", t=table.table, c=table.new.real) for _ in range(int(factor))]
+    return (Intervention("that load at its usual size", table.node.id, union_all(parts), Undo.RESIZES),)
+
+
+def _stopped_segment(sample: TableSample) -> Hypothesis | None:
+    """A store or a currency that every load had, and this one lacks."""
+    new, old = ([row for row in sample.rows if row.is_new is each] for each in (True, False))
+    days = sorted({row.day or 0 for row in old})[-3:]
+    for column in sample.categories if new and len(days) > 1 else ():
+        here, recent = counts_of(new, column), [row for row in old if (row.day or 0) in days]
+        usual = counts_of(recent, column)
+        daily = set.intersection(
+            *({row.cells[column.name] for row in recent if (row.day or 0) == day} for day in days)
+        )
+        gone = [each for each in daily if each is not None and not here[each]]
+        size = sum(usual[each] for each in gone)
+        if gone and size < len(recent) and len(new) * size / len(recent) >= 2 * BASELINE_ROWS - 2:
+            table = sample.table
+            says = f"{table.label} got no new rows for {counted(len(gone), f'{column.name} value')}, which made up {size / len(recent):.0%} of its loads"
+            listing = "select _x, max(_d) as last_row from _t group by 1 order by 2"
+            shown = table.loads and query(listing, x=column.value, d=table.loads.column.time, t=table.table)
+            undos = _resized(table, len(recent) / (len(recent) - size))
+            tie = f"The failures of {sample.case.failure.label} were made from that load"
+            return Hypothesis(
+                table.node.id,
+                CauseKind.MISSING_ROWS,
+                says,
+                Novelty.SEEN,
+                shown_by=shown,
+                undos=undos,
+                tie=tie,
+            )
+    return None
+
+
+def _behind(sample: TableSample) -> Hypothesis | None:
+    """The check reads a time, and the table's latest is older than the other tables' loads."""
+    table = sample.table
+    times = [
+        (each, found)
+        for each in sample.values
+        if (read := sample.time(each)) and (found := read_all(sample.rows, read))
+    ]
+    if not (times and table.loads) or (table.diff and table.diff.added_rows):
+        return None
+    column, found = times[0]
+    days = table.context.newest_day - max(table.loads.rows)
+    if days < 1 or (int(found[-1] // DAY) != int(found[0] // DAY) and not is_stamp(column.name)):
+        return None
+    undo = table.with_value(
+        column.name, moved_by(column, 24 * days), exp.true(), f"{column.name} brought up to date"
+    )
+    says = f"The latest load of {table.label} is {counted(days, 'day')} older than those of the other tables"
+    return Hypothesis(
+        table.node.id,
+        CauseKind.STALE_SOURCE,
+        says,
+        sample.case.least_novelty,
+        shown_by=by_day(table),
+        undos=(undo,),
+    )

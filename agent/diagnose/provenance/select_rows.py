@@ -1,0 +1,106 @@
+"""Queries about the rows that one select reads, before it filters or groups them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from sqlglot import exp
+
+from ....lineage.sql.ctes import visible_ctes
+from ....lineage.sql.templates import select_from, sql
+from ..column_sql import row_hash
+from ..probes import Probes
+from ..replay import Replay
+from ..thresholds import LISTED_KEYS
+
+
+class SelectRows:
+    """With `keep_unmatched`, an inner join keeps the rows that it would drop."""
+
+    def __init__(self, select: exp.Query, probes: Probes, replay: Replay, *, keep_unmatched: bool) -> None:
+        self._select, self._probes, self._replay = select, probes, replay
+        self._keep_unmatched = keep_unmatched
+
+    def hash(self, parts: Sequence[exp.Expr]) -> exp.Expr:
+        return row_hash(parts, self._probes.dialect)
+
+    def joined(self, outputs: Iterable[exp.Expr], where: exp.Expr | None = None) -> exp.Select:
+        parts = {name: self._select.args.get(name) for name in ("from_", "joins", "laterals")}
+        rows = exp.Select(expressions=[each.copy() for each in outputs])
+        for name, part in parts.items():
+            rows.set(name, [each.copy() for each in part] if isinstance(part, list) else part and part.copy())
+        for join in rows.args.get("joins") or () if self._keep_unmatched else ():
+            if join.args.get("on") and not join.side and join.kind in ("", "INNER"):
+                join.set("kind", None)
+                join.set("side", "LEFT")
+        return rows.where(where) if where else rows
+
+    def of_source(self, source: exp.Expr, outputs: Iterable[exp.Expr]) -> exp.Select:
+        return exp.Select(expressions=[each.copy() for each in outputs], from_=exp.From(this=source.copy()))
+
+    def result(self, identity: Sequence[exp.Expr], where: exp.Expr) -> exp.Select:
+        """The hash of `identity` for each row of the select's own result that meets the condition."""
+        whole = self._select.copy()
+        for clause in ("with_", "order", "limit", "offset"):
+            whole.set(clause, None)
+        if whole.args.get("group") and whole.args["group"].args.get("all"):
+            whole.set("group", exp.Group(expressions=[each.copy() for each in identity]))
+        names = [f"mac_key_{place}" for place in range(len(identity))]
+        whole.select(*(each.copy().as_(name) for each, name in zip(identity, names, strict=True)), copy=False)
+        hashed = self.hash([exp.column(name) for name in names]).as_("mac_hash")
+        return select_from(whole, "result", hashed).where(where)
+
+    def ask(self, rows: exp.Select) -> list[tuple]:
+        """Raises WarehouseError and Unreadable."""
+        return self._probes.rows(self._runnable(rows))
+
+    def among(self, parts: Sequence[exp.Expr], hashes: exp.Select) -> exp.Expr:
+        """True where the parts hash to one of the values that `hashes` gives."""
+        found = [value for (value,) in self.ask(hashes.distinct().limit(LISTED_KEYS + 1, copy=False))]
+        if len(found) <= LISTED_KEYS:
+            return is_listed(self.hash(parts), found)
+        text = self._runnable(hashes).sql(self._probes.dialect, comments=False)
+        return exp.In(this=self.hash(parts), expressions=[exp.Var(this=text)])
+
+    def _runnable(self, rows: exp.Select) -> exp.Query:
+        ctes = {cte.alias: cte for cte in visible_ctes(self._select)}
+        rows = rows.copy()
+        if ctes:
+            recursive = any(cte.parent and cte.parent.args.get("recursive") for cte in ctes.values())
+            rows.set(
+                "with_", exp.With(expressions=[cte.copy() for cte in ctes.values()], recursive=recursive)
+            )
+        return self._replay.over(rows, {})
+
+
+def is_listed(hashed: exp.Expr, hashes: Iterable[int | float | str]) -> exp.Expr:
+    """The list is one node of text, since a tree of thousands would be copied at every step."""
+    listed = sorted(
+        f"'{each}'" if isinstance(each, str) and each.isalnum() else str(int(each)) for each in hashes
+    )
+    return exp.In(this=hashed, expressions=[exp.Var(this=", ".join(listed))]) if listed else exp.false()
+
+
+def flag(condition: exp.Expr) -> exp.Expr:
+    return sql("case when _c then 1 else 0 end", c=condition)
+
+
+def substituted(part: exp.Expr, outputs: Mapping[str, exp.Expr]) -> exp.Expr:
+    """An expression over a select's result, as one over what it reads. Raises KeyError."""
+
+    def replace(each: exp.Expr) -> exp.Expr:
+        if not isinstance(each, exp.Column):
+            return each
+        made = outputs[each.name].copy()
+        return (
+            made
+            if isinstance(made, exp.Column | exp.Func) and not isinstance(made, exp.Binary)
+            else exp.paren(made, copy=False)
+        )
+
+    return part.transform(replace)
+
+
+def unqualified(part: exp.Expr) -> exp.Expr:
+    part = part.copy()
+    for each in part.find_all(exp.Column):
+        each.set("table", None)
+    return part

@@ -1,0 +1,459 @@
+"""Takes a set of rows from a query's result to the rows of each table that they were made from.
+
+This is lineage tracing after Cui and Widom. A condition on a select's result becomes one on what the select
+reads: by substitution where it can, and otherwise by the hashes of the keys that meet it.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from ....lineage.dbt.key_names import is_key_name
+from ....lineage.dbt.project import Node
+from ....lineage.sql.aggregates import aggregate_calls
+from ....lineage.sql.conditions import conditions_of
+from ....lineage.sql.ctes import cte_query
+from ....lineage.sql.queries import Queries, Unreadable
+from ....lineage.sql.templates import column, select_from
+from ....tools.warehouse.base import QueryFailed, TimedOut, WarehouseError
+from ..baseline.entries import is_entry
+from ..probes import Probes
+from ..replay import Replay, unique_key
+from ..thresholds import MAX_STEPS
+from .found import Followed, JoinSide, Provenance, Reached, RepeatedKey
+from .joins import JoinFacts, repeats_in
+from .qualified import QualifiedQueries, aliases_in, equal_keys, sources_of
+from .select_rows import SelectRows, substituted, unqualified
+
+
+@dataclass
+class _RepeatOrigin:
+    """Where above a join a repeated key turned out to begin."""
+
+    shared_by: tuple[str, ...] = ()
+    finer_in: Node | None = None
+    above: set[str] = field(default_factory=set)
+
+
+class RowFollower:
+    """Follows rows upstream. `is_rebuilt` says whether a node holds just what its SQL now gives."""
+
+    def __init__(
+        self,
+        queries: Queries,
+        replay: Replay,
+        probes: Probes,
+        qualified: QualifiedQueries,
+        is_rebuilt: Callable[[Node], bool],
+    ) -> None:
+        self._queries, self._replay, self._probes = queries, replay, probes
+        self._qualified, self._is_rebuilt = qualified, is_rebuilt
+        self._found = Provenance()
+        self._seen: set[tuple[object, Followed]] = set()
+        self._origin = _RepeatOrigin()
+
+    def follow(self, node: Node, followed: Followed) -> Provenance:
+        """From some rows of a model, or from the result of a test."""
+        self._found, self._seen = Provenance(), set()
+        self._node(node, followed)
+        return self._found
+
+    def _node(self, node: Node, followed: Followed, reader: Node | None = None) -> None:
+        self._origin.above.add(node.id)
+        # A snapshot reads its own earlier versions, which are data like any source's.
+        if node.is_data and (node is reader or is_entry(node, self._queries.project)):
+            self._found.reached.append(Reached(node, followed))
+            return
+        self._found.passed.append(Reached(node, followed))
+        try:
+            tree = self._qualified.of(node)
+            if node.is_data and not self._is_rebuilt(node) and not followed.side:
+                followed = self._by_key(node, tree, followed)
+            self._query(node, tree, followed)
+        except Unreadable as reason:
+            self._stop(node, followed, str(reason))
+        except (WarehouseError, SqlglotError, KeyError, RecursionError) as error:
+            why = "ran out of time" if isinstance(error, TimedOut) else "got no answer"
+            why = why if isinstance(error, WarehouseError) else "could not be written"
+            self._stop(node, followed, f"a query about {node.label} {why}")
+
+    def _stop(self, node: Node, followed: Followed, why: str) -> None:
+        """The parents are still examined, with no word on which of their rows matter."""
+        self._found.stops.setdefault(node.id, why)
+        if node.relation:
+            self._found.reached.append(Reached(node, followed))
+        project = self._queries.project
+        for parent in map(project.nodes.__getitem__, project.parents(node.id)):
+            names = frozenset(map(self._qualified.name, parent.columns))
+            whole = Followed(exp.true(), deciding=names, is_exact=False)
+            if self._is_first(parent.id, whole):
+                self._node(parent, whole)
+
+    def _by_key(self, node: Node, tree: exp.Query, followed: Followed) -> Followed:
+        """A stored table may hold what its SQL no longer gives, so its rows are followed by their keys."""
+        declared = set(map(str.lower, unique_key(node)))
+        names = [name for name in tree.named_selects if name.lower() in declared]
+        names = names or [name for name in tree.named_selects if is_key_name(name)]
+        key = [column(name) for name in names if name not in followed.values]
+        if not (key and followed.is_exact and (stored := self._replay.stored(node))):
+            return followed
+        assert isinstance(stored, exp.Select)
+        rows = SelectRows(stored, self._probes, self._replay, keep_unmatched=False)
+        same = rows.among(key, rows.joined([rows.hash(key)], followed.rows))
+        return replace(followed, rows=exp.and_(followed.rows, same))
+
+    def _is_first(self, place: object, followed: Followed) -> bool:
+        if (place, followed) in self._seen:
+            return False
+        if len(self._seen) >= MAX_STEPS:
+            self._found.stops.setdefault("", f"the lineage has over {MAX_STEPS} steps")
+            return False
+        self._seen.add((place, followed))
+        return True
+
+    def _query(self, node: Node, query: exp.Expr, followed: Followed) -> None:
+        query = query.unnest()
+        if not self._is_first(id(query), followed):
+            return
+        if isinstance(query, exp.SetOperation):
+            self._set_operation(node, query, followed)
+        elif isinstance(query, exp.Select) and sources_of(query):
+            self._select(node, query, followed)
+
+    def _source(self, node: Node, source: exp.Expr, followed: Followed) -> None:
+        if source.args.get("pivots"):
+            raise Unreadable(f"{node.label} pivots its rows")
+        if inner := source.this if isinstance(source, exp.Subquery) else cte_query(source):
+            self._query(node, inner, followed)
+        elif isinstance(source, exp.Table) and (read := self._queries.node_for(source)):
+            if node.kind == "test" and followed.is_exact and not (followed.values or followed.repeated):
+                # The test has no condition, so the model's rows are failures as they stand.
+                names = frozenset(map(self._qualified.name, read.columns))
+                followed = followed if followed.deciding else replace(followed, values=names)
+            self._node(read, followed, node)
+
+    def _set_operation(self, node: Node, query: exp.SetOperation, followed: Followed) -> None:
+        names = query.named_selects
+        if isinstance(query, exp.Except):
+            # What differs between the sides is not known, so they are matched by key and judged on the rest.
+            key = [column(name) for name in names if is_key_name(name)][:1] or [column(names[0])]
+            rows = self._rows_of(query)
+            whole = _whole(query, rows.hash(key).as_("mac_hash")).where(followed.rows)
+            followed = replace(followed, rows=rows.among(key, whole), values=frozenset(names), is_exact=False)
+        branches = _branches(query)
+        repeating = 0
+        for branch in branches:
+            theirs = names if query.args.get("by_name") else branch.named_selects
+            renamed = {name: column(other) for name, other in zip(names, theirs, strict=False)}
+            there = _renamed(followed, renamed)
+            if there.repeated:
+                found = repeats_in(self._rows_of(branch), _whole(branch), there.repeated, there.rows)
+                repeating += bool(found.followed)
+                there = there if found.followed else replace(there, repeated=())
+            self._query(node, branch, there)
+        if followed.repeated and not repeating:
+            self._origin.shared_by = tuple(dict.fromkeys(map(self._label, branches)))
+            self._origin.finer_in = node
+
+    def _select(self, node: Node, select: exp.Select, followed: Followed) -> None:
+        outputs = {each.alias_or_name: each.unalias() for each in select.selects}
+        is_test, sources = node.kind == "test", sources_of(select)
+        conditions = [each for each in conditions_of(select) if each != exp.true()]
+        where = [each for each in conditions_of(select, ["where"]) if each != exp.true()]
+        groups = _group_keys(select)
+        values = [outputs[name] for name in sorted(followed.values) if name in outputs]
+        deciding = [outputs[name] for name in sorted(followed.deciding) if name in outputs]
+        repeated = [substituted(each, outputs) for each in followed.repeated]
+        starts_repeats = is_test and _finds_repeats(select) and bool(groups)
+        if starts_repeats:
+            repeated, values, deciding = list(groups or ()), [], [*deciding, *where]
+        elif is_test or followed.side is JoinSide.PARENT:
+            # A row that is looked for may be there, and have failed a filter.
+            values += conditions if is_test and not followed.side else where
+        else:
+            deciding += where
+        if any(each.find(exp.AggFunc, exp.Window) for each in repeated):
+            repeated = []
+        elif repeated and not starts_repeats and (groups or select.args.get("distinct")):
+            self._origin.finer_in = node
+        is_merged = any(each.find(exp.AggFunc, exp.Window) for each in map(_without_subqueries, values))
+        is_exact = followed.is_exact and not is_merged
+        rows = SelectRows(select, self._probes, self._replay, keep_unmatched=not is_exact)
+        wanted = self._wanted(select, rows, followed.rows, outputs, groups, is_test=is_test)
+        if is_exact or (is_test and groups is None and followed.is_exact):
+            wanted = exp.and_(wanted, *where) if where else wanted
+        step = _Step(node, select, rows, wanted, values, [*deciding, *(groups or ())], is_exact, followed)
+        key = [substituted(each, outputs) for each in followed.key]
+        origin, outer = _RepeatOrigin(), self._origin
+        if starts_repeats:
+            self._origin = origin
+        for alias in sources:
+            self._input(step, alias, repeated, key)
+        if starts_repeats:
+            self._origin = outer
+            self._note_repeats(step, None, "", repeated, origin, values=0, is_unusual=True)
+        if not followed.side or followed.side is JoinSide.PARENT:
+            self._unmatched(step)
+        for each in (*values, *deciding) if not followed.side else ():
+            for inner in each.find_all(exp.Select):
+                if inner.parent_select in (select, None):
+                    self._subquery(node, inner)
+
+    def _wanted(
+        self,
+        select: exp.Select,
+        rows: SelectRows,
+        condition: exp.Expr,
+        outputs: dict[str, exp.Expr],
+        groups: Sequence[exp.Expr] | None,
+        *,
+        is_test: bool,
+    ) -> exp.Expr:
+        """The condition on the select's result, as one on the rows that it reads."""
+        pushed = substituted(condition, outputs)
+        late = conditions_of(select, ["having", "qualify"]) if is_test else []
+        if not (late or _without_subqueries(pushed).find(exp.AggFunc, exp.Window)):
+            return pushed
+        if groups is None:
+            own = set(sources_of(select))
+            groups = _columns_in([pushed, *late], own)
+        return rows.among(groups, rows.result(groups, condition)) if groups else exp.true()
+
+    def _input(self, step: "_Step", alias: str, repeated: list[exp.Expr], key: list[exp.Expr]) -> None:
+        followed, source = step.followed, sources_of(step.select)[alias]
+        join = source.parent if isinstance(source.parent, exp.Join) else None
+        pairs = equal_keys(join) if join else []
+        own_key = [each for _, each in pairs]
+        key = [each for each in key if aliases_in(each) == {alias}]
+        values = _names_in(step.values, alias)
+        if followed.side and not key:
+            return
+        links = [each for other in step.joins for pair in equal_keys(other) for each in pair]
+        deciding = _names_in([*step.deciding, *links], alias)
+        there = replace(
+            followed,
+            rows=step.rows_of(alias, pairs),
+            values=values,
+            deciding=deciding,
+            is_exact=step.is_exact,
+            repeated=(),
+            key=tuple(map(unqualified, key)),
+            is_looked_up=followed.is_looked_up or bool(pairs),
+        )
+        asked = repeated if repeated and all(aliases_in(each) == {alias} for each in repeated) else []
+        # A join multiplies rows for a test of uniqueness and for a total, and for no other.
+        fans_out = pairs and not followed.side and (repeated or not step.is_exact)
+        for is_join, each in ((False, asked), (True, own_key if fans_out else [])):
+            plain = tuple(map(unqualified, each))
+            if not plain or (is_join and each == asked):
+                continue
+            found = repeats_in(step.rows, step.rows.of_source(source, [exp.Star()]), plain, there.rows)
+            if not found.followed:
+                continue
+            origin, outer = _RepeatOrigin(), self._origin
+            self._origin = origin if is_join else outer
+            self._source(step.node, source, replace(there, repeated=plain, values=frozenset(), is_exact=True))
+            self._origin = outer
+            outer.above |= origin.above
+            if is_join and join:
+                is_unusual = found.is_unusual or bool(repeated)
+                self._note_repeats(step, join, self._label(source), each, origin, found.followed, is_unusual)
+        is_optional = join is not None and join.side == "LEFT" and not _names_in(step.deciding, alias)
+        if values or key or not (is_optional or (step.is_exact and (repeated or join))):
+            self._source(step.node, source, there)
+
+    def _note_repeats(
+        self,
+        step: "_Step",
+        join: exp.Join | None,
+        joined: str,
+        key: Sequence[exp.Expr],
+        origin: _RepeatOrigin,
+        values: int,
+        is_unusual: bool,
+    ) -> None:
+        above = frozenset(origin.above)
+        self._found.repeats.append(
+            RepeatedKey(
+                step.node,
+                join,
+                joined,
+                tuple(key),
+                values,
+                is_unusual,
+                above,
+                origin.shared_by,
+                origin.finer_in,
+            )
+        )
+
+    def _unmatched(self, step: "_Step") -> None:
+        """Follows both sides of each join in which the followed rows stand out by finding no match."""
+        sources = sources_of(step.select)
+        for join, facts in JoinFacts.of(
+            step.node,
+            step.select,
+            step.rows,
+            step.wanted,
+            step.matters,
+            is_exact=step.is_exact or bool(step.followed.side),
+        ):
+            child = next(iter(aliases_in(facts.child_key[0])))
+            parent = next(iter(aliases_in(facts.parent_key[0])))
+            if child not in sources or parent not in sources:
+                continue
+            lacking = exp.and_(step.wanted, facts.lacks_match)
+            for alias in sorted(
+                {name for each in facts.child_key for name in aliases_in(each)} & sources.keys()
+            ):
+                own = [each for each in facts.child_key if aliases_in(each) == {alias}]
+                rows = replace(step, wanted=lacking).rows_of(alias, [])
+                there = Followed(rows, _names_in(own, alias), join=join, side=JoinSide.CHILD)
+                self._source(step.node, sources[alias], replace(there, key=tuple(map(unqualified, own))))
+            key = tuple(map(unqualified, facts.parent_key))
+            sought = step.rows.among(key, step.rows.joined([step.rows.hash(facts.child_key)], lacking))
+            there = Followed(sought, is_exact=False, join=join, side=JoinSide.PARENT, key=key)
+            self._source(step.node, sources[parent], there)
+
+    def _subquery(self, node: Node, inner: exp.Select) -> None:
+        """A figure such as the latest date is made from every row."""
+        own = set(sources_of(inner))
+        is_whole = all(aliases_in(each) <= own for each in conditions_of(inner)) and not inner.args.get(
+            "joins"
+        )
+        for alias, source in sources_of(inner).items():
+            whole = Followed(exp.true(), deciding=_names_in([inner], alias), is_exact=False)
+            with suppress(QueryFailed):
+                self._source(
+                    node,
+                    source,
+                    replace(whole, values=_names_in(inner.selects, alias)) if is_whole else whole,
+                )
+
+    def _rows_of(self, query: exp.Query) -> SelectRows:
+        return SelectRows(query, self._probes, self._replay, keep_unmatched=False)
+
+    def _label(self, part: exp.Expr) -> str:
+        """The first node that a part of a query reads."""
+        for table in part.find_all(exp.Table):
+            if inner := cte_query(table):
+                return self._label(inner)
+            if read := self._queries.node_for(table):
+                return read.label
+        return part.alias_or_name or "a subquery"
+
+
+@dataclass(frozen=True)
+class _Step:
+    """One select, and the rows that matter among those that it reads."""
+
+    node: Node
+    select: exp.Select
+    rows: SelectRows
+    wanted: exp.Expr
+    values: list[exp.Expr]
+    deciding: list[exp.Expr]
+    is_exact: bool
+    followed: Followed
+
+    @property
+    def joins(self) -> list[exp.Join]:
+        return self.select.args.get("joins") or []
+
+    def matters(self, alias: str) -> bool:
+        """Whether it would bear on the failure if a row found no match in that source."""
+        join = sources_of(self.select)[alias].parent
+        drops_rows = isinstance(join, exp.Join) and not join.side and not self.is_exact
+        return drops_rows or bool(_names_in([*self.values, *self.deciding], alias))
+
+    def rows_of(self, alias: str, pairs: Sequence[tuple[exp.Expr, exp.Expr]]) -> exp.Expr:
+        """The wanted rows, as a condition on one of the select's sources."""
+        rows, wanted = self.rows, self.wanted
+        named = aliases_in(wanted)
+        is_first = alias == next(iter(sources_of(self.select)))
+        is_alone = named <= {alias, ""} and not wanted.find(exp.Select)
+        if is_alone and (is_first or not named):
+            return unqualified(wanted)
+        if pairs and not (self.is_exact and alias in named):
+            # By the key that was looked for, so that a row which is dropped further up is followed too.
+            sought = [
+                exp.Coalesce(this=exp.cast(own, "text"), expressions=[exp.cast(other, "text")])
+                for other, own in pairs
+            ]
+            return rows.among(
+                [unqualified(own) for _, own in pairs], rows.joined([rows.hash(sought)], wanted)
+            )
+        conditions = [wanted, *filter(None, (join.args.get("on") for join in self.joins))]
+        if not (identity := _columns_in(conditions, {alias})):
+            return exp.true()
+        return rows.among(list(map(unqualified, identity)), rows.joined([rows.hash(identity)], wanted))
+
+
+def _whole(query: exp.Query, *outputs: exp.Expr) -> exp.Select:
+    inner = query.copy()
+    inner.set("with_", None)
+    return select_from(inner, "whole", *(outputs or [exp.Star()]))
+
+
+def _branches(query: exp.Query) -> list[exp.Query]:
+    query = query.unnest()
+    if not isinstance(query, exp.SetOperation):
+        return [query]
+    sides = (query.this, query.expression)
+    return [
+        each
+        for side in sides
+        for each in (_branches(side) if isinstance(side.unnest(), exp.Union) else [side.unnest()])
+    ]
+
+
+def _renamed(followed: Followed, columns: dict[str, exp.Column]) -> Followed:
+    return replace(
+        followed,
+        rows=substituted(followed.rows, columns),
+        values=frozenset(columns[name].name for name in followed.values & columns.keys()),
+        deciding=frozenset(columns[name].name for name in followed.deciding & columns.keys()),
+        repeated=tuple(substituted(each, columns) for each in followed.repeated),
+        key=tuple(substituted(each, columns) for each in followed.key),
+    )
+
+
+def _group_keys(select: exp.Select) -> list[exp.Expr] | None:
+    """None if the select merges no rows, and empty for a single total."""
+    group = select.args.get("group")
+    if not (group or select.args.get("having") or aggregate_calls(select)):
+        return None
+    if group and group.args.get("all"):
+        return [each.unalias() for each in select.selects if not each.find(exp.AggFunc, exp.Window)]
+    keys = group.expressions if group else []
+    return [select.selects[int(each.name) - 1].unalias() if each.is_int else each for each in keys]
+
+
+def _finds_repeats(select: exp.Select) -> bool:
+    return any(
+        isinstance(term.this, exp.Count)
+        and not term.find(exp.Distinct)
+        and (type(term), term.expression.name) in ((exp.GT, "1"), (exp.GTE, "2"), (exp.NEQ, "1"))
+        for term in conditions_of(select, ["having"])
+        if isinstance(term, exp.Binary)
+    )
+
+
+def _without_subqueries(part: exp.Expr) -> exp.Expr:
+    return (
+        part.transform(lambda each: exp.null() if isinstance(each, exp.Query) else each)
+        if part.find(exp.Query)
+        else part
+    )
+
+
+def _columns_in(parts: Iterable[exp.Expr], aliases: set[str]) -> list[exp.Expr]:
+    found = (each for part in parts for each in part.find_all(exp.Column) if each.table in aliases)
+    return list(dict.fromkeys(found))
+
+
+def _names_in(parts: Iterable[exp.Expr], alias: str) -> frozenset[str]:
+    return frozenset(each.name for each in _columns_in(parts, {alias, ""}))

@@ -1,0 +1,52 @@
+"""Every number by which diagnosis tells one thing from another, with its reason."""
+
+# What is read
+
+# A table up to this size gets a hash of each cell on a green run. It then costs less than dbt's start-up.
+HASHED_ROWS = 50_000
+HASHED_CELLS = 1_000_000
+# For all tables together, the smallest first, so that a green run of a large project stays short.
+HASHED_CELLS_PER_RUN = 5_000_000
+# Rows read of each kind (failing or not, new or not). A share of 0.1% still shows in so many.
+SAMPLE_ROWS = 3_000
+SAMPLE_COLUMNS = 60
+# Up to so many failing keys are written into the next query. More stay a subquery, which is slower and as exact.
+LISTED_KEYS = 5_000
+# Selects followed for one failure. A real lineage has some tens; a diamond of diamonds has no end.
+MAX_STEPS = 200
+# Causes replayed for one failure, the best supported first.
+MAX_REPLAYED = 16
+
+# When two groups of rows differ
+
+# In standard deviations. Some hundred comparisons are made for one failure, and none should pass by chance.
+SIGNIFICANCE = 4.0
+# A rate must also have grown by this factor: with many rows, any drift is significant.
+RATE_FACTOR = 2.5
+# A typical amount must have moved by this share, for the same reason.
+AMOUNT_SHIFT = 0.1
+# A load must differ from like days by this share.
+VOLUME_SHIFT = 0.15
+# ...and by this many times their own scatter.
+VOLUME_DEVIATIONS = 3.0
+# With one earlier count to go by, a table must have grown by this factor.
+GROWN = 1.5
+# A value this many times past all others is odd on its own, with no need of a count.
+FAR = 5.0
+# Clocks go wrong by time zones and days. Less than this is the jitter of a schedule.
+CLOCK_SHIFT_SECONDS = 1_800
+# Fewer rows than this say nothing about what is usual.
+BASELINE_ROWS = 5
+# A column with more values than this is not a list of codes.
+CATEGORIES = 60
+
+# When a part stands for the whole
+
+# "Nearly all": what routine noise, such as a day's ordinary deletes, may leave unexplained is the rest.
+MOST = 0.8
+# A key may repeat in up to this share of its values and still be meant as a key.
+RARE = 0.2
+# An undo that takes away less of a failure than this has not helped.
+HELPS = 0.25
+# Floats carry some 16 digits, and a long sum loses up to half of them.
+ROUNDING = 1e-9
