@@ -1,0 +1,3 @@
+{% macro to_dollars(cents) -%}
+    ({{ cents }}) / 100.0
+{%- endmacro %}

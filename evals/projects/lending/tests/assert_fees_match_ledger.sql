@@ -1,0 +1,17 @@
+with modelled as (
+    select funded_on as effective_on, sum(fee) as amount
+    from {{ ref('fct_origination_fees') }}
+    group by 1
+),
+
+booked as (
+    select effective_on, {{ to_dollars('sum(amount_cents)') }} as amount
+    from {{ source('finance', 'ledger') }}
+    where account = 'origination_fees'
+    group by 1
+)
+
+select effective_on, modelled.amount as modelled, booked.amount as booked
+from modelled
+full join booked using (effective_on)
+where abs(coalesce(modelled.amount, 0) - coalesce(booked.amount, 0)) > 0.5

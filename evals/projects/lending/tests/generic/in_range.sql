@@ -1,0 +1,4 @@
+{% test in_range(model, column_name, low, high) %}
+select * from {{ model }}
+where {{ column_name }} not between {{ low }} and {{ high }}
+{% endtest %}
