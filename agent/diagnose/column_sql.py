@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 
 from sqlglot import exp
 
@@ -65,13 +65,9 @@ def row_hash(parts: Sequence[exp.Expr], dialect: str, below: int = HASH_RANGE) -
     texts = [
         exp.Coalesce(this=exp.cast(each, "text"), expressions=[exp.Literal.string("~")]) for each in parts
     ]
-    text = reduce(
-        lambda whole, each: exp.DPipe(
-            this=exp.DPipe(this=whole, expression=exp.Literal.string("|")), expression=each
-        ),
-        texts[1:],
-        texts[0] if texts else exp.Literal.string(""),
-    )
+    text: exp.Expr = texts[0] if texts else exp.Literal.string("")
+    for each in texts[1:]:
+        text = exp.DPipe(this=exp.DPipe(this=text, expression=exp.Literal.string("|")), expression=each)
     if dialect not in _HASHES:
         return exp.MD5(this=text)
     name, *more = _HASHES[dialect]

@@ -94,7 +94,7 @@ class Contrasts:
         is_alone = len({each.table.node.id for each in giving}) == 1
         is_copied = sample.followed.is_exact and is_alone
         # Under a total, a row that failed to change is as likely as one that did.
-        if not (rows and (sample.followed.is_exact or is_alone)):
+        if not (rows and (sample.followed.is_exact or (is_alone and self._has_one_source()))):
             return
         if not (self._case.has_passed or all(row.is_new for row in rows)):
             return
@@ -122,6 +122,10 @@ class Contrasts:
         if found:
             yield replace(found, doubt=doubt, undos=found.undos if sample.followed.is_exact else ())
 
+    def _has_one_source(self) -> bool:
+        """Whether no other table decides which rows count, unless it is known to be as it was."""
+        return len({each.table.node.id for each in self.samples if _may_have_changed(each)}) == 1
+
     def _labels(self, sample: TableSample) -> Iterator[Hypothesis | None]:
         for contrast in sample.contrasts():
             for label in (value_labels, amount_labels, clock_labels):
@@ -134,7 +138,7 @@ class Contrasts:
 
 def _as_looked_for(found: Hypothesis, sample: TableSample) -> Hypothesis:
     """A row whose key was blanked is not among the rows that are looked for, and is why they are not found."""
-    is_key = found.column in (each.name for each in sample.key) and found.novelty is Novelty.SEEN
+    is_key = found.column in [each.name for each in sample.key] and found.novelty is Novelty.SEEN
     if found.tie or not is_key or found.kind is not CauseKind.NULL_SPIKE:
         return found
     return replace(
@@ -147,7 +151,7 @@ def _may_have_changed(sample: TableSample) -> bool:
     table, rows = sample.table, [row for row in sample.rows if row.is_followed]
     if table.diff:
         return sum(row.is_new for row in rows) >= (MOST * len(rows) if sample.followed.is_exact else 1)
-    return table.node.kind != "seed"
+    return table.node.kind != "seed" or table.is_edited_seed
 
 
 def _distinct(reached: list[Reached]) -> Iterator[Reached]:

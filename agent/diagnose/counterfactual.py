@@ -221,7 +221,7 @@ class Counterfactual:
         """The check with the same nodes recomputed, and nothing undone."""
         assert self.as_stored
         replaced = self._control_of(undo) if undo.control or not self.is_fresh(undo) else {}
-        return (replaced and self.run(replaced)) or self.as_stored
+        return (self.run(replaced) if replaced else None) or self.as_stored
 
     def _control_of(self, undo: Intervention) -> dict[str, exp.Query]:
         node = self._context.project.nodes[undo.node]

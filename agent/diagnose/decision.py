@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from ..incidents.findings import Cause, CauseKind, Confidence
 from .context import FailureCase
 from .hypothesis import HypothesisResult, Novelty, Support, Undo
-from .thresholds import MOST
+from .thresholds import MOST, RARE
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,11 @@ def is_candidate(case: FailureCase, result: HypothesisResult) -> bool:
         return result.cleared and found.precision >= MOST
     if found.novelty is Novelty.NONE and case.has_passed:
         return result.support is Support.REVERSES
+    # Leaving out many rows is bound to take the few that fail with it.
+    if result.undo.how <= Undo.LEAVES_OUT and found.precision < (RARE if found.is_known_change else 0.5):
+        return found.is_known_change and not found.is_general
+    if result.undo.how is Undo.MATCHES and found.novelty and found.precision >= 0.5:
+        return result.support >= Support.HELPS or found.is_known_change
     if found.novelty < Novelty.SEEN and result.undo.how is not Undo.RESTORES:
         return result.support >= Support.ACCOUNTS
     if result.support >= Support.HELPS or found.is_known_change:

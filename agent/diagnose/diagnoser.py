@@ -8,6 +8,7 @@ from datetime import datetime
 from sqlglot import exp
 
 from ...lineage.dbt.project import Node
+from ...lineage.sql.queries import Unreadable
 from ..incidents.findings import Cause, CauseKind, Confidence
 from .baseline.entries import is_entry
 from .blind_spots import blind_spots, data_moved
@@ -129,12 +130,11 @@ class Diagnoser:
             context.queries, context.replay, context.probes, context.qualified, case.is_rebuilt
         )
         followed = Followed(exp.true())
-        if case.crashed:
-            # A query that breaks has no failing rows, and any value that it reads may be what broke it.
-            with suppress(Exception):
-                followed = Followed(
-                    exp.true(), frozenset(context.qualified.of(case.check).named_selects), is_exact=False
-                )
+        if case.crashed or "count(*)" not in str(case.check.config.get("fail_calc", "count(*)")).lower():
+            # A query that breaks has no failing rows, and one that is summed has no others. Any value may matter.
+            with suppress(Unreadable):
+                names = frozenset(context.qualified.of(case.check).named_selects)
+                followed = Followed(exp.true(), names, is_exact=not case.crashed)
         provenance = follower.follow(case.check, followed)
         reached = {each.node.id for each in provenance.reached}
         days = [

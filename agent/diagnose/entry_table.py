@@ -120,6 +120,12 @@ class EntryTable:
             return state.passed_at == state.ran_at
         return True if self.past.good and (self.rows or 0) > self.past.good[-1].rows else None
 
+    @cached_property
+    def is_edited_seed(self) -> bool:
+        history, id = self.context.history, self.node.id
+        was = history.code([id], self.question.good_until).get(id) if self.node.kind == "seed" else None
+        return bool(was) and was.fingerprint != history.code([id])[id].fingerprint
+
     def count(self, where: exp.Expr) -> int | None:
         return self.context.probes.count(query("select count(*) from _t where _c", t=self.table, c=where))
 

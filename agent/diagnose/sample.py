@@ -172,21 +172,25 @@ class TableSample:
             is_new and not self.followed.is_exact and len(rows) >= max(MOST * len(new), BASELINE_ROWS)
         )
         left_out = f"those {rows_of(count)}" if count > 1 else "that row"
+        novelty = Novelty.NONE if is_unchanged else self.case.least_novelty
+        novelty = Novelty.SEEN if is_new or is_rewritten else novelty
+        # Any value that only the failing rows have goes with them, so an old one must be put back to show anything.
+        if (
+            not (undos and kind is CauseKind.NEW_VALUE and novelty < Novelty.SEEN)
+            or self.case.is_basic
+            or self.case.crashed
+        ):
+            undos += (
+                table.without(where.real, left_out, Undo.DROPS_LOAD if is_whole_load else Undo.LEAVES_OUT),
+            )
         return Hypothesis(
             table.node.id,
             kind,
             says(rows_of(count)),
-            Novelty.SEEN
-            if is_new or is_rewritten
-            else Novelty.NONE
-            if is_unchanged
-            else self.case.least_novelty,
+            novelty,
             column and column.name,
             table.rows_query(where),
-            (
-                *undos,
-                table.without(where.real, left_out, Undo.DROPS_LOAD if is_whole_load else Undo.LEAVES_OUT),
-            ),
+            undos,
             rows=count,
             which_rows=self._which(rows, count, column),
             precision=_weight(followed) / _weight(rows),

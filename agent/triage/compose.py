@@ -12,7 +12,7 @@ from ...lineage.sql.parsing import parse_statements
 from ...wording import counted, some_of
 from ..diagnose.baseline.past import SHOWN_BUILDS
 from ..diagnose.context import DiagnosisContext, FailureCase
-from ..diagnose.decision import Diagnosis, standing
+from ..diagnose.decision import Diagnosis, is_candidate, standing
 from ..diagnose.diagnoser import Diagnoser
 from ..diagnose.hypothesis import HypothesisResult, Novelty, Support
 from ..incidents.causes import COLUMN_KINDS, next_step
@@ -163,6 +163,10 @@ def _ruled_out(diagnosis: Diagnosis, log: EvidenceLog) -> list[Claim]:
         each.hypothesis.node: each
         for each in diagnosis.others
         if not each.support and each.says and each.hypothesis.novelty is Novelty.SEEN
+        # New rows differ from old ones in many ways that are no change at all.
+        if each.hypothesis.is_known_change
+        or each.hypothesis.kind
+        not in (CauseKind.NEW_VALUE, CauseKind.VALUE_SHIFT, CauseKind.RESTATED_HISTORY)
     }
     for node in (origin, *(each.hypothesis.node for each in _standing(diagnosis))):
         refuted.pop(node or "", None)
@@ -192,7 +196,7 @@ def _standing(diagnosis: Diagnosis) -> list[HypothesisResult]:
         each
         for each in diagnosis.others
         if each.hypothesis.node != diagnosis.cause.origin or not diagnosis.winner
-        if each.support and each.hypothesis.novelty is Novelty.SEEN
+        if is_candidate(diagnosis.case, each) and each.hypothesis.novelty is Novelty.SEEN
     ]
     return sorted(others, key=standing, reverse=True)
 

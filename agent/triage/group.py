@@ -55,7 +55,7 @@ def _belongs(diagnosis: Diagnosis, leader: Diagnosis) -> bool:
     if leader.cause.kind is CauseKind.STALE_SOURCE and diagnosis.cause.origin == leader.cause.origin:
         return True
     if diagnosis.cause.confidence is Confidence.CONFIRMED:
-        return diagnosis.cause.origin in (each.hypothesis.node for each in leader.together_with)
+        return diagnosis.cause.origin in [each.hypothesis.node for each in leader.together_with]
     if diagnosis.cause.kind is not CauseKind.UNKNOWN and diagnosis.cause.origin == leader.cause.origin:
         return True
     own = diagnosis.winner

@@ -76,9 +76,9 @@ def measure(
             project.nodes[each].is_data for each in _readers(node, project) & ran
         ):
             return True
-        if (now := profiles.get(node.id)) and (was := previous.get(node.id)):
-            if now.types != was.types or (node.id in hashes and now.changes != RowChanges()):
-                return True
+        now, was = profiles.get(node.id), previous.get(node.id)
+        if now and was and (now.types != was.types or (node.id in hashes and now.changes != RowChanges())):
+            return True
         return counts[node.id] != before[node.id].rows
 
     stored = {node: profile.model_dump_json(exclude_defaults=True) for node, profile in profiles.items()}

@@ -5,7 +5,6 @@ from array import array
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
 from itertools import chain
 from typing import Any
 
@@ -173,7 +172,10 @@ def _words(names: Sequence[str], dialect: str) -> Iterator[exp.Expr]:
             )
             for place, name in enumerate(names[start : start + _CELLS_PER_WORD])
         ]
-        yield reduce(lambda total, each: exp.Add(this=total, expression=each), cells[1:], cells[0])
+        word: exp.Expr = cells[0]
+        for each in cells[1:]:
+            word = exp.Add(this=word, expression=each)
+        yield word
 
 
 def _cell(row: tuple[int, ...], place: int) -> int:

@@ -6,11 +6,13 @@ from statistics import median
 
 from sqlglot import exp
 
+from ....wording import rows_of
 from ...incidents.findings import CauseKind
 from ..column_sql import ColumnSql
 from ..entry_table import DAY, RowCondition, is_stamp
 from ..hypothesis import Hypothesis, Novelty
-from ..sample import Row, TableSample, read_all
+from ..sample import Row, TableSample, counts_of, read_all
+from ..statistics import is_raised
 from ..thresholds import BASELINE_ROWS, MOST, RATE_FACTOR
 
 
@@ -19,7 +21,10 @@ def change_labels(sample: TableSample) -> Iterator[Hypothesis | None]:
         for column in dict.fromkeys((*sample.values, *sample.deciding, *sample.key)):
             yield _changed_in_place(sample, column)
     else:
-        yield _updated_by_a_load(sample)
+        yield _updated_by_a_load(sample) or _edited_seed(sample)
+    if sample.table.node.id in sample.case.above_a_full_refresh:
+        yield from (_changed_earlier(sample, column) for column in sample.values)
+    yield _one_segment(sample)
 
 
 def _changed_in_place(sample: TableSample, column: ColumnSql) -> Hypothesis | None:
@@ -47,7 +52,9 @@ def _changed_in_place(sample: TableSample, column: ColumnSql) -> Hypothesis | No
     where = RowCondition(where.real, where.shown or _described(sample, rows))
     is_amount = sample.number(column) or sample.time(column)
     is_history = (
-        table.loads is not None and len(table.loads.rows) > 1 and not (sample.followed.is_exact and is_amount)
+        table.loads is not None
+        and len(table.loads.rows) > 1
+        and not (sample.followed.is_looked_up and sample.followed.is_exact and is_amount)
     )
     kind = (
         CauseKind.RESTATED_HISTORY
@@ -62,9 +69,7 @@ def _changed_in_place(sample: TableSample, column: ColumnSql) -> Hypothesis | No
         kind, column, rows, where, lambda n: f"{column.name} changed in {n} that {table.label} already had"
     )
     doubt = f"Each load changes {column.name} in about as many rows" if is_routine else None
-    return found and replace(
-        found, is_known_change=not is_routine, is_general=True, is_routine=is_routine, doubt=doubt
-    )
+    return replace(found, is_known_change=not is_routine, is_general=True, is_routine=is_routine, doubt=doubt)
 
 
 def _updated_by_a_load(sample: TableSample) -> Hypothesis | None:
@@ -99,15 +104,89 @@ def _updated_by_a_load(sample: TableSample) -> Hypothesis | None:
     what = f", and the check reads their {column.name}" if column else ""
     kind = (
         CauseKind.VALUE_SHIFT
-        if sample.followed.is_looked_up and len(earlier) < 2
+        if sample.followed.is_looked_up
+        and len(earlier) < 2
+        and table.node.id not in sample.case.above_a_full_refresh
         else CauseKind.RESTATED_HISTORY
     )
     found = sample.hypothesis(
         kind, column, rows, where, lambda n: f"The latest load of {table.label} rewrote {n}{what}"
     )
-    return found and replace(
-        found, novelty=Novelty.SEEN, is_known_change=bool(sample.values), is_general=True
+    return replace(found, novelty=Novelty.SEEN, is_known_change=bool(sample.values), is_general=True)
+
+
+def _changed_earlier(sample: TableSample, column: ColumnSql) -> Hypothesis | None:
+    """A rare change, on a day when the check still passed because an incremental model kept the old values."""
+    table, rows = sample.table, [row for row in sample.rows if row.is_followed]
+    changes = [
+        (build.at, each.changes) for build in table.past.good if (each := build.profile) and each.changes
+    ]
+    days = [(at, count) for at, each in changes if (count := each.changed.get(column.name))]
+    if not (rows and days) or len(days) > len(changes) / 2:
+        return None
+    at, count = days[-1]
+    says = f"{column.name} changed in {rows_of(count)} of {table.label} on {at:%Y-%m-%d}, and a full refresh has now applied that to old rows"
+    found = sample.hypothesis(CauseKind.RESTATED_HISTORY, column, rows, sample.followed_rows, lambda _: says)
+    doubt = None if count == found.rows else "Which rows changed then is no longer known"
+    return replace(found, novelty=Novelty.SEEN, is_known_change=True, doubt=doubt)
+
+
+def _edited_seed(sample: TableSample) -> Hypothesis | None:
+    table, rows = sample.table, [row for row in sample.rows if row.is_followed]
+    if not table.is_edited_seed or sample.followed.side:
+        return None
+    column = sample.values[0] if len(sample.values) == 1 else None
+    kind = CauseKind.VALUE_SHIFT if not column or sample.number(column) else CauseKind.NEW_VALUE
+    tie = f"The failing rows were made from {rows_of(len(rows))} of it" if rows else None
+    says = f"The seed {table.label} was edited"
+    return Hypothesis(
+        table.node.id,
+        kind,
+        says,
+        Novelty.SEEN,
+        column and column.name,
+        tie=tie,
+        is_known_change=True,
+        is_general=True,
     )
+
+
+def _one_segment(sample: TableSample) -> Hypothesis | None:
+    """The rows behind the failure are the new rows of one store or method, and the check judges only their amounts."""
+    table, amounts = (
+        sample.table,
+        [each for each in sample.values if sample.number(each) or sample.time(each)],
+    )
+    new = [row for row in sample.rows if row.is_new]
+    ours, rest = ([row for row in new if row.is_followed is each] for each in (True, False))
+    if not (amounts and table.new and ours) or 2 * len(ours) < sum(row.is_followed for row in sample.rows):
+        return None
+    for column in (each for each in sample.categories if each not in (*sample.values, *sample.deciding)):
+        ((value, hits),) = counts_of(ours, column).most_common(1)
+        others = counts_of(rest, column)[value]
+        if (
+            value is not None
+            and hits >= MOST * max(len(ours), hits + others)
+            and is_raised(hits, len(ours), others, len(rest))
+        ):
+            rows = [row for row in new if row.cells[column.name] == value]
+            names = " or ".join(each.name for each in amounts[:2])
+            says = f"The failures come from {names} in just the new rows of {table.label} that have one value of {column.name}"
+            where = sample.has_value(column, [value]) & table.new
+            found = sample.hypothesis(
+                CauseKind.VALUE_SHIFT,
+                amounts[0] if len(amounts) == 1 else None,
+                rows,
+                where,
+                lambda n, says=says: f"{says}: {n}",
+            )
+            return replace(
+                found,
+                is_general=True,
+                undos=(),
+                doubt="The right values are not known, so they cannot be put back",
+            )
+    return None
 
 
 def _older(sample: TableSample, new: list[Row]) -> list[Row]:

@@ -37,7 +37,15 @@ def duplicate_labels(case: FailureCase, table: EntryTable, followed: Followed) -
     """A key that the failing rows were seen to repeat; or, under a total, whatever tells this table's rows apart."""
     sizes: set[int] = set()
     own = list(_own_keys(table))
-    for key in [list(followed.repeated)] if followed.repeated else [] if followed.is_exact else own:
+    # A row that is sent again may have a new id and time, and still count twice for the same order.
+    read = [
+        each
+        for each in table.columns.values()
+        if each.name.lower() in map(str.lower, followed.values | followed.deciding)
+    ]
+    as_read = [each.value for each in read] if followed.values and any(each.is_key for each in read) else []
+    under_a_total = [*own, *([as_read] if as_read and as_read not in own else [])]
+    for key in [list(followed.repeated)] if followed.repeated else [] if followed.is_exact else under_a_total:
         found = count_repeats(table, key, followed.rows)
         if not found or not found.followed or found.extra_rows in sizes:
             continue
@@ -60,6 +68,11 @@ def duplicate_labels(case: FailureCase, table: EntryTable, followed: Followed) -
                 or (is_new and case.has_passed)
             )
             if not is_key or (not is_copy and _are_other_things(table, key, found)):
+                continue
+        elif key is as_read:
+            if not (
+                is_new and found.followed >= MOST * found.repeated and found.repeated <= RARE * found.keys
+            ):
                 continue
         elif not (
             is_new or (found.repeated <= RARE * found.keys and not table.diff) or (was_key and is_copy)

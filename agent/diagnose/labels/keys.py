@@ -79,7 +79,9 @@ class _Sides:
             is_rekeyed = (
                 diff.removed_rows and diff.added_rows >= MOST * diff.removed_rows and not self._are_new()
             )
-        if is_rekeyed:
+        if is_rekeyed or (
+            not diff and not lost_rows(table) and (table.is_edited_seed or self._has_respelled_key())
+        ):
             says = f"{names[0]} changed in {table.label}, so that {self._children()} find no match"
             step = f"Restore {names[0]} in {table.label}, or rekey {self.child.table.label} to match."
             return replace(
@@ -93,6 +95,14 @@ class _Sides:
             found = self._blame_parent(lost.says, Novelty.SEEN)
             return replace(found, kind=lost.kind, is_known_change=True)
         return None
+
+    def _has_respelled_key(self) -> bool:
+        """The parent has a key but for its case or spaces, and it is the parent's that is spelled unlike the rest."""
+        sought = {str(row.cells[self.child.key[0].name]).strip().lower() for row in _unmatched(self.child)}
+        held = [each for each in counts_of(self.parent.rows, self.parent.key[0]) if isinstance(each, str)]
+        alike = {each for each in held if each.strip().lower() in sought}
+        usual = {shape_of(each) for each in held if each not in alike}
+        return bool(alike and usual) and usual.isdisjoint(map(shape_of, alike))
 
     def odd_child(self) -> Hypothesis | None:
         return next((self._blame_child(key) for key in self.child.key if self._is_odd(key)), None)
@@ -109,8 +119,12 @@ class _Sides:
             # The rows were there when the check passed, so what they point to was too.
             if (child.diff and self.child.case.has_passed) or self.join.is_exclusive is False:
                 return None
-            if self._recur(key) is False or (self._is_code(key) and not parent.diff):
+            if self._recur(key) is False:
                 return self._blame_child(key)
+            if self._is_code(key) and not parent.diff:
+                return replace(
+                    self._blame_child(key), doubt=f"{parent.label} may instead have lost that value"
+                )
             if parent.diff:
                 return None
             found = self._blame_parent(says, least)
@@ -256,7 +270,7 @@ class _Sides:
     def _left_out(self, count: int) -> Intervention:
         return self.child.table.without(self._condition().real, f"the {counted(count, 'unmatched row')}")
 
-    def _blame_child(self, key: ColumnSql) -> Hypothesis | None:
+    def _blame_child(self, key: ColumnSql) -> Hypothesis:
         table, parent = self.child.table, self.parent.table.label
         is_code = self._is_code(key) and self.child.case.generic != "relationships"
         found = self.child.hypothesis(
@@ -266,7 +280,7 @@ class _Sides:
             self._condition(),
             lambda n: f"{key.name} matches nothing in {parent} for {n} of {table.label}",
         )
-        return found and replace(
+        return replace(
             found,
             shown_by=self._shown(),
             undos=(*found.undos, *self._matched()),
@@ -299,6 +313,9 @@ class _Sides:
             shown_by=self._shown(),
             undos=(left_out, *matched),
             rows=count,
+            doubt="Other rows lack a match too, and pass"
+            if self.join.is_common and novelty < Novelty.SEEN
+            else None,
             precision=0 if self.join.is_exclusive is False and self.parent.rows else 1,
-            tie=f"{found}{', and next to none of the others' * bool(self.join.is_exclusive)}",
+            tie=f"{found}{', and next to none of the others' * (bool(self.join.is_exclusive) and not self.join.is_common)}",
         )

@@ -140,7 +140,7 @@ def repeated_key_labels(
                 else CauseKind.LOGIC_CHANGE
             )
             says = (
-                f"{node.label} unites {shared}, which share values of {key}"
+                f"{shared} share values of {key}, {f'on which {node.label} joins {each.joined}' if each.joined and not each.join else f'and {node.label} unites them'}"
                 if shared
                 else f"{node.label} gives several rows for one {key}, and no table above it has a fault"
             )

@@ -31,6 +31,11 @@ def value_labels(sample: TableSample, contrast: Contrast) -> Iterator[Hypothesis
             if not column.kind.has_date:
                 labels = (_unreadable, _new_codes, _other_shape, _one_value)
                 yield next(filter(None, (label(sample, contrast, column) for label in labels)), None)
+    if not (contrast.condition or sample.followed.is_exact):
+        yield from (
+            _left_in_a_state(sample, contrast, each)
+            for each in dict.fromkeys((*sample.values, *sample.deciding))
+        )
 
 
 def shape_of(text: str) -> str:
@@ -160,17 +165,13 @@ def _new_codes(sample: TableSample, contrast: Contrast, column: ColumnSql) -> Hy
     # The value that they replaced is the one that these rows now lack most.
     here, scale = counts_of(contrast.rows, column), len(contrast.rows) / max(len(contrast.others), 1)
     guesses = sorted(filter(None, known), key=lambda each: here[each] - known[each] * scale)[:_GUESSES]
-    # A passing state, such as "pending", may be wrong only in the rows that should have left it.
-    is_partly_followed = not all(row.is_followed for row in rows) and not sample.followed.is_exact
-    scopes = [where.real, *([exp.and_(where.real, sample.followed.rows)] if is_partly_followed else [])]
     undos = [
         table.with_value(
             column.name,
             sample.value_of(column, each),
-            scope,
+            where.real,
             f"the new {column.name} read as a known one",
         )
-        for scope in scopes
         for each in guesses
     ]
     says = f"{column.name} of {table.label} has {counted(len(new), 'new value')}{examples}, in {{}}"
@@ -244,6 +245,39 @@ def _one_value(sample: TableSample, contrast: Contrast, column: ColumnSql) -> Hy
     return _too_common(sample, column, rows, where, what, undo)
 
 
+def _left_in_a_state(sample: TableSample, contrast: Contrast, column: ColumnSql) -> Hypothesis | None:
+    """A status such as "pending" that keeps rows out of a total, in rows that should have left it."""
+    if (
+        column not in sample.categories
+        or column.is_key
+        or column.kind is not TypeKind.TEXT
+        or not contrast.others
+    ):
+        return None
+    here, usual = counts_of(contrast.rows, column), counts_of(contrast.others, column)
+    ((common, _),) = usual.most_common(1)
+    raised = (
+        value
+        for value, count in here.most_common(_GUESSES)
+        if value is not None and is_raised(count, len(contrast.rows), usual[value], len(contrast.others))
+    )
+    if (
+        common is None
+        or common.strip().lower() not in sample.case.literals
+        or (value := next(raised, None)) is None
+    ):
+        return None
+    rows = [row for row in contrast.rows if row.cells[column.name] == value]
+    where = sample.has_value(column, [value]) & sample.followed_rows
+    undo = sample.table.with_value(
+        column.name, sample.value_of(column, common), where.real, f"the usual {column.name} in those rows"
+    )
+    says = f"{column.name} has a rare value in {{}} of {sample.table.label}, which keeps them from counting"
+    found = sample.hypothesis(CauseKind.VALUE_SHIFT, column, rows, where, _filling(says), undo)
+    step = f"Check whether {column.name} of these rows is up to date in {sample.table.label}, and sync them again if not."
+    return replace(found, undos=(undo,), is_general=True, next_step=step)
+
+
 def _too_common(
     sample: TableSample,
     column: ColumnSql,
@@ -264,7 +298,7 @@ def _too_common(
         kind, step = CauseKind.VALUE_SHIFT, None
     says = f"{column.name} {what} in {{}} of {table.label}, far more than usual"
     found = sample.hypothesis(kind, column, rows, where, _filling(says), undo)
-    return found and replace(found, next_step=step)
+    return replace(found, next_step=step)
 
 
 def _filling(says: str) -> Callable[[str], str]:

@@ -11,7 +11,7 @@ from ...incidents.findings import CauseKind
 from ..column_sql import can_hash, row_hash
 from ..entry_table import DAY, EntryTable, is_stamp
 from ..hypothesis import Hypothesis, Intervention, Novelty, Undo
-from ..sample import TableSample, counts_of, read_all
+from ..sample import TableSample, counts_of
 from ..thresholds import BASELINE_ROWS, RATE_FACTOR
 from .clocks import moved_by
 
@@ -159,28 +159,29 @@ def _stopped_segment(sample: TableSample) -> Hypothesis | None:
 
 
 def _behind(sample: TableSample) -> Hypothesis | None:
-    """The check reads a time, and the table's latest is older than the other tables' loads."""
-    table = sample.table
-    times = [
-        (each, found)
-        for each in sample.values
-        if (read := sample.time(each)) and (found := read_all(sample.rows, read))
-    ]
+    """The check reads a time, and the table's latest load is older than the others' or than the run."""
+    table, case = sample.table, sample.case
+    times = [each for each in (*sample.values, *sample.deciding) if sample.time(each)]
     if not (times and table.loads) or (table.diff and table.diff.added_rows):
         return None
-    column, found = times[0]
-    days = table.context.newest_day - max(table.loads.rows)
-    if days < 1 or (int(found[-1] // DAY) != int(found[0] // DAY) and not is_stamp(column.name)):
+    asked = case.context.replay.recipe(case.check.id)
+    is_about_recency = bool(asked and asked.find(exp.Max))
+    today = int(case.question.at.timestamp() // DAY) if is_about_recency else table.context.newest_day
+    if (days := today - max(table.loads.rows)) < 1:
         return None
-    undo = table.with_value(
-        column.name, moved_by(column, 24 * days), exp.true(), f"{column.name} brought up to date"
+    if not is_about_recency:
+        # Elsewhere, only a table that is replaced whole shows its age in what the check reads.
+        times = [
+            each
+            for each in times
+            if each in sample.values and (is_stamp(each.name) or len(table.loads.rows) == 1)
+        ]
+    undos = tuple(
+        table.with_value(each.name, moved_by(each, 24 * days), exp.true(), f"{each.name} brought up to date")
+        for each in times[:3]
     )
-    says = f"The latest load of {table.label} is {counted(days, 'day')} older than those of the other tables"
-    return Hypothesis(
-        table.node.id,
-        CauseKind.STALE_SOURCE,
-        says,
-        sample.case.least_novelty,
-        shown_by=by_day(table),
-        undos=(undo,),
+    says = f"The latest load of {table.label} is {counted(days, 'day')} old"
+    found = Hypothesis(
+        table.node.id, CauseKind.STALE_SOURCE, says, case.least_novelty, shown_by=by_day(table), undos=undos
     )
+    return found if undos else None

@@ -16,6 +16,8 @@ class UnmatchedJoin:
     rows: int
     # Nearly all the rows that lack a match are followed ones. None where all rows are followed.
     is_exclusive: bool | None
+    # Every followed row lacks a match, but so do a good many others, to no harm.
+    is_common: bool = False
 
 
 class JoinSide(Enum):

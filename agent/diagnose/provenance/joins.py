@@ -71,7 +71,10 @@ class JoinFacts:
                 or is_raised(lacking, ours[0], usual, others[0])
             ):
                 is_exclusive = lacking - ours[0] * usual / others[0] >= MOST * lacking if others[0] else None
-                yield UnmatchedJoin(model, lacking, is_exclusive), each
+                is_common = (
+                    is_exclusive is False and is_exact and lacking == ours[0] and 2 * usual < others[0]
+                )
+                yield UnmatchedJoin(model, lacking, is_common or is_exclusive, is_common), each
 
     @classmethod
     def _directions(cls, select: exp.Select) -> Iterator["JoinFacts"]:
@@ -91,6 +94,7 @@ class KeyRepeats:
 
     followed: int
     is_unusual: bool
+    is_rare: bool
 
 
 def repeats_in(
@@ -112,4 +116,4 @@ def repeats_in(
     assert isinstance(counted, exp.Select)
     ((ours, our_keys, repeated, keys),) = rows.ask(counted)
     is_unusual = repeated <= RARE * keys or is_raised(ours, our_keys, repeated - ours, keys - our_keys)
-    return KeyRepeats(int(ours), is_unusual)
+    return KeyRepeats(int(ours), is_unusual, repeated <= RARE * keys)

@@ -54,6 +54,7 @@ class RowFollower:
         self._found = Provenance()
         self._seen: set[tuple[object, Followed]] = set()
         self._origin = _RepeatOrigin()
+        self._unions: dict[int, bool] = {}
 
     def follow(self, node: Node, followed: Followed) -> Provenance:
         """From some rows of a model, or from the result of a test."""
@@ -180,7 +181,7 @@ class RowFollower:
         elif repeated and not starts_repeats and (groups or select.args.get("distinct")):
             self._origin.finer_in = node
         is_merged = any(each.find(exp.AggFunc, exp.Window) for each in map(_without_subqueries, values))
-        is_exact = followed.is_exact and not is_merged
+        is_exact = followed.is_exact and not is_merged and groups != []
         rows = SelectRows(select, self._probes, self._replay, keep_unmatched=not is_exact)
         wanted = self._wanted(select, rows, followed.rows, outputs, groups, is_test=is_test)
         if is_exact or (is_test and groups is None and followed.is_exact):
@@ -261,9 +262,52 @@ class RowFollower:
             if is_join and join:
                 is_unusual = found.is_unusual or bool(repeated)
                 self._note_repeats(step, join, self._label(source), each, origin, found.followed, is_unusual)
+        if not (followed.side or repeated):
+            self._shared_keys(step, alias, there)
         is_optional = join is not None and join.side == "LEFT" and not _names_in(step.deciding, alias)
         if values or key or not (is_optional or (step.is_exact and (repeated or join))):
             self._source(step.node, source, there)
+
+    def _shared_keys(self, step: "_Step", alias: str, there: Followed) -> None:
+        """Two rows of a union that look up one key each get what is meant for one of them."""
+        source = sources_of(step.select)[alias]
+        for join in step.joins:
+            key = [other for other, _ in equal_keys(join)]
+            if not key or any(aliases_in(each) != {alias} for each in key):
+                continue
+            if not (_names_in(step.values, join.this.alias_or_name) and self._has_a_union(source)):
+                continue
+            plain, whole = tuple(map(unqualified, key)), step.rows.of_source(source, [exp.Star()])
+            rows = step.rows.among(
+                plain, step.rows.of_source(source, [step.rows.hash(plain)]).where(there.rows)
+            )
+            found = repeats_in(step.rows, whole, plain, rows)
+            if found.followed and found.is_rare:
+                origin, outer = _RepeatOrigin(), self._origin
+                self._origin = origin
+                self._source(step.node, source, Followed(rows, repeated=plain))
+                self._origin = outer
+                if origin.shared_by:
+                    origin.finer_in = step.node
+                    self._note_repeats(
+                        step, None, self._label(join.this), key, origin, found.followed, is_unusual=True
+                    )
+
+    def _has_a_union(self, part: exp.Expr) -> bool:
+        if part.find(exp.Union):
+            return True
+        for table in part.find_all(exp.Table):
+            read = self._queries.node_for(table)
+            inner = cte_query(table) or (
+                self._replay.recipe(read.id) if read and read.kind == "model" else None
+            )
+            if inner is not None and id(inner) not in self._unions:
+                # Set first, since an incremental model may read itself.
+                self._unions[id(inner)] = False
+                self._unions[id(inner)] = self._has_a_union(inner)
+            if inner is not None and self._unions[id(inner)]:
+                return True
+        return False
 
     def _note_repeats(
         self,
@@ -399,7 +443,8 @@ def _whole(query: exp.Query, *outputs: exp.Expr) -> exp.Select:
 
 
 def _branches(query: exp.Query) -> list[exp.Query]:
-    query = query.unnest()
+    if isinstance(query, exp.Subquery):
+        return _branches(query.this)
     if not isinstance(query, exp.SetOperation):
         return [query]
     sides = (query.this, query.expression)

@@ -1,7 +1,7 @@
 import duckdb
 import pytest
 
-from mac_agent.agent.triage.failure_size import measure_gap
+from mac_agent.agent.diagnose.failure_size import measure_gap
 from mac_agent.lineage.dbt.project import Node
 from mac_agent.tools.warehouse.connect import open_warehouse
 from mac_agent.tools.workspace import Workspace
