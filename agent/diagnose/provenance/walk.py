@@ -265,7 +265,12 @@ class RowFollower:
         if not (followed.side or repeated):
             self._shared_keys(step, alias, there)
         is_optional = join is not None and join.side == "LEFT" and not _names_in(step.deciding, alias)
-        if values or key or not (is_optional or (step.is_exact and (repeated or join))):
+        if (
+            followed.into_every_input
+            or values
+            or key
+            or not (is_optional or (step.is_exact and (repeated or join)))
+        ):
             self._source(step.node, source, there)
 
     def _shared_keys(self, step: "_Step", alias: str, there: Followed) -> None:
