@@ -20,13 +20,13 @@ def trace(
     state: State = None,
     output: OutputFormat = Format.TEXT,
 ) -> None:
-    """Follow one record through your models, and show where it is dropped or multiplied."""
+    """Follow one record through your models, to where it is dropped or multiplied and what it is made from."""
     from ..agent.reports.trace import follow, report
     from ..tools.workspace import Workspace
 
     workspace = Workspace.locate(project_dir, profiles_dir, target, target_path, state)
-    stops = follow.trace(workspace, model, record, say)
+    found = follow.trace(workspace, model, record, say)
     if output is Format.JSON:
-        print(json.dumps({"steps": [asdict(stop) for stop in stops]}, indent=2, default=str))
+        print(json.dumps(asdict(found), indent=2, default=str))
     else:
-        print(report.as_text(stops))
+        print(report.as_text(found))

@@ -14,7 +14,7 @@ from ....errors import MacError
 from ....lineage.columns.lineage import Column, ColumnLineage
 from ....lineage.dbt.project import Project
 from ....lineage.sql.queries import Queries, Unreadable
-from ....lineage.sql.templates import column, query, sql
+from ....lineage.sql.templates import column, sql
 from ....lineage.sql.types import TypeKind
 from ....tools.compiled_project import Progress, open_project
 from ....tools.warehouse.base import BudgetSpent, QueryFailed, Warehouse
@@ -22,9 +22,12 @@ from ....tools.workspace import Workspace
 from ...classify.placement import Placement
 from ...diagnose.column_sql import ColumnSql, any_number
 from ...diagnose.replay import Replay
+from .inputs import InputFinder, InputRows
 from .reasons import why_dropped, why_multiplied
+from .rows import RowReader
 
-_SHOWN_ROWS = 3
+# Of the models furthest downstream that hold the record, so many are followed back to their inputs.
+_LAST_MODELS = 3
 _NUMBER = re.compile(r"-?\d{1,30}(\.\d+)?")
 
 Fate = Literal["found", "absent", "carried", "dropped", "multiplied", "collapsed", "appears", "unknown"]
@@ -45,8 +48,25 @@ class TraceStep:
     sample: list[dict[str, Any]] = field(default_factory=list)
 
 
-def trace(workspace: Workspace, model: str, assignment: str, progress: Progress) -> list[TraceStep]:
-    """Sources first."""
+@dataclass(frozen=True)
+class TraceStop:
+    """A node past which the record could not be followed."""
+
+    node: str
+    label: str
+    why: str
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Where the key is, sources first; the other rows that the record was made from; and where the trace ends."""
+
+    steps: list[TraceStep]
+    made_from: list[InputRows]
+    stops: list[TraceStop]
+
+
+def trace(workspace: Workspace, model: str, assignment: str, progress: Progress) -> Trace:
     key, equals, value = (part.strip() for part in assignment.partition("="))
     if not (key and equals and value):
         raise MacError(f"{assignment!r} is not KEY=VALUE. Write it like id=42.")
@@ -68,10 +88,12 @@ class _Tracer:
         self._queries = Queries(project)
         self._lineage = ColumnLineage(project, self._queries)
         self._replay = Replay(self._queries)
-        self._stops: dict[Column, TraceStep] = {}
+        self._reader = RowReader(self._replay, warehouse)
+        self._matched_by: dict[Column, exp.Expr] = {}
+        self._steps: dict[Column, TraceStep] = {}
         self._made_from: dict[Column, list[Column]] = defaultdict(list)
 
-    def run(self, model: str, key: str, value: str) -> list[TraceStep]:
+    def run(self, model: str, key: str, value: str) -> Trace:
         node = self._queries.as_read(self._project.find(model))
         if not (start := self._lineage.column(node.id, key)):
             names = list(self._lineage.step(node.id).outputs)
@@ -80,7 +102,7 @@ class _Tracer:
                 f"It has {', '.join(names[:20])}.",
             )
             raise MacError(f"{node.label} has no column {key}. {fix}")
-        self._stops[start] = self._look(start, value, loosely=False)
+        self._steps[start] = self._look(start, value, loosely=False)
         for read, made in self._lineage.downstream(*start).edges:
             self._made_from[read].append(made)
         for onward in (self._upstream, self._downstream):
@@ -88,31 +110,64 @@ class _Tracer:
             waiting = deque([start])
             while waiting:
                 for key_there, value_there, loosely in onward(waiting.popleft()):
-                    if key_there not in self._stops:
-                        self._stops[key_there] = self._look(key_there, value_there, loosely=loosely)
+                    if key_there not in self._steps:
+                        self._steps[key_there] = self._look(key_there, value_there, loosely=loosely)
                         waiting.append(key_there)
-        order = sorted(self._stops, key=lambda each: (self._project.depth[each.node], each))
-        return [self._judged(each) for each in order]
+        order = sorted(self._steps, key=lambda each: (self._project.depth[each.node], each))
+        steps = [self._judged(each) for each in order]
+        inputs = InputFinder(self._queries, self._replay, self._placement, self._warehouse)
+        for each in self._to_follow_back(start):
+            shown = {(step.node, step.rows) for step in steps}
+            inputs.follow(self._project.nodes[each.node], self._matched_by[each], shown)
+        stops = self._without_the_key(start) | inputs.stops
+        ended = [
+            TraceStop(each, self._project.label(each), stops[each]) for each in self._project.in_order(stops)
+        ]
+        return Trace(steps, inputs.found, ended)
+
+    def _holding(self, start: Column) -> dict[str, Column]:
+        """The nodes from the start down that hold the record, each with its key."""
+        below = self._project.downstream([start.node])
+        return {key.node: key for key in reversed(self._matched_by) if key.node in below}
+
+    def _to_follow_back(self, start: Column) -> list[Column]:
+        holding = self._holding(start)
+        last = [
+            holding[node]
+            for node in self._project.in_order(holding)
+            if node != start.node and holding.keys().isdisjoint(self._project.children(node))
+        ]
+        return [start] * (start in self._matched_by) + last[:_LAST_MODELS]
+
+    def _without_the_key(self, start: Column) -> dict[str, str]:
+        project, keyed = self._project, {key.node for key in self._steps}
+        return {
+            child: self._lineage.step(child).gap
+            or f"it reads {project.label(node)} and does not keep {key.name}"
+            for node, key in self._holding(start).items()
+            for child in project.children(node)
+            if project.nodes[child].is_data and child not in keyed
+        }
 
     def _upstream(self, here: Column) -> Iterator[tuple[Column, str, bool]]:
-        output, stop = self._lineage.output(here), self._stops[here]
+        output, step = self._lineage.output(here), self._steps[here]
         outputs = self._lineage.step(here.node).outputs
         for source in sorted(output.sources):
             # A surrogate key cannot be undone, but the row usually carries what it was made from.
             twin = next(
                 (name for name, each in outputs.items() if each.copied and source in each.sources), None
             )
-            known = stop.sample[0].get(twin) if stop.sample and twin else None
+            known = step.sample[0].get(twin) if step.sample and twin else None
             if not output.copied and known is not None and len(output.sources) == 1:
                 yield source, str(known), True
             elif output.copied or len({each.node for each in output.sources}) == len(output.sources):
-                yield source, stop.value, True
+                yield source, step.value, True
 
     def _downstream(self, here: Column) -> Iterator[tuple[Column, str, bool]]:
         for made in self._made_from[here]:
             output = self._lineage.output(made)
             if here in output.sources and (output.copied or self._is_rekeyed(made)):
-                yield made, self._stops[here].value, True
+                yield made, self._steps[here].value, True
 
     def _is_rekeyed(self, made: Column) -> bool:
         """Trimmed or recased, and still the same key. A count of it, say, is not."""
@@ -121,28 +176,20 @@ class _Tracer:
 
     def _look(self, key: Column, value: str, *, loosely: bool) -> TraceStep:
         node = self._project.nodes[key.node]
-        stop = TraceStep(node.id, node.label, self._placement.layer(node.id), key.name, value)
+        step = TraceStep(node.id, node.label, self._placement.layer(node.id), key.name, value)
         try:
-            if (table := self._replay.stored(node)) is None:
-                return replace(stop, why=f"{node.label} has no table, and no SQL that can be run")
-            whole = self._replay.over(table, {})
             for condition in self._conditions(key, value, loosely):
-                asked = (
-                    whole.where(condition)
-                    if node.relation
-                    else query("select * from _t as t where _c", t=whole, c=condition)
-                )
-                [(rows,)] = self._warehouse.query(query("select count(*) from _t as t", t=asked))
-                if rows or stop.sql is None:
-                    stop = replace(stop, rows=rows, sql=asked.sql(self._project.dialect, comments=False))
+                asked = self._reader.where(node, condition)
+                rows = self._reader.count(asked)
+                if rows or step.sql is None:
+                    step = replace(step, rows=rows, sql=asked.sql(self._project.dialect, comments=False))
                 if rows:
-                    names = self._warehouse.describe(asked)
-                    sample = self._warehouse.query(asked.limit(_SHOWN_ROWS))
-                    return replace(stop, sample=[dict(zip(names, row, strict=True)) for row in sample])
+                    self._matched_by[key] = condition
+                    return replace(step, sample=self._reader.sample(asked))
         except (QueryFailed, BudgetSpent, Unreadable) as error:
             # A count stands without its sample. A miss does not, while a looser match is still to try.
-            return replace(stop, rows=stop.rows or None, why=str(error))
-        return stop
+            return replace(step, rows=step.rows or None, why=str(error))
+        return step
 
     def _conditions(self, key: Column, value: str, loosely: bool) -> Iterator[exp.Expr]:
         """The exact match first. Between layers a key is often cast, trimmed or recased."""
@@ -160,29 +207,29 @@ class _Tracer:
             yield sql("_x = _v", x=any_number(key.name, dialect), v=number)
 
     def _judged(self, key: Column) -> TraceStep:
-        stop, output = self._stops[key], self._lineage.output(key)
-        before = [self._stops[source] for source in output.sources if source in self._stops]
-        if stop.rows is None:
-            return stop
-        if not stop.rows and key in self._behind_computed_keys:
-            return replace(stop, why="the key is computed on the way, so its value here is not known")
+        step, output = self._steps[key], self._lineage.output(key)
+        before = [self._steps[source] for source in output.sources if source in self._steps]
+        if step.rows is None:
+            return step
+        if not step.rows and key in self._behind_computed_keys:
+            return replace(step, why="the key is computed on the way, so its value here is not known")
         if not before or any(each.rows is None for each in before):
-            return replace(stop, fate="found" if stop.rows else "absent", why=output.gap)
+            return replace(step, fate="found" if step.rows else "absent", why=output.gap)
         counts = [each.rows or 0 for each in before]
         # A union adds its parents' rows; a join takes the key from either side.
-        if max(counts) <= stop.rows <= sum(counts):
-            return replace(stop, fate="carried" if stop.rows else "absent")
+        if max(counts) <= step.rows <= sum(counts):
+            return replace(step, fate="carried" if step.rows else "absent")
         if not sum(counts):
-            return replace(stop, fate="appears" if output.copied else "found")
-        if 0 < stop.rows < max(counts):
-            return replace(stop, fate="collapsed", why="it groups or deduplicates, or a filter drops some")
-        return replace(stop, fate="multiplied" if stop.rows else "dropped", why=self._why(key, stop))
+            return replace(step, fate="appears" if output.copied else "found")
+        if 0 < step.rows < max(counts):
+            return replace(step, fate="collapsed", why="it groups or deduplicates, or a filter drops some")
+        return replace(step, fate="multiplied" if step.rows else "dropped", why=self._why(key, step))
 
-    def _why(self, key: Column, stop: TraceStep) -> str | None:
+    def _why(self, key: Column, step: TraceStep) -> str | None:
         try:
-            if stop.rows:
+            if step.rows:
                 return why_multiplied(key.node, self._lineage, self._replay, self._warehouse)
-            is_record = exp.or_(*self._conditions(key, stop.value, loosely=True))
+            is_record = exp.or_(*self._conditions(key, step.value, loosely=True))
             return why_dropped(key.node, is_record, self._replay, self._warehouse)
         except BudgetSpent as error:
             return f"the cause was not looked for. {error}"
@@ -191,6 +238,6 @@ class _Tracer:
     def _behind_computed_keys(self) -> set[Column]:
         """Upstream of a computed key that was found, finding nothing proves nothing."""
         found = (
-            key for key, stop in self._stops.items() if stop.rows and not self._lineage.output(key).copied
+            key for key, step in self._steps.items() if step.rows and not self._lineage.output(key).copied
         )
         return {each for key in found for each in self._lineage.upstream(*key).columns}

@@ -1,14 +1,13 @@
 """Which part of a model's SQL loses a record, or repeats it."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
 
 from sqlglot import exp
 
 from ....lineage.columns.lineage import Column, ColumnLineage
-from ....lineage.sql.conditions import conjuncts
 from ....lineage.sql.queries import Unreadable
+from ....lineage.sql.rewrites import liftings
 from ....lineage.sql.templates import column, query
 from ....tools.warehouse.base import QueryFailed, Warehouse
 from ...diagnose.replay import Replay
@@ -21,8 +20,9 @@ def why_dropped(node: str, is_record: exp.Expr, replay: Replay, warehouse: Wareh
     if (recipe := replay.recipe(node)) is None:
         return None
     whole = ("its SQL gives it, so the table is out of date or an incremental run missed it", recipe)
+    parts = ((f"it does not pass {part}", lifted) for part, lifted in liftings(recipe, warehouse.dialect))
     untried = None
-    for tries, (says, lifted) in enumerate(chain([whole], _liftings(recipe, warehouse.dialect))):
+    for tries, (says, lifted) in enumerate(chain([whole], parts)):
         if tries == _MAX_TRIES:
             return f"none of its first {tries - 1} filters and joins accounts for it, and the rest were not tried"
         try:
@@ -54,26 +54,3 @@ def why_multiplied(node: str, lineage: ColumnLineage, replay: Replay, warehouse:
                         f"{project.label(key[0].node)} on {' and '.join(each.name for each in key)}"
                     )
     return f"it joins {', and '.join(repeating)}, which is not unique there" if repeating else None
-
-
-def _liftings(recipe: exp.Query, dialect: str) -> Iterator[tuple[str, exp.Query]]:
-    for place, part in enumerate(_parts(recipe)):
-        lifted = recipe.copy()
-        same = _parts(lifted)[place]
-        if isinstance(same, exp.Join):
-            same.set("kind", None)
-            same.set("side", "LEFT")
-            yield f"the inner join to {part.this.name or part.this.alias} finds no match", lifted
-        else:
-            same.replace(exp.true())
-            yield f"it fails the filter {part.sql(dialect, comments=False)}", lifted
-
-
-def _parts(tree: exp.Query) -> list[exp.Expr]:
-    parts: list[exp.Expr] = []
-    for clause in tree.find_all(exp.Where, exp.Having, exp.Qualify, exp.Join):
-        if not isinstance(clause, exp.Join):
-            parts += conjuncts(clause.this)
-        elif not clause.side and (clause.args.get("on") or clause.args.get("using")):
-            parts.append(clause)
-    return parts

@@ -1,4 +1,5 @@
 import json
+from contextlib import chdir
 
 import pytest
 
@@ -19,17 +20,38 @@ FILES = {
         select sale_id, ref, city from {{ ref('int_live') }} as s
         join {{ source('raw', 'customers') }} as c on s.customer = c.name""",
 }
+TOTALS = {
+    **FILES,
+    "models/by_city.sql": """
+        {{ config(materialized='table') }}
+        select city, count(*) as sales from {{ ref('fct_sales') }} where sale_id <> 5 group by city""",
+    "models/latest.sql": """
+        select name, (select max(order_id) from {{ ref('stg_orders') }}) as newest
+        from {{ source('raw', 'customers') }}""",
+}
 
 
 @pytest.fixture(scope="module")
 def lab(labs, request):
-    lab = labs(FILES, getattr(request, "param", "duckdb"))
+    return built(labs(FILES, getattr(request, "param", "duckdb")))
+
+
+@pytest.fixture(scope="module", params=["duckdb", "postgres"])
+def totals(labs, request):
+    more = """
+        insert into raw.orders values ('005', 'a5', 'north', 'paid'), ('006', 'a6', 'north', 'paid')"""
+    return built(labs(TOTALS, request.param), more)
+
+
+def built(lab, *statements):
     lab.sql("""
         create table raw.orders as select * from (values
             ('001', ' a1', 'north', 'paid'), ('002', 'a2', 'north', 'void'),
             ('003', 'a3', 'south', 'paid'), ('004', 'a4', 'west', 'paid')) as t (id, ref, customer, status);
         create table raw.customers as select * from (values
             ('north', 'Oslo'), ('south', 'Rome'), ('south', 'Bari')) as t (name, city)""")
+    for each in statements:
+        lab.sql(each)
     lab.dbt("build")
     return lab
 
@@ -39,10 +61,15 @@ def inside(lab, monkeypatch):
     monkeypatch.chdir(lab.folder)
 
 
-def traced(lab, *args):
-    done = run_cli("trace", *args, "--project-dir", lab.folder, "--format", "json")
+def whole_trace(lab, *args):
+    with chdir(lab.folder):
+        done = run_cli("trace", *args, "--format", "json")
     assert done.exit_code == 0, done.err
-    return {step["label"]: step for step in done.json["steps"]}
+    return {part: {each["label"]: each for each in found} for part, found in done.json.items()}
+
+
+def traced(lab, *args):
+    return whole_trace(lab, *args)["steps"]
 
 
 def fates(steps):
@@ -70,6 +97,40 @@ def test_it_names_the_clause_that_drops_or_multiplies(lab, start, model, fate, w
     step = traced(lab, *start)[model]
 
     assert step["fate"] == fate and why in step["why"]
+
+
+def test_a_total_is_followed_through_its_grouping_and_a_join_to_the_rows_that_it_counts(totals):
+    found = whole_trace(totals, "by_city", "city=Oslo")
+
+    # Order 2 is void, and by_city leaves out order 5.
+    orders = found["made_from"]["raw.orders"]
+    assert sorted(row["id"] for row in orders["sample"]) == ["001", "006"]
+    assert found["stops"] == {}
+    for each in found["made_from"].values():
+        assert len(totals.sql(each["sql"])) == each["rows"] == 2
+        assert "hash" not in each["sql"].lower() and "md5(coalesce" not in each["sql"].lower()
+
+
+def test_it_shows_the_joined_rows_downstream_and_says_where_the_key_ends(totals):
+    with chdir(totals.folder):
+        done = run_cli("trace", "raw.orders", "id=003")
+
+    assert "In fct_sales, the record is also made from:" in done.out
+    assert "name=south, city=Bari" in done.out and "Oslo" not in done.out
+    assert """WHERE "name" IN ('south')""" in done.out
+    assert "Stopped at by_city: it reads fct_sales and does not keep sale_id." in done.out
+
+
+def test_rows_that_cannot_be_told_apart_are_not_guessed(totals):
+    found = whole_trace(totals, "latest", "name=north")["made_from"]["stg_orders"]
+
+    assert found["rows"] is None and "not known" in found["why"]
+
+
+def test_it_says_where_sql_could_not_be_followed(lab, monkeypatch):
+    monkeypatch.setattr("mac_agent.agent.diagnose.provenance.walk.MAX_STEPS", 1)
+
+    assert "over 1 steps" in whole_trace(lab, "fct_sales", "sale_id=1")["stops"]["fct_sales"]["why"]
 
 
 def test_a_recased_key_and_a_surrogate_key_lead_back_to_the_source(lab):
