@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..errors import MacError
 from ..lineage.dbt.artifacts import Artifacts, add_catalog, read_artifacts
+from ..lineage.dbt.deferral import defer_like
 from ..lineage.dbt.manifest import read_manifest
 from ..lineage.dbt.project import Node, Project
 from ..matrix.yamlfile import read_dbt_yaml
@@ -70,6 +71,8 @@ def open_project(
                 folder = stack.enter_context(compiled_artifacts(workspace, model))
                 project = _without(read_artifacts(folder).project, workspace, ignoring)
                 add_catalog(project, workspace.target_path)
+                if last:
+                    defer_like(project, last.project)
             except NoWarehouse as reason:
                 if project is None:
                     raise

@@ -1,5 +1,6 @@
 """Everything in a dbt target folder, read together."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
 from ...errors import MacError
+from .deferral import add_deferred, may_be_deferred
 from .files import read_json
 from .manifest import read_manifest
 from .project import Project
@@ -62,13 +64,34 @@ def read_artifacts(target_path: Path, *, skip_bad_catalog: bool = False) -> Arti
 def read_sql(target_path: Path) -> Project:
     """The nodes with their SQL and columns, for a reader that asks nothing about runs or edits."""
     project = read_manifest(target_path / "manifest.json", fingerprints=False)
-    if any(node.kind in ("model", "snapshot") and not node.sql for node in project.nodes.values()):
+    lacks_sql = any(node.kind in ("model", "snapshot") and not node.sql for node in project.nodes.values())
+    if lacks_sql or may_be_deferred(project):
         _add_run(project, target_path)
     add_catalog(project, target_path)
     return project
 
 
 def _add_run(project: Project, target_path: Path) -> Invocation | None:
+    run = _add_sql(project, target_path)
+    if run and run.defer_state:
+        # dbt reads the path from the project's folder, which may have been moved since with all that it holds.
+        folders = [each / run.defer_state for each in (run.project_dir, target_path.parent) if each]
+        add_deferred(project, run, _read_state(folders, project.name))
+    return run
+
+
+def _read_state(folders: list[Path], name: str) -> Project | None:
+    """A state that is gone or damaged stops nothing: the run's own SQL still names what it read."""
+    for folder in folders:
+        with suppress(MacError, OSError, ValueError):
+            if (state := read_manifest(folder / "manifest.json")).name == name:
+                with suppress(MacError):
+                    _add_sql(state, folder)
+                return state
+    return None
+
+
+def _add_sql(project: Project, target_path: Path) -> Invocation | None:
     results = target_path / "run_results.json"
     run = read_results(results) if results.exists() else None
     # `parse`, `ls` and `source freshness` rewrite the manifest without compiled SQL, and leave the results.

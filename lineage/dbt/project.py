@@ -1,10 +1,10 @@
 """A dbt project: its nodes and the graph between them."""
 
 from collections.abc import Container, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...errors import MacError
 
@@ -28,6 +28,15 @@ class TestSpec:
     attached: str | None = None
 
 
+class Location(NamedTuple):
+    """Where a node's table is."""
+
+    database: str | None
+    schema: str | None
+    identifier: str | None
+    relation: str | None
+
+
 @dataclass(slots=True)
 class Node:
     """One entry of the manifest, such as a model, a source, a test or an exposure."""
@@ -48,6 +57,8 @@ class Node:
     identifier: str | None = None
     # The table as dbt writes it in SQL. None for what has no table: ephemeral models, tests, exposures.
     relation: str | None = None
+    # Set for a deferred node, whose fields above name the table that the run read: where its target would build it.
+    own_location: Location | None = None
     materialized: str | None = None
     language: str = "sql"
     depends_on: tuple[str, ...] = ()
@@ -84,6 +95,15 @@ class Node:
         if self.source_name:
             return f"{self.source_name}.{self.name}"
         return f"{self.name}.v{self.version}" if self.version else self.name
+
+    @property
+    def location(self) -> Location:
+        return Location(self.database, self.schema, self.identifier, self.relation)
+
+    @property
+    def undeferred(self) -> "Node":
+        """The node in its own target, which is what tells one environment from another."""
+        return replace(self, **self.own_location._asdict(), own_location=None) if self.own_location else self
 
     @property
     def sql_to_keep(self) -> str | None:

@@ -77,6 +77,9 @@ class Invocation:
     names_target: bool = True
     # When its file was written, by this machine's clock. It ended no later, whatever its own stamp says.
     written_at: datetime | None = None
+    # With --defer: the folder of the manifest that it deferred to, as typed, and the project's folder.
+    defer_state: Path | None = None
+    project_dir: Path | None = None
 
     @property
     def executed(self) -> bool:
@@ -120,6 +123,7 @@ def read_results(path: Path) -> Invocation:
     outcomes = {**_OUTCOMES, "pass": Outcome.SKIPPED} if args.get("empty") else _OUTCOMES
     # Flags may come before the command, and a selector after it may be any word.
     typed = next((word for word in str(args.get("invocation_command")).split() if word in _BUILDS), None)
+    state = args.get("defer") and (args.get("defer_state") or args.get("state"))
     return Invocation(
         *_identity(raw["metadata"]),
         command="docs generate" if command == "generate" else str(command).lower(),
@@ -132,6 +136,8 @@ def read_results(path: Path) -> Invocation:
         profile=str(args["profile"]) if args.get("profile") else None,
         names_target=(raw["metadata"].get("dbt_version") or "1.").startswith(("0.", "1.")),
         written_at=written_at(path),
+        defer_state=Path(str(state)) if state else None,
+        project_dir=Path(str(args["project_dir"])) if args.get("project_dir") else None,
     )
 
 

@@ -11,7 +11,7 @@ _QUOTES = str.maketrans("", "", '"`[]')
 
 def written_schemas(project: Project) -> list[str]:
     """The target schema of each of the project's own models, the commonest first."""
-    data = [node for node in project.nodes.values() if node.relation and node.kind != "source"]
+    data = [node.undeferred for node in project.nodes.values() if node.relation and node.kind != "source"]
     # Snapshots and packages often write to one schema from every target.
     models = [node for node in data if node.kind == "model"]
     own = [node for node in models if node.package == project.name] or models or data
@@ -33,8 +33,8 @@ def is_mostly_in(schemas: Collection[str], known: Collection[str]) -> bool:
 
 
 def names_relation(sql: str, node: Node) -> bool:
-    """Whether the SQL names the node's table, or the one that dbt builds beside it and then swaps in."""
-    relation = re.escape((node.relation or "").translate(_QUOTES).lower())
+    """Whether the SQL names the node's own table, or the one that dbt builds beside it and then swaps in."""
+    relation = re.escape((node.undeferred.relation or "").translate(_QUOTES).lower())
     return bool(re.search(rf"(?<![\w.]){relation}(__dbt_\w+)?(?!\w)", sql.translate(_QUOTES).lower()))
 
 

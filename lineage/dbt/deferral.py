@@ -1,0 +1,117 @@
+"""Points each deferred node at the relation that a run with `--defer` read in its place.
+
+dbt leaves `defer_relation` out of the manifest that it writes, and defers a node only if its own table is
+missing or `--favor-state` is set. So the compiled SQL of its readers decides, and the state gives the rest.
+"""
+
+import re
+from dataclasses import replace
+
+from .project import Location, Node, Project
+from .results import Invocation, Outcome
+from .schemas import names_relation
+
+_PART = r'"[^"]+"|`[^`]+`|[\w$]+'
+_QUALIFIED = re.compile(rf"(?:({_PART})\.)?({_PART})\.({_PART})")
+
+
+def add_deferred(project: Project, run: Invocation, state: Project | None) -> None:
+    """`state` is the project of the manifest that the run deferred to, where that can still be read."""
+    # A copy with the same nodes, so that no order is cached before undeclared reads join the graph.
+    project = replace(project)
+    nodes, theirs = project.nodes, state.nodes if state else {}
+    ran = [
+        node for node, each in run.results.items() if node in nodes and each.outcome is not Outcome.SKIPPED
+    ]
+    built = set(ran) if run.executed else set[str]()
+    settled = set(built)
+    # Readers first, so that where a node is has been settled before its SQL is believed.
+    for node in map(nodes.__getitem__, reversed(project.in_order(project.upstream(ran)))):
+        readers = [nodes[each] for each in _readers(node, project) if each in settled]
+        settled.add(node.id)
+        if node.id in built or node.kind == "source" or not node.is_data:
+            continue
+        texts = [each.sql for each in readers if each.sql and not each.own_location]
+        if node.relation and any(names_relation(text, node) for text in texts):
+            continue
+        there = theirs.get(node.id)
+        is_read_there = any(each.own_location for each in readers)
+        if node.is_ephemeral:
+            # Only a deferred table holds the state's version of it. Any other reader has it inlined.
+            if there and is_read_there and not texts:
+                node.sql = there.sql
+        elif (
+            there
+            and there.relation
+            and there.relation != node.relation
+            and (is_read_there or any(names_relation(text, there) for text in texts))
+        ):
+            _move(node, there.location)
+            _take_code(node, there)
+        elif location := _named_in(texts, node, project):
+            _move(node, location)
+            # Whatever lies in target/compiled was not compiled for that table.
+            node.sql = None
+
+
+def defer_like(project: Project, last: Project) -> None:
+    """Makes a fresh compile read what the last run read, if both are of the same target."""
+    moved: dict[str, str] = {}
+    for was in last.nodes.values():
+        node = project.nodes.get(was.id)
+        if node and node.relation and was.relation and node.location == was.own_location:
+            moved[node.relation] = was.relation
+            _move(node, was.location)
+    if moved:
+        own = re.compile(rf"(?<![\w.])(?:{'|'.join(map(re.escape, moved))})(?!\w)")
+        for node in project.nodes.values():
+            node.sql = node.sql and own.sub(lambda found: moved[found[0]], node.sql)
+
+
+def may_be_deferred(project: Project) -> bool:
+    """Whether some SQL does not name a parent's own table. It is cheaper to ask than the run's results."""
+    return any(
+        parent.relation not in node.sql
+        for node in project.nodes.values()
+        if node.sql
+        for parent in map(project.nodes.get, node.depends_on)
+        if parent and parent.relation and parent.kind != "source"
+    )
+
+
+def _readers(node: Node, project: Project) -> set[str]:
+    """An ephemeral model's SQL is written into its own readers."""
+    children = map(project.nodes.__getitem__, project.children(node.id))
+    return {
+        each
+        for child in children
+        for each in (_readers(child, project) if child.is_ephemeral else [child.id])
+    }
+
+
+def _move(node: Node, there: Location) -> None:
+    node.own_location = node.location
+    node.database, node.schema, node.identifier, node.relation = there
+
+
+def _take_code(node: Node, there: Node) -> None:
+    """The table holds what the state's code gave, whatever has been edited since."""
+    node.sql, node.raw_code, node.language = there.sql, there.raw_code, there.language
+    node.materialized, node.config = there.materialized, there.config
+    node.fingerprint, node.macros_digest = there.fingerprint, there.macros_digest
+    node.var_names, node.reads_rows, node.called_code = there.var_names, there.reads_rows, there.called_code
+
+
+def _named_in(texts: list[str], node: Node, project: Project) -> Location | None:
+    """The one table of the node's name that its readers read, and that is no other node's."""
+    found = {
+        Location._make([*(part and part.strip('"`') for part in each.groups()), each[0]])
+        for text in texts
+        for each in _QUALIFIED.finditer(text)
+        # With fewer parts than dbt writes, it is a column.
+        if each[3].strip('"`').lower() == (node.identifier or "").lower()
+        and bool(each[1]) == bool(node.database)
+    }
+    taken = {each.relation for each in project.nodes.values()} if found else set[str]()
+    free = [each for each in found if each.relation not in taken]
+    return free[0] if len(free) == 1 else None
