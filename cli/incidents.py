@@ -1,12 +1,13 @@
 """`mac-agent gate`, `incidents`, `accept` and `reject`."""
 
 import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..errors import ServiceError
+from ..errors import MacError, ServiceError
 from .options import Format, OutputFormat, ProfilesDir, ProjectDir, State, Target, TargetPath
 
 if TYPE_CHECKING:
@@ -65,6 +66,9 @@ def incidents(
         str | None, typer.Argument(metavar="[ID]", help="Show this incident in full.")
     ] = None,
     closed: Annotated[bool, typer.Option("--all", help="List resolved incidents too.")] = False,
+    rows: Annotated[
+        bool, typer.Option("--rows", help="With ID: print a few of its rows, to this terminal only.")
+    ] = False,
     export: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Write the decided incidents here, for `eval --cases`."),
@@ -82,6 +86,13 @@ def incidents(
     from ..tools.workspace import Workspace
 
     workspace = Workspace.locate(project_dir, profiles_dir, target, target_path, state)
+    if rows:
+        if export or not incident_id:
+            raise MacError(
+                "--rows needs an ID and no --export. Write it like `mac-agent incidents ID --rows`."
+            )
+        _show_rows(workspace, incident_id, output)
+        return
     notifier = Notifier(workspace.settings, workspace.env)
     with existing_store(workspace) as store:
         found = (
@@ -155,6 +166,15 @@ def reject(
 
     workspace = Workspace.locate(project_dir, profiles_dir, target, target_path, state)
     _show_decision(workspace, *decide_and_deliver(workspace, incident_id, "rejected", by, reason), output)
+
+
+def _show_rows(workspace: "Workspace", incident_id: str, output: Format) -> None:
+    from ..agent.incidents.lookup import existing_store, find_incident
+    from ..agent.reports.incident_rows import incident_rows
+
+    with existing_store(workspace) as store:
+        found = incident_rows(workspace, store, find_incident(store, incident_id))
+    print(json.dumps(asdict(found), indent=2, default=str) if output is Format.JSON else found.as_text())
 
 
 def _show_decision(
