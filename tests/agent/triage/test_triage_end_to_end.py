@@ -4,6 +4,7 @@ from unittest import mock
 
 import pytest
 
+from mac_agent.agent.diagnose.diagnoser import Diagnoser
 from support.claude import refuses
 from support.lab import GRAPH_LOG, day, first_line, sources
 from support.payments import SHORT_LOAD, payments_lab
