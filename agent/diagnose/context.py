@@ -177,6 +177,10 @@ class FailureCase:
 
     def tie_to_column(self, node: str, name: str | None) -> str | None:
         """That the check depends on the column, unless lineage shows that it does not."""
+        if self.crashed:
+            # A column that is gone is missing from the lineage too.
+            text = " ".join(each.raw_code for each in self.ancestors).lower()
+            return "The models on the way name that column" if name and name.lower() in text else None
         lineage = self.context.lineage
         step = lineage.step(self.check.id)
         start = set(step.filters) | {source for output in step.outputs.values() for source in output.sources}

@@ -69,13 +69,13 @@ class Contrasts:
             if side := key_label(join, children, parents):
                 # A key that finds no match also looks like a strange value, whichever side is at fault.
                 keys = {(each.table.node.id, key.name) for each in children for key in each.key}
-                is_other_side = side.node not in {node for node, _ in keys}
+                is_better_named = side.kind is not CauseKind.NEW_VALUE
                 found = [
                     each
                     for each in found
                     if not (
                         each
-                        and is_other_side
+                        and is_better_named
                         and each.kind is CauseKind.NEW_VALUE
                         and (each.node, each.column) in keys
                     )

@@ -153,6 +153,9 @@ class Counterfactual:
             return result(
                 Support.REFUTED, f"{label} passes without undoing it, once the tables on the way are rebuilt"
             )
+        # Recomputing a stored table wipes out its own bad rows, and brings in others that it never took in.
+        if hypothesis.rows and not hypothesis.tie and self.case.is_basic and not self.is_fresh(undo):
+            return result(Support.REFUTED, f"The failing rows of {label} are not those")
         if after.passes:
             return result(
                 self._support_of_a_pass(hypothesis, undo), self.passes(undo.says, hypothesis.rows), 1

@@ -57,7 +57,8 @@ def is_candidate(case: FailureCase, result: HypothesisResult) -> bool:
     """Whether it could be named at all. Being odd is not enough, and the less new it is, the more it must prove."""
     found = result.hypothesis
     if not result.support or result.undo is None:
-        return bool(result.support)
+        is_untried = bool(found.undos) and not (found.is_known_change or found.novelty is Novelty.SEEN)
+        return bool(result.support) and not (is_untried and case.has_passed)
     if found.is_routine:
         return result.cleared and found.precision >= MOST
     if found.novelty is Novelty.NONE and case.has_passed:
@@ -81,11 +82,8 @@ def _not_inherited(case: FailureCase, results: list[HypothesisResult]) -> list[H
 
     def is_inherited(result: HypothesisResult) -> bool:
         node = project.nodes[result.hypothesis.node]
-        above = (
-            project.upstream([node.id]) - {node.id}
-            if node.kind == "snapshot" or node.language != "sql"
-            else ()
-        )
+        is_examined = node.kind == "snapshot" or node.language != "sql" or result.hypothesis.rows
+        above = project.upstream([node.id]) - {node.id} if is_examined else ()
         return any(
             each.hypothesis.node in above
             and each.hypothesis.kind is result.hypothesis.kind

@@ -116,6 +116,10 @@ class Diagnoser:
                     columns[place], undos=(), tie=f"{model.says}, though nobody edited it"
                 )
                 edits.remove(model)
+            elif self.context.project.nodes[model.node].reads_rows and any(
+                each is not model and each.node in above for each in edits
+            ):
+                edits.remove(model)
         columns = [
             replace(each, tie=each.tie or case.tie_to_column(each.node, each.column)) for each in columns
         ]

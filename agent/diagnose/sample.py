@@ -186,7 +186,11 @@ class TableSample:
         return Hypothesis(
             table.node.id,
             kind,
-            says(rows_of(count)),
+            says(
+                f"{count:,} of {rows_of(table.rows)}"
+                if kind is CauseKind.NULL_SPIKE and table.rows
+                else rows_of(count)
+            ),
             novelty,
             column and column.name,
             table.rows_query(where),

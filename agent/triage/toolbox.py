@@ -278,15 +278,16 @@ class Toolbox:
         if given.change == "deduplicate":
             return deduplicated(table, list(map(column, self._key(table, given.columns))))
         if given.change == "drop_new_rows":
-            return table.without(self._rows(table, given), "the new rows", Undo.DROPS_LOAD)
+            return table.without(self._rows(table, given), f"the new rows of {table.label}", Undo.DROPS_LOAD)
         return table.without(
-            self._rows(table, given), f"the rows with no {self._key(table, given.columns)[0]}"
+            self._rows(table, given),
+            f"the rows of {table.label} with no {self._key(table, given.columns)[0]}",
         )
 
     def _rows(self, table: EntryTable, given: ReplayArguments) -> exp.Expr:
         if given.change != "drop_new_rows":
             return sql("_x is null", x=column(self._key(table, given.columns)[0]))
-        if not table.new:
+        if not table.new or table.new_keys == set():
             raise ToolRefused(f"The new rows of {table.label} cannot be told from the old. Try a source.")
         return table.new.real
 

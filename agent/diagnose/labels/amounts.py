@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean, median
 
 from ....lineage.sql.templates import sql
@@ -139,7 +139,7 @@ class _Amounts:
                 if (each := self._flipped(part) or self.all_moved(part))
             ]
             if len(found) == 1:
-                return found[0]
+                return replace(found[0], says=f"{found[0].says}, all of one {segment.name} value")
         return None
 
     def _flipped(self, part: Contrast) -> Hypothesis | None:

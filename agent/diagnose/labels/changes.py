@@ -54,7 +54,12 @@ def _changed_in_place(sample: TableSample, column: ColumnSql) -> Hypothesis | No
     is_history = (
         table.loads is not None
         and len(table.loads.rows) > 1
-        and not (sample.followed.is_looked_up and sample.followed.is_exact and is_amount)
+        and not (
+            sample.followed.is_looked_up
+            and sample.followed.is_exact
+            and is_amount
+            and table.loads.column not in sample.deciding
+        )
     )
     kind = (
         CauseKind.RESTATED_HISTORY

@@ -45,19 +45,25 @@ class _Distance:
 
 def clock_labels(sample: TableSample, contrast: Contrast) -> Iterator[Hypothesis | None]:
     moved: list[tuple[float, ColumnSql, list[_Distance]]] = []
-    for column in contrast.columns:
-        if not sample.time(column) or (is_stamp(column.name) and column not in sample.values):
-            continue
+    times = [
+        each
+        for each in contrast.columns
+        if sample.time(each) and (each in sample.values or not is_stamp(each.name))
+    ]
+    # Where either of two times could be put right, the first is named.
+    for column in sorted(times, key=lambda each: -_off_schedule(sample, contrast, each)):
         distances = list(_distances(sample, contrast, column))
         yield _out_of_range(sample, contrast, column, distances)
         if shifted := [each for each in distances if each.has_moved]:
             # Of two times that moved apart, the one at fault has moved from the row's other times too.
             size = shifted[0].moved
             agreement = fmean(each.moved / size for each in distances)
-            moved.append((agreement, column, shifted))
+            moved.append((round(agreement, 1), column, shifted))
         elif not distances:
             yield _after_a_gap(sample, contrast, column)
-    for _, column, shifted in sorted(moved, key=lambda each: -each[0])[:2] if contrast.condition else ():
+    for _, column, shifted in (
+        sorted(moved, key=lambda each: each[0], reverse=True)[:2] if contrast.condition else ()
+    ):
         assert contrast.condition
         closest = min(shifted, key=lambda each: each.usual[-1] - each.usual[0])
         ends = (closest.here[0] - closest.usual[0] + closest.here[-1] - closest.usual[-1]) / 2
@@ -65,6 +71,20 @@ def clock_labels(sample: TableSample, contrast: Contrast) -> Iterator[Hypothesis
             each for each in (closest.moved, ends) if abs(each - closest.moved) <= abs(closest.moved) / 2
         ]
         yield _shifted(sample, column, contrast.rows, contrast.condition, guesses)
+
+
+def _off_schedule(sample: TableSample, contrast: Contrast, column: ColumnSql) -> float:
+    """How far the column's latest time is from having advanced as much as the runs did."""
+    read, question = sample.time(column), sample.case.question
+    assert read
+    here, old = read_all(contrast.rows, read), read_all(contrast.others, read)
+    if not (here and old):
+        return 0
+    advance = here[-1] - old[-1]
+    return abs(
+        advance
+        - (max((question.at - question.good_until).total_seconds(), 0) if sample.case.has_passed else DAY)
+    )
 
 
 def _distances(sample: TableSample, contrast: Contrast, column: ColumnSql) -> Iterator[_Distance]:

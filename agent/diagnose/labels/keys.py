@@ -76,9 +76,9 @@ class _Sides:
         names = [each.name for each in self.parent.key]
         is_rekeyed = diff and any(diff.changed.get(name) for name in names)
         if diff and table.was and set(table.was.key) == set(names):
-            is_rekeyed = (
-                diff.removed_rows and diff.added_rows >= MOST * diff.removed_rows and not self._are_new()
-            )
+            usual = table.volume.usual if table.volume and table.volume.accumulates else 0
+            has_as_many = diff.added_rows - usual >= MOST * diff.removed_rows
+            is_rekeyed = diff.removed_rows and has_as_many and not self._are_new()
         if is_rekeyed or (
             not diff and not lost_rows(table) and (table.is_edited_seed or self._has_respelled_key())
         ):
@@ -92,7 +92,7 @@ class _Sides:
                 is_known_change=True,
             )
         if (lost := lost_rows(table)) and not (self._is_odd(self.child.key[0]) and not lost.is_known_change):
-            found = self._blame_parent(lost.says, Novelty.SEEN)
+            found = self._blame_parent(f"{lost.says}, and {self._lacks()}", Novelty.SEEN)
             return replace(found, kind=lost.kind, is_known_change=True)
         return None
 
@@ -110,11 +110,10 @@ class _Sides:
     def likelier_side(self) -> Hypothesis | None:
         """Neither side is known to have changed, and the keys look like any other."""
         parent, child, key = self.parent.table, self.child.table, self.child.key[0]
-        rows, least = _unmatched(self.child), self.child.case.least_novelty
+        least = self.child.case.least_novelty
         if self.join.is_exclusive is False and not self.child.followed.is_exact:
             return None
-        values = _keys(self.child, rows)
-        says = f"{parent.label} lacks {counted(len(values), f'{self.parent.key[0].name} value')} that {self._children()} point{'s' * (len(rows) == 1)} to"
+        says = f"{parent.label} {self._lacks()}"
         if not self._are_new():
             # The rows were there when the check passed, so what they point to was too.
             if (child.diff and self.child.case.has_passed) or self.join.is_exclusive is False:
@@ -154,6 +153,12 @@ class _Sides:
                 self._blame_parent(says, least), doubt=f"{child.label} may instead hold wrong keys"
             )
         return replace(self._blame_child(key), doubt=doubt)
+
+    def _lacks(self) -> str:
+        values = {key for each in self.children for key in _keys(each, _unmatched(each))}
+        count = len(values) if all(each.is_whole for each in self.children) else None
+        name = f"{self.parent.key[0].name} value"
+        return f"lacks {counted(count, name) if count else f'{name}s'} that {self.child.table.label} has"
 
     def _are_new(self) -> bool:
         rows = _unmatched(self.child)
@@ -268,7 +273,10 @@ class _Sides:
         return tuple(replace(each, how=Undo.MATCHES) for each in undos)
 
     def _left_out(self, count: int) -> Intervention:
-        return self.child.table.without(self._condition().real, f"the {counted(count, 'unmatched row')}")
+        return self.child.table.without(
+            self._condition().real,
+            f"the {counted(count, 'unmatched row')} of {' and '.join(dict.fromkeys(each.table.label for each in self.children))}",
+        )
 
     def _blame_child(self, key: ColumnSql) -> Hypothesis:
         table, parent = self.child.table, self.parent.table.label

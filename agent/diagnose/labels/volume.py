@@ -131,7 +131,8 @@ def _stopped_segment(sample: TableSample) -> Hypothesis | None:
     """A store or a currency that every load had, and this one lacks."""
     new, old = ([row for row in sample.rows if row.is_new is each] for each in (True, False))
     days = sorted({row.day or 0 for row in old})[-3:]
-    for column in sample.categories if new and len(days) > 1 else ():
+    segments = [each for each in sample.categories if not sample.number(each)]
+    for column in segments if new and len(days) > 1 else ():
         here, recent = counts_of(new, column), [row for row in old if (row.day or 0) in days]
         usual = counts_of(recent, column)
         daily = set.intersection(

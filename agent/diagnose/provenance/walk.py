@@ -67,6 +67,8 @@ class RowFollower:
         # A snapshot reads its own earlier versions, which are data like any source's.
         if node.is_data and (node is reader or is_entry(node, self._queries.project)):
             self._found.reached.append(Reached(node, followed))
+            if node.language != "sql" and self._queries.project.parents(node.id):
+                self._stop(node, followed, f"{node.label} is a Python model")
             return
         self._found.passed.append(Reached(node, followed))
         try:
@@ -84,12 +86,14 @@ class RowFollower:
     def _stop(self, node: Node, followed: Followed, why: str) -> None:
         """The parents are still examined, with no word on which of their rows matter."""
         self._found.stops.setdefault(node.id, why)
-        if node.relation:
+        if node.relation and node.language == "sql":
             self._found.reached.append(Reached(node, followed))
         project = self._queries.project
         for parent in map(project.nodes.__getitem__, project.parents(node.id)):
             names = frozenset(map(self._qualified.name, parent.columns))
-            whole = Followed(exp.true(), deciding=names, is_exact=False)
+            # A column of the same name is the best guess there is.
+            same = names & followed.values
+            whole = Followed(exp.true(), same, frozenset() if same else names, is_exact=False)
             if self._is_first(parent.id, whole):
                 self._node(parent, whole)
 
@@ -121,7 +125,7 @@ class RowFollower:
             return
         if isinstance(query, exp.SetOperation):
             self._set_operation(node, query, followed)
-        elif isinstance(query, exp.Select) and sources_of(query):
+        elif isinstance(query, exp.Select):
             self._select(node, query, followed)
 
     def _source(self, node: Node, source: exp.Expr, followed: Followed) -> None:
@@ -369,18 +373,15 @@ class RowFollower:
 
     def _subquery(self, node: Node, inner: exp.Select) -> None:
         """A figure such as the latest date is made from every row."""
-        own = set(sources_of(inner))
-        is_whole = all(aliases_in(each) <= own for each in conditions_of(inner)) and not inner.args.get(
-            "joins"
-        )
+        own = {alias for select in inner.find_all(exp.Select) for alias in sources_of(select)}
+        if aliases_in(inner) <= {*own, ""}:
+            self._query(node, inner, Followed(exp.true(), frozenset(inner.named_selects), is_exact=False))
+            return
+        # It refers to the outer select, so it cannot be run on its own.
         for alias, source in sources_of(inner).items():
-            whole = Followed(exp.true(), deciding=_names_in([inner], alias), is_exact=False)
+            values, deciding = _names_in(inner.selects, alias), _names_in([inner], alias)
             with suppress(QueryFailed):
-                self._source(
-                    node,
-                    source,
-                    replace(whole, values=_names_in(inner.selects, alias)) if is_whole else whole,
-                )
+                self._source(node, source, Followed(exp.true(), values, deciding, is_exact=False))
 
     def _rows_of(self, query: exp.Query) -> SelectRows:
         return SelectRows(query, self._probes, self._replay, keep_unmatched=False)

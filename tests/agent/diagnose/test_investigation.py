@@ -58,13 +58,13 @@ def cause(incident):
     )
 
 
-def test_a_fault_that_cannot_be_undone_is_found_by_the_slice_that_fails(lab):
+def test_nulls_under_a_total_are_confirmed_by_how_much_of_the_gap_they_make(lab):
     lab.sql("update raw.sales set amount = null where id between 300 and 309")
 
     (incident,) = lab.run(at=day(3))["incidents"]
 
-    assert cause(incident) == ("raw.sales", "null_spike", "likely")
-    assert "1 of the 1 failing days fall among those rows of raw.sales" in incident["note"]["text"]
+    assert cause(incident) == ("raw.sales", "null_spike", "confirmed")
+    assert "With a usual amount in those rows, 95% of the gap in ties goes" in incident["note"]["text"]
 
 
 def test_claude_can_follow_the_failing_slice_too(lab, claude_api):
@@ -75,7 +75,7 @@ def test_claude_can_follow_the_failing_slice_too(lab, claude_api):
 
     lab.run(at=day(3))
 
-    assert "1 of the 1 failing days" in tool_results(claude_api.bodies[1])[0]["content"]
+    assert "100 are among its 100 new rows" in tool_results(claude_api.bodies[1])[0]["content"]
 
 
 def test_rows_that_an_incremental_model_misses_are_its_own_fault(lab):
@@ -109,10 +109,10 @@ def test_a_fan_out_under_a_sum_is_named_though_no_row_count_moves(lab):
     assert "19,200 rows through instead of 6,400" in first_line(incident)
 
 
-def test_a_restated_reference_is_confirmed_by_its_size(lab):
+def test_a_restated_reference_is_confirmed_by_being_just_the_rows_that_fail(lab):
     lab.sql("update raw.ledger set booked = booked + 31.5 where sold_on = date '2026-02-10'")
 
     (incident,) = lab.run(at=day(3))["incidents"]
 
     assert cause(incident) == ("raw.ledger", "restated_history", "confirmed")
-    assert "The change in the sum of booked is the whole gap in" in incident["note"]["text"]
+    assert "Those rows are just the ones behind the failures of ties" in incident["note"]["text"]

@@ -125,7 +125,7 @@ def test_one_good_build_is_enough_to_see_a_short_load(first_day):
 
     (incident,) = lab.run(at=day(1))["incidents"]
 
-    assert first_line(incident) == "raw.payments grew by 50 rows, where its earlier days have about 100 each."
+    assert first_line(incident) == "raw.payments grew by 50 rows, where a weekday adds about 100."
 
 
 def test_a_wrong_clock_is_one_cause_though_it_leaves_rows_without_a_rate(good_days):
@@ -164,7 +164,10 @@ def test_an_amount_that_moves_in_one_segment_is_found_within_the_range_of_the_ot
 
     (incident,) = bad_day(good_days, fault)
 
-    assert first_line(incident).startswith("rate is far from its usual for 1 currency value, in 1 row")
+    assert (
+        first_line(incident)
+        == "rate is far lower than usual in 1 row of raw.rates, all of one currency value."
+    )
 
 
 def test_a_segment_that_stops_is_found_though_the_load_is_of_a_usual_size(good_days):

@@ -54,8 +54,8 @@ def test_a_failure_that_any_rebuild_would_mend_is_not_put_down_to_the_proven_cau
 
 
 @pytest.mark.parametrize("green", ["duckdb"], indirect=True)
-@pytest.mark.parametrize(("fault", "replays"), [(TWICE, 4), (BLANK, 8)])
-def test_what_this_run_built_is_replayed_once_and_a_renaming_view_is_never_counted(green, fault, replays):
+@pytest.mark.parametrize(("fault", "undos"), [(TWICE, 1), (BLANK, 2)])
+def test_what_this_run_built_is_replayed_once_and_a_renaming_view_is_never_counted(green, fault, undos):
     lab = green.copy()
     lab.sql(fault)
     lab.dbt("build", at=day(1))
@@ -65,7 +65,7 @@ def test_what_this_run_built_is_replayed_once_and_a_renaming_view_is_never_count
 
     asked = [call.args[1] for call in run.call_args_list]
     assert (len(incident["failures"]), incident["cause"]["confidence"]) == (len(MARTS), "confirmed")
-    assert [sum(f"_{name} AS (" in sql for sql in asked) for name in MARTS] == [2, 1, 1, 1, 1, 1, 1]
-    assert sum("_stg_orders AS (" in sql for sql in asked) == replays
+    assert [sum(f"_{name} AS (" in sql for sql in asked) for name in MARTS] == [undos, 1, 1, 1, 1, 1, 1]
+    assert sum("_stg_orders AS (" in sql for sql in asked) == undos + 2
     assert lab.counts("model.lab.stg_orders") == lab.counts("source.lab.raw.orders")
-    assert not any('"main"."stg_orders"' in sql for sql in asked)
+    assert not any('"main"."stg_orders"' in sql and "row_count" in sql for sql in asked)

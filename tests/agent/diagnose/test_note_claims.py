@@ -132,7 +132,7 @@ def partly_seen(grown):
 @pytest.mark.parametrize(
     "spot",
     [
-        "The values in raw.huge: too many rows",
+        "Edits to old rows of raw.huge: too many rows",
         "The values in raw.fragile: a query failed",
         "Freshness is unknown for raw.dated",
     ],

@@ -91,17 +91,20 @@ def test_a_light_load_that_lacks_the_unmatched_keys_is_the_cause(bad_day):
     assert "lacks 30 ref values that raw.bills has" in first_line(found["raw.parcels"])
 
 
-def test_orphans_are_not_confirmed_while_their_parent_may_have_loaded_short(bad_day):
+def test_a_few_rows_missing_from_a_load_are_not_confirmed_while_the_keys_may_be_wrong(bad_day):
     (incident,) = bad_day(f"delete from raw.parcels where {TODAY} and weight = 9").values()
 
-    assert verdict(incident) == ("orphan_keys", "likely")
-    assert "raw.parcels may instead have loaded short" in incident["note"]["text"]
+    assert verdict(incident) == ("missing_rows", "likely")
+    assert incident["cause"]["origin"] == "source.lab.raw.parcels"
+    assert "raw.bills may instead hold wrong keys" in incident["note"]["text"]
 
 
 def test_old_rows_that_are_gone_are_counted_apart_from_the_new_ones(bad_day):
     found = bad_day("delete from raw.parcels where batch = 94 and weight <= 30")
 
-    assert first_line(found["raw.parcels"]) == "raw.parcels lost 60 of the 1,000 rows that it had."
+    assert first_line(found["raw.parcels"]) == (
+        "raw.parcels lost 60 of the 1,000 rows that it had, and lacks 60 ref values that raw.bills has."
+    )
 
 
 def test_a_relationships_test_makes_a_log_the_parent(bad_day):
@@ -115,7 +118,7 @@ def test_a_segment_that_flips_sign_is_found_and_a_batch_number_is_no_lost_segmen
 
     (incident,) = bad_day(fault).values()
 
-    assert first_line(incident).startswith("amount has the opposite sign for 1 line value, in 10 rows")
+    assert first_line(incident).startswith("amount has the opposite sign in 10 rows of raw.bills, all of one")
     assert "batch value" not in json.dumps(incident)
 
 
@@ -124,9 +127,9 @@ def test_a_unit_change_in_some_rows_and_an_edit_to_one_rate_are_not_spread_over_
         update raw.rates set rate = 1.43 where zone = 'c'""")
 
     assert first_line(found["raw.parcels"]).startswith(
-        "weight is far larger than it has ever been in 80 rows"
+        "weight is about 1,000 times its usual size in 80 rows"
     )
-    assert first_line(found["raw.rates"]) == "rate of raw.rates has 1 new value, in 1 row."
+    assert first_line(found["raw.rates"]) == "rate changed in 1 row that raw.rates already had."
 
 
 def test_rows_two_days_late_are_no_wrong_clock_and_digits_can_be_a_new_code(bad_day):

@@ -96,7 +96,7 @@ def found(runs):
 
 
 def test_a_test_with_a_where_is_followed_upstream_with_the_columns_that_it_reads(runs):
-    assert first_line(runs[0]["raw.crates"]) == "Size already fails this check in raw.crates (1 failure)."
+    assert first_line(runs[0]["raw.crates"]) == "Size of raw.crates has 1 new value, in 1 row."
 
 
 def test_a_lookup_whose_key_is_matched_to_two_tables_has_duplicates(found):
@@ -105,17 +105,18 @@ def test_a_lookup_whose_key_is_matched_to_two_tables_has_duplicates(found):
     assert (cause["kind"], cause["confidence"]) == ("duplicate_rows", "confirmed")
 
 
-def test_the_test_names_a_fault_that_no_profile_sees(found):
+def test_a_fault_inside_a_document_or_in_a_computed_key_is_found(found):
     assert found["raw.plugs"]["cause"]["kind"] == "null_spike"
     assert found["raw.people"]["cause"]["kind"] == "duplicate_rows"
 
 
 def test_a_flag_that_a_whole_load_flips_is_found(found):
-    assert "1 is_test value, which made up 98%" in first_line(found["raw.visits"])
+    assert "is_test is true in 100 rows" in first_line(found["raw.visits"])
 
 
 def test_rows_that_were_upserted_are_not_called_lost(found):
-    assert "raw.people updated or lost 9 of the 600 rows" in json.dumps(found["raw.visits"]["evidence"])
+    assert "lost" not in json.dumps(found["raw.visits"]["evidence"])
+    assert "Usual volume and values: raw.people" in json.dumps(found["raw.visits"]["evidence"])
 
 
 def test_a_clock_is_put_right_in_the_direction_that_the_note_gives(found):

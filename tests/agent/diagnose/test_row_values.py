@@ -94,7 +94,7 @@ def numbers(text):
 def test_one_rows_amount_is_in_no_figure_and_no_difference_of_two(triaged):
     _, incidents, text = triaged
 
-    assert "in the 1 row newly loaded into raw.added" in first_line(incidents["added", "amount"])
+    assert "in 1 row of raw.added" in first_line(incidents["added", "amount"])
     assert ("edited", "amount") in incidents
     figures = {0, *(each for each in numbers(text) if 1000 < each < 10 * AMOUNT)}
     assert not [pair for pair in combinations(sorted(figures), 2) if abs(pair[1] - pair[0] - AMOUNT) < 0.5]
@@ -105,10 +105,10 @@ def test_a_watermark_is_neither_stored_nor_shown_and_still_tells_the_new_rows(tr
     timed, added = incidents["timed", "amount"], incidents["added", "amount"]
 
     assert not [each for each in numbers(text) if abs(each - PAID_AT.timestamp()) < 1]
-    assert "in the 20 rows newly loaded" in first_line(timed)
-    assert lab.sql(timed["evidence"][0]["sql"])[0][0] == 20
+    assert "in 20 rows of raw.timed" in first_line(timed)
+    assert len(lab.sql(timed["evidence"][0]["sql"])) == 20
     assert "<= 200" not in added["evidence"][0]["sql"]
-    assert lab.sql(added["evidence"][0]["sql"])[0][0] == 1
+    assert len(lab.sql(added["evidence"][0]["sql"])) == 1
 
 
 def test_a_categorical_column_shows_only_codes_that_five_rows_share(triaged):

@@ -197,7 +197,7 @@ def test_lineage_passes_through_an_ephemeral_rename_and_nobody_counts_its_rows(c
 def test_a_table_outside_depends_on_is_measured_and_blamed(chains):
     incident = chains[1]["undeclared"]
 
-    assert first_line(incident) == "code is null in 5 of 50 rows of raw.hidden, up from none."
+    assert first_line(incident) == "code is null in 5 of 50 rows of raw.hidden."
     assert "raw.hidden → undeclared" in incident["note"]["text"]
 
 
