@@ -5,6 +5,7 @@ missing or `--favor-state` is set. So the compiled SQL of its readers decides, a
 """
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 
 from .project import Location, Node, Project
@@ -52,6 +53,10 @@ def add_deferred(project: Project, run: Invocation, state: Project | None) -> No
             _move(node, location)
             # Whatever lies in target/compiled was not compiled for that table.
             node.sql = None
+    for node in nodes.values():
+        there = theirs.get(node.id)
+        if there and node.kind != "source" and not node.own_location and there.relation != node.relation:
+            node.state_location = there.location
 
 
 def defer_like(project: Project, last: Project) -> None:
@@ -62,10 +67,23 @@ def defer_like(project: Project, last: Project) -> None:
         if node and node.relation and was.relation and node.location == was.own_location:
             moved[node.relation] = was.relation
             _move(node, was.location)
-    if moved:
-        own = re.compile(rf"(?<![\w.])(?:{'|'.join(map(re.escape, moved))})(?!\w)")
-        for node in project.nodes.values():
-            node.sql = node.sql and own.sub(lambda found: moved[found[0]], node.sql)
+    for node in project.nodes.values():
+        node.sql = node.sql and with_relations(node.sql, moved)
+
+
+def former_relations(project: Project, *, in_state: bool) -> dict[str, str]:
+    """Each name that an earlier run of this target may have had for a node, with the name that it has now."""
+    return {
+        was.relation: node.relation
+        for node in project.nodes.values()
+        if (was := node.own_location or (in_state and node.state_location)) and was.relation and node.relation
+    }
+
+
+def with_relations(sql: str, moved: Mapping[str, str]) -> str:
+    for was in [each for each in moved if each in sql]:
+        sql = re.sub(rf"(?<![\w.]){re.escape(was)}(?!\w)", moved[was].replace("\\", r"\\"), sql)
+    return sql
 
 
 def may_be_deferred(project: Project) -> bool:

@@ -59,6 +59,8 @@ class Node:
     relation: str | None = None
     # Set for a deferred node, whose fields above name the table that the run read: where its target would build it.
     own_location: Location | None = None
+    # Set for a node that a run with --defer did not defer: where an earlier run that did would have read it.
+    state_location: Location | None = None
     materialized: str | None = None
     language: str = "sql"
     depends_on: tuple[str, ...] = ()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
+from ..dbt.deferral import former_relations, with_relations
 from ..dbt.project import Node, Project
 from .ctes import cte_of
 from .masking import masks_in
@@ -62,7 +63,7 @@ class Queries:
         query = (
             self._from_a_reader(node)
             if node.is_ephemeral and not node.sql
-            else self.parse(node.sql, node.label)
+            else self._without_inlined(node.sql and with_relations(node.sql, self._deferred), node.label)
         )
         query.meta["node"] = node_id
         if node.kind == "test" and self._compares_in_jinja(node, query):
@@ -82,7 +83,11 @@ class Queries:
         return next((sql for sql in texts if sql and inlined.search(sql)), None)
 
     def parse(self, sql: str | None, label: str) -> exp.Query:
-        """Parses compiled SQL. Ephemeral models that dbt inlined become tables again, for `node_for`."""
+        """Parses compiled SQL, which may be of a run that deferred other nodes than this one did."""
+        return self._without_inlined(sql and with_relations(sql, self._former), label)
+
+    def _without_inlined(self, sql: str | None, label: str) -> exp.Query:
+        """Ephemeral models that dbt inlined become tables again, for `node_for`."""
         query = self._parse(sql, label)
         for cte in [cte for cte in query.ctes if cte.alias.lower().startswith(EPHEMERAL_PREFIX)]:
             if self._ephemeral(cte.alias):
@@ -187,6 +192,15 @@ class Queries:
 
     def _ephemeral(self, name: str) -> Node | None:
         return self._ephemerals.get(name.lower())
+
+    @cached_property
+    def _deferred(self) -> dict[str, str]:
+        """The SQL recalled for a deferred node can date from when this target built it and its parents."""
+        return former_relations(self.project, in_state=False)
+
+    @cached_property
+    def _former(self) -> dict[str, str]:
+        return former_relations(self.project, in_state=True)
 
     @cached_property
     def _ephemerals(self) -> dict[str, Node]:

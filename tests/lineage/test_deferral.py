@@ -119,3 +119,20 @@ def test_a_parent_that_ci_has_built_is_deferred_only_if_the_state_is_favored(def
     assert schemas(lab)["kept"] == "ci"
     lab.dbt(*CI, "--favor-state")
     assert schemas(lab) == {"mart": "ci", "kept": "prod", "stg": "prod", "other": "ci"}
+
+
+def test_a_change_in_what_is_deferred_is_no_edit(deferred):
+    lab = deferred[0].copy()
+    load = "insert into raw.orders select n, null from range(100, 130) t(n)"
+    repair = "delete from raw.orders where amount is null"
+    whole = (*CI[:2], "+mart", *CI[3:])
+    causes = []
+    for number, (good, bad) in enumerate([(CI, whole), (whole, CI)]):
+        lab.sql(repair)
+        lab.run(*good, at=day(3 + 2 * number))
+        lab.sql(f"{load}; drop schema ci cascade")
+        causes += [each["cause"] for each in lab.run(*bad, at=day(4 + 2 * number))["incidents"]]
+
+    assert [(each["origin"], each["kind"]) for each in causes] == [
+        ("source.lab.raw.orders", "null_spike")
+    ] * 2
