@@ -102,7 +102,8 @@ class _Amounts:
             where = RowCondition.plain(sql(condition, x=self.column.number, bound=bound))
             sizes = ((row, abs(self.read(row) or 0)) for row in self.sample.rows)
             rows = [row for row, size in sizes if size and (size > bound) == is_high]
-            factor = _unit(median(odd) / median(usual))
+            # One value in many rows is a stand-in such as 9999, and in no unit.
+            factor = None if len(odd) > 1 and odd[0] == odd[-1] else _unit(median(odd) / median(usual))
             what = f"is far {'larger' if is_high else 'smaller'} than elsewhere"
             return self._found(
                 rows, where, _times(factor, len(rows)) if factor and is_aggregate(len(rows)) else what, factor

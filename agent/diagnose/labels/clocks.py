@@ -40,6 +40,9 @@ class _Distance:
     def has_moved(self) -> bool:
         reach = self.usual[-1] - self.usual[0]
         is_apart = self.here[0] > self.usual[-1] + reach or self.here[-1] < self.usual[0] - reach
+        # Old rows that were updated lie at all distances from their load. A wrong clock moves rows alike.
+        if _middle_half(self.here) > 2 * _middle_half(self.usual) + _HOUR:
+            return False
         return abs(self.moved) >= CLOCK_SHIFT_SECONDS and (is_apart or is_shifted(self.here, self.usual))
 
 
@@ -140,10 +143,28 @@ def _out_of_range(
             ]
             found = _shifted(sample, column, rows, where, [median(odd) - median(usual)])
             if found and not (is_late or sample.followed.is_exact) and not _is_even(odd, reach):
+                if not _may_be_added(sample, rows):
+                    return None
                 says = f"{sample.table.label} gained {counted(len(rows), 'row')} with {column.name} in periods that were already loaded"
                 return replace(found, kind=CauseKind.RESTATED_HISTORY, says=says, undos=found.undos[-1:])
             return found
     return None
+
+
+def _may_be_added(sample: TableSample, rows: list[Row]) -> bool:
+    """False where the rows are more likely old ones that a load has updated."""
+    table = sample.table
+    if table.diff:
+        return sum(
+            row.key in table.diff.added or row.key in table.diff.repeated for row in rows
+        ) >= MOST * len(rows)
+    return bool(table.past.good) and (table.rows or 0) - table.past.good[-1].rows >= sum(
+        row.weight for row in rows
+    )
+
+
+def _middle_half(values: list[float]) -> float:
+    return values[3 * len(values) // 4] - values[len(values) // 4]
 
 
 def _is_even(odd: list[float], reach: float) -> bool:

@@ -8,8 +8,9 @@ from sqlglot import exp
 
 from ....lineage.sql.queries import Unreadable
 from ....lineage.sql.templates import column, query
-from ....lineage.sql.types import parse_type
+from ....lineage.sql.types import TypeKind, parse_type
 from ...incidents.findings import CauseKind
+from ..column_sql import ColumnSql
 from ..context import FailureCase
 from ..entry_table import EntryTable
 from ..hypothesis import Hypothesis, Intervention, Novelty, Undo
@@ -41,7 +42,16 @@ def schema_labels(table: EntryTable) -> Iterator[Hypothesis]:
             )
         # dbt infers a seed's types from its values, so there a new type is a symptom.
         elif after[name] != type and table.node.kind != "seed":
-            value = exp.Cast(this=column(name), to=declared)
+            # What no longer fits the old type becomes null.
+            was, now = ColumnSql(name, type, table.context.project.dialect).kind, table.columns[name]
+            read = (
+                now.number
+                if was.is_number
+                else now.time
+                if was.has_date and now.kind is TypeKind.TEXT
+                else now.value
+            )
+            value = exp.Cast(this=read, to=declared)
             yield _restoring(table, name, f"changed type from {type} to {after[name]}", value, Novelty.SEEN)
 
 

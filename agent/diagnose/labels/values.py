@@ -26,6 +26,8 @@ SOFT_DELETE = re.compile(r"delet|remov|void|archiv|(^|_)(in)?active", re.IGNOREC
 def value_labels(sample: TableSample, contrast: Contrast) -> Iterator[Hypothesis | None]:
     for column in contrast.columns:
         yield _nulls(sample, contrast, column)
+        if sample.case.crashed and not contrast.others:
+            yield _unreadable(sample, contrast, column)
         if len(contrast.others) >= min(BASELINE_ROWS, len(sample.rows) // 2) and not is_stamp(column.name):
             yield _filled(sample, contrast, column)
             if not column.kind.has_date:
@@ -112,7 +114,7 @@ def _filled(sample: TableSample, contrast: Contrast, column: ColumnSql) -> Hypot
 def _unreadable(sample: TableSample, contrast: Contrast, column: ColumnSql) -> Hypothesis | None:
     """Text that is a number or a date in the other rows."""
     for what, read, parsed in (
-        ("a number", sample.number(column), column.number),
+        ("a number", sample.reader(column, as_number), column.number),
         ("a date", sample.time(column), column.time),
     ):
         if read and column.kind is TypeKind.TEXT:

@@ -98,15 +98,21 @@ class KeyRepeats:
 
 
 def repeats_in(
-    rows: SelectRows, source: exp.Select, key: Sequence[exp.Expr], followed: exp.Expr
+    rows: SelectRows,
+    source: exp.Select,
+    key: Sequence[exp.Expr],
+    followed: exp.Expr,
+    *,
+    with_nulls: bool = False,
 ) -> KeyRepeats:
+    """A null joins to nothing, but is a group like any other."""
     copies = query(
         "select count(*) as copies, sum(followed) as followed from (select _hash as key_hash, _flag as followed "
         "from _source as source where _first is not null) as keyed group by key_hash",
         hash=rows.hash(key),
         flag=flag(followed),
         source=source,
-        first=key[0] if len(key) == 1 else exp.convert(1),
+        first=key[0] if len(key) == 1 and not with_nulls else exp.convert(1),
     )
     counted = query(
         "select count(case when followed > 1 then 1 end) as a, count(case when followed > 0 then 1 end) as b, "

@@ -155,7 +155,9 @@ class RowFollower:
             renamed = {name: column(other) for name, other in zip(names, theirs, strict=False)}
             there = _renamed(followed, renamed)
             if there.repeated:
-                found = repeats_in(self._rows_of(branch), _whole(branch), there.repeated, there.rows)
+                found = repeats_in(
+                    self._rows_of(branch), _whole(branch), there.repeated, there.rows, with_nulls=True
+                )
                 repeating += bool(found.followed)
                 there = there if found.followed else replace(there, repeated=())
             self._query(node, branch, there)
@@ -255,7 +257,13 @@ class RowFollower:
             plain = tuple(map(unqualified, each))
             if not plain or (is_join and each == asked):
                 continue
-            found = repeats_in(step.rows, step.rows.of_source(source, [exp.Star()]), plain, there.rows)
+            found = repeats_in(
+                step.rows,
+                step.rows.of_source(source, [exp.Star()]),
+                plain,
+                there.rows,
+                with_nulls=not is_join,
+            )
             if not found.followed:
                 continue
             origin, outer = _RepeatOrigin(), self._origin
