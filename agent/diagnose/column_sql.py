@@ -15,6 +15,8 @@ from ...lineage.sql.types import TypeKind, type_kind_of_name
 # Under 53 bits, so that no driver rounds a hash.
 HASH_RANGE = 2**48
 _LONGEST_TEXT = 200
+# Raw tables keep their own system's names: `order_no`, `orderId`.
+_OTHER_KEY_NAME = re.compile(r"(?i:(^|_)no)$|[a-z]Id$")
 
 _COMMON = {
     "number": "try_cast(_x as double)",
@@ -65,9 +67,7 @@ def row_hash(parts: Sequence[exp.Expr], dialect: str, below: int = HASH_RANGE) -
     texts = [
         exp.Coalesce(this=exp.cast(each, "text"), expressions=[exp.Literal.string("~")]) for each in parts
     ]
-    text: exp.Expr = texts[0] if texts else exp.Literal.string("")
-    for each in texts[1:]:
-        text = exp.DPipe(this=exp.DPipe(this=text, expression=exp.Literal.string("|")), expression=each)
+    text = _joined(texts) if texts else exp.Literal.string("")
     if dialect not in _HASHES:
         return exp.MD5(this=text)
     name, *more = _HASHES[dialect]
@@ -76,6 +76,16 @@ def row_hash(parts: Sequence[exp.Expr], dialect: str, below: int = HASH_RANGE) -
 
 
 _BIGINT = exp.DataType.build("bigint")
+
+
+def _joined(texts: Sequence[exp.Expr]) -> exp.Expr:
+    """In halves, since a chain over a wide table is deeper than an engine allows."""
+    if len(texts) == 1:
+        return texts[0]
+    half = (len(texts) + 1) // 2
+    left, right = _joined(texts[:half]), _joined(texts[half:])
+    right = exp.Paren(this=right) if isinstance(right, exp.DPipe) else right
+    return exp.DPipe(this=exp.DPipe(this=left, expression=exp.Literal.string("|")), expression=right)
 
 
 def any_number(name: str, dialect: str) -> exp.Expr:
@@ -102,7 +112,7 @@ class ColumnSql:
     @property
     def is_key(self) -> bool:
         """Named like an identifier, so that its size means nothing."""
-        return is_key_name(self.name)
+        return is_key_name(self.name) or bool(_OTHER_KEY_NAME.search(self.name))
 
     @property
     def can_compare(self) -> bool:
@@ -113,9 +123,16 @@ class ColumnSql:
         return column(self.name)
 
     @property
+    def castable(self) -> exp.Expr:
+        """In a form that can be cast to text, which a boolean on Redshift cannot."""
+        if self.dialect == "redshift" and self.kind is TypeKind.BOOLEAN:
+            return sql("case when _x then 'true' when not _x then 'false' end", x=self.value)
+        return self.value
+
+    @property
     def text(self) -> exp.Expr:
         """Its start, which is enough to tell values apart."""
-        whole = self.value if self.kind is TypeKind.TEXT else exp.cast(self.value, "text")
+        whole = self.value if self.kind is TypeKind.TEXT else exp.cast(self.castable, "text")
         is_short = self.kind not in (TypeKind.TEXT, TypeKind.OTHER, TypeKind.UNKNOWN)
         return whole if is_short else sql("substring(_x, 1, _n)", x=whole, n=_LONGEST_TEXT)
 
@@ -124,7 +141,7 @@ class ColumnSql:
         return (
             self.value
             if self.kind.is_number
-            else _spell("number", exp.cast(self.value, "text"), self.dialect)
+            else _spell("number", exp.cast(self.castable, "text"), self.dialect)
         )
 
     @property

@@ -8,7 +8,7 @@ from ....settings import WarehouseSettings
 from ....tools.store.code_history import SAME_ROWS
 from ....tools.store.database import Store
 from ....tools.store.project_state import Build, DbtEnvironment, Run
-from ....tools.warehouse.base import QueryFailed, Warehouse, WarehouseError
+from ....tools.warehouse.base import QueryFailed, TimedOut, Warehouse, WarehouseError
 from ..column_sql import can_hash
 from ..thresholds import HASHED_CELLS, HASHED_CELLS_PER_RUN, HASHED_ROWS
 from .entries import is_entry, learn_columns
@@ -65,6 +65,7 @@ def measure(
                     )
                     changes = diff and diff.counts
                 profiles[node.id] = now.profile.model_copy(update={"changes": changes})
+            warehouse.drop_cache()
     except WarehouseError as error:
         unseen.append(f"This run was not fully measured: {error}")
 
@@ -95,17 +96,19 @@ def measure(
 def _batches(entries: Sequence[Node], counts: Mapping[str, int]) -> Iterator[list[Node]]:
     """The tables that are small enough to hash, the smallest first."""
     cells = {node.id: counts[node.id] * len(node.columns) for node in entries}
-    batch, in_batch, in_run = list[Node](), 0, 0
+    batch, in_run = list[Node](), 0
     for node in sorted(entries, key=lambda node: cells[node.id]):
         if counts[node.id] > HASHED_ROWS or not node.columns:
             continue
         if cells[node.id] > HASHED_CELLS or (in_run := in_run + cells[node.id]) > HASHED_CELLS_PER_RUN:
             break
-        if len(batch) == _TABLES_PER_QUERY or in_batch + cells[node.id] > HASHED_CELLS:
+        # In one query, every row is as wide as the widest table's.
+        grown = [*batch, node]
+        size = sum(counts[each.id] for each in grown) * max(len(each.columns) for each in grown)
+        if len(grown) > _TABLES_PER_QUERY or size > HASHED_CELLS:
             yield batch
-            batch, in_batch = [], 0
+            batch = []
         batch.append(node)
-        in_batch += cells[node.id]
     if batch:
         yield batch
 
@@ -125,8 +128,10 @@ def _hashed(
         if len(nodes) == 1:
             unseen.append(f"{nodes[0].label} was counted but not hashed: {error}")
             return
-        for half in (nodes[: len(nodes) // 2], nodes[len(nodes) // 2 :]):
-            yield from _hashed(half, previous, warehouse, unseen)
+        # Halving would wait out the timeout again at each step.
+        size = 1 if isinstance(error, TimedOut) else (len(nodes) + 1) // 2
+        for start in range(0, len(nodes), size):
+            yield from _hashed(nodes[start : start + size], previous, warehouse, unseen)
 
 
 def _row_counts(
