@@ -112,6 +112,50 @@ def test_profiles_go_sooner_but_a_weekly_check_keeps_its_baseline(store):
     assert column(store, schema.builds.c.at, schema.builds.c.profile.is_not(None)) == list(range(39, 80))
 
 
+def hashed_run(store, at, passing):
+    """Gives the times of the builds that still have hashes after it."""
+    with store.writing(environment(store)) as project_state:
+        project_state.save([Run(str(at), at, "build", at, 1, [])])
+        project_state.save_builds([Build("orders", at, at, 10, "{}")], {"orders": b"hashes"})
+        project_state.save(NodeState(test, test, [], at, at) for test in passing)
+        prune_daily(project_state, MONTH)
+        return [each.at for each in project_state.builds("orders", 999) if project_state.hashes(each)]
+
+
+def test_hourly_runs_keep_hashes_only_for_the_last_two_and_where_a_rarer_test_last_passed(store):
+    every, times, passed = {"hourly": 1, "daily": 24, "weekly": 168}, [], {}
+    for hour in range(172):
+        times.append(START + timedelta(hours=hour))
+        passing = [test for test, hours in every.items() if hour % hours == 0]
+        passed |= dict.fromkeys(passing, times[-1])
+
+        assert hashed_run(store, times[-1], passing) == sorted({*times[-2:], *passed.values()})
+
+
+def test_a_test_that_passed_between_builds_keeps_the_hashes_of_the_build_before(store):
+    hashed_run(store, day(0), [])
+    with store.writing(environment(store)) as project_state:
+        project_state.save([NodeState("weekly", "weekly", [], day(0.5), day(0.5))])
+
+    *_, left = (hashed_run(store, day(number), []) for number in range(1, 6))
+
+    assert left == [day(0), day(4), day(5)]
+
+
+def test_an_open_incident_keeps_the_hashes_of_its_last_good_build_until_it_closes(store, finding):
+    hashed_run(store, day(0), [])
+    opened(store, finding, 0)
+
+    left = {number: hashed_run(store, day(number), []) for number in range(1, 45)}
+    assert left[9] == [day(0), day(1), day(8), day(9)]
+    # Past retention_days, only the baseline itself outlives the other builds.
+    assert left[44] == [day(0), day(43), day(44)]
+
+    with store.writing(environment(store)) as project_state:
+        project_state.save_incident("prod-0", day(1), day(45), "{}")
+    assert hashed_run(store, day(45), []) == [day(44), day(45)]
+
+
 def test_what_an_open_incident_reads_is_the_same_after_pruning(store, finding):
     chance, nodes = random.Random(3), ["a", "b", "c"]
     baselines = {f"target{number}": chance.sample(range(250), 2) for number in range(5)}

@@ -106,6 +106,42 @@ def test_nothing_pages_twice_the_acceptance_stands_and_the_old_page_resolves(
     assert cli("gate").exit_code == 0
 
 
+@pytest.mark.parametrize(
+    ("fault", "kind"),
+    [
+        ("insert into raw.orders select range, null from range(240, 270)", "null_spike"),
+        ("alter table raw.orders rename amount to total", "schema_change"),
+    ],
+)
+def test_the_first_bad_run_after_the_upgrade_is_compared_with_the_old_profiles(
+    bad_day, state, pager_api, monkeypatch, fault, kind
+):
+    lab = bad_day.copy()
+    restore(state)
+    # As the store was before its last run: seven green days.
+    with Store(state, migrate=False) as store, store.transaction() as connection:
+        for statement in (
+            "delete from mac_outbox",
+            "delete from mac_incidents",
+            "delete from mac_builds where slot > '2026-03-09'",
+            "delete from mac_runs where slot > '2026-03-09'",
+            "update mac_nodes set ran_at = '2026-03-08 06:00:00.000000', passed_at = '2026-03-08 06:00:00.000000'",
+        ):
+            connection.exec_driver_sql(statement)
+    monkeypatch.chdir(lab.folder)
+    lab.sql(
+        "delete from raw.orders where id >= 210; create or replace table raw.stores as select range as id from range(40)"
+    )
+    lab.sql(fault)
+    lab.dbt("build", at=day(7))
+
+    (incident,) = run_cli("triage", "--state", state, "--format", "json").json["incidents"]
+
+    assert (incident["cause"]["origin"], incident["cause"]["kind"]) == ("source.lab.raw.orders", kind)
+    assert incident["cause"]["confidence"] == "confirmed"
+    assert "changed type" not in json.dumps(incident)
+
+
 def test_a_green_run_in_another_schema_does_not_take_the_store_over(bad_day, state, pager_api, monkeypatch):
     lab = bad_day.copy()
     restore(state)

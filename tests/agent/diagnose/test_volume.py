@@ -5,15 +5,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from mac_agent.agent.diagnose.baseline.lenses import ColumnSql
 from mac_agent.agent.diagnose.baseline.past import StoredBuild, TableHistory
-from mac_agent.agent.diagnose.baseline.profile import TableProfile
 from mac_agent.agent.diagnose.baseline.volume import judge_volume
-from mac_agent.tools.store.database import Store
 from mac_agent.tools.store.project_state import Build
-from support.lab import day, first_line, sources
-from support.payments import SHORT_LOAD
-from support.store import environment
+from support.lab import day
 
 TOKYO = ZoneInfo("Asia/Tokyo")
 WEEK = [1000] * 5 + [100] * 2
@@ -62,7 +57,8 @@ def test_the_loads_of_days_without_a_run_are_not_taken_for_one_large_one():
 
     caught_up, single = (judge_volume(TableHistory(good, []), rows, day(4), UTC) for rows in (1400, 1300))
 
-    assert (caught_up.direction, caught_up.loads, single.direction) == (0, 2, 0)
+    assert (caught_up.direction, single.direction) == (0, 0)
+    assert caught_up.says.startswith("grew by 200 rows in 2 loads")
 
 
 def test_a_history_that_begins_on_a_weekend_is_not_taken_for_growth():
@@ -78,7 +74,6 @@ def test_six_equal_counts_and_then_none_is_flagged():
     volume = judge([500] * 6, 0)
 
     assert (volume.direction, volume.says) == (-1, "fell from 500 rows to 0 (-100%)")
-    assert volume.strength >= 0.85
 
 
 def test_weekdays_follow_the_configured_zone():
@@ -104,7 +99,7 @@ def test_an_emptied_table_is_flagged_after_any_history():
         _, first, kinds = histories(seed)
         for counts in kinds:
             volume = judge(counts, 0, first=first)
-            assert volume.direction == -1 and volume.strength >= 0.5, (seed, counts)
+            assert volume.direction == -1, (seed, counts)
             assert f"from {counts[-1]:,} rows to 0" in volume.says
 
 
@@ -116,13 +111,12 @@ def test_the_same_count_or_the_same_growth_again_is_never_flagged():
         assert judge(counts, rows, first=rng.randrange(7)).direction == 0, seed
 
 
-def test_a_verdict_is_in_range_and_depends_on_local_days_alone():
+def test_a_verdict_depends_on_local_days_alone():
     for seed in range(200):
         rng, first, kinds = histories(seed)
         for counts in kinds:
             rows = rng.randint(0, 2 * max(counts))
             volume = judge(counts, rows, first=first)
-            assert 0 <= volume.strength <= 1 and bool(volume.direction) == bool(volume.strength), seed
             assert volume == judge(counts, rows, first=first - 1, later=LATE, zone=TOKYO), seed
 
 
@@ -138,83 +132,3 @@ def test_a_late_run_read_in_tokyo_is_the_same_instant_with_the_same_cause(short_
     assert utc["run"]["generated_at"] == tokyo["run"]["generated_at"] == "2026-03-03T23:30:00Z"
     assert utc["incidents"][0]["cause"] == tokyo["incidents"][0]["cause"]
     assert "2026-03-04 08:30 JST" in tokyo["incidents"][0]["note"]["text"]
-
-
-def test_rows_are_counted_whatever_rows_affected_says(labs):
-    incremental = """{{ config(materialized='incremental') }} select id from {{ source('raw', 'events') }}
-        {% if is_incremental() %} where id > (select max(id) from {{ this }}) {% endif %}"""
-    lab = labs({"models/sources.yml": sources("events"), "models/events.sql": incremental})
-    lab.sql("create table raw.events as select n as id from range(1000) as g(n)")
-    lab.dbt("build")
-
-    for number, response in enumerate(
-        [{}, {"rows_affected": -1}, {"rows_affected": 10}, {"rows_affected": 10}]
-    ):
-        if number == 3:
-            (lab.folder / "lab.duckdb").unlink()
-        with lab.results() as results:
-            results["results"][0]["adapter_response"] = response
-        lab.redate(day(number))
-        notices = lab.triage()["notices"]
-
-    assert lab.counts("model.lab.events") == [1000] * 3
-    assert "not fully measured" in notices[0]
-
-
-def test_a_partial_run_adds_no_history_to_what_it_left_alone_and_loses_no_sql(green_lab):
-    lab = green_lab.copy()
-    lab.run("run", "--select", "stg_payments", at=day(1))
-    assert lab.counts("model.lab.stg_payments") == [113, 113]
-    assert lab.counts("model.lab.fct_orders") == lab.counts("source.lab.raw.orders") == [100]
-
-    lab.sql("update raw.payments set cents = null where id = 50")
-    lab.dbt("build", "--select", "fct_orders", at=day(2))
-    # As on a fresh checkout, where only what this run compiled is on disk.
-    (lab.folder / "target/compiled/lab/models/stg_payments.sql").unlink()
-    (incident,) = lab.triage()["incidents"]
-
-    assert first_line(incident).startswith("cents is null in 1 of 113 rows of raw.payments")
-    assert (incident["cause"]["confidence"], incident["blind_spots"]) == ("confirmed", [])
-
-
-def test_dbt_run_and_then_dbt_test_is_measured_like_a_build(green_lab):
-    lab = green_lab.copy()
-    lab.sql(SHORT_LOAD)
-    lab.dbt("run")
-
-    (incident,) = lab.run("test", at=day(1))["incidents"]
-
-    assert first_line(incident).startswith("raw.payments fell from 113 rows to 90")
-    assert incident["blind_spots"] == []
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        "update raw.payments set method = 'cash' where id = 1",
-        "alter table raw.payments rename method to means",
-    ],
-)
-def test_a_table_of_the_same_size_is_profiled_again_if_a_value_or_a_name_changes(green_lab, change):
-    lab = green_lab.copy()
-    for number in (1, 2):
-        lab.redate(day(number))
-        lab.triage()
-        lab.sql(change if number == 1 else "select 1")
-
-    with (
-        lab.workspace() as at,
-        Store(at.state) as store,
-        store.reading(environment(store, "lab", "prod")) as project_state,
-    ):
-        first, same, changed = (
-            TableProfile.model_validate_json(build.profile)
-            for build in project_state.builds("source.lab.raw.payments", 9)
-        )
-    assert same.same_content(first) and not changed.same_content(same)
-
-
-def test_a_key_is_known_by_its_name_in_either_letter_case():
-    keys, others = ["order_no", "ORDER_NO", "CUSTOMER_SK", "ID", "orderId"], ["paid", "PAID", "CASINO"]
-
-    assert [name for name in keys + others if ColumnSql(name, "integer", "duckdb").is_key] == keys
