@@ -32,7 +32,7 @@ class BenchmarkRun:
     repeats: int
     colibri_venv: Path | None
     _recorded: dict[int, GeneratedProject] = field(default_factory=dict)
-    # By size: the run that had every source to profile.
+    # By size: the run that had every source to hash.
     first_triage: dict[int, ProcessCost] = field(default_factory=dict)
 
     def project(self, models: int) -> GeneratedProject:

@@ -70,9 +70,14 @@ def row_hash(parts: Sequence[exp.Expr], dialect: str, below: int = HASH_RANGE) -
     text = _joined(texts) if texts else exp.Literal.string("")
     if dialect not in _HASHES:
         return exp.MD5(this=text)
-    name, *more = _HASHES[dialect]
-    hashed = exp.Anonymous(this=str(name), expressions=[text, *map(exp.convert, more)])
+    hashed = whole_hash(text, dialect)
     return exp.Cast(this=exp.Abs(this=exp.Mod(this=hashed, expression=exp.convert(below))), to=_BIGINT.copy())
+
+
+def whole_hash(text: exp.Expr, dialect: str) -> exp.Expr:
+    """All 64 bits, where `can_hash`. Of a null, some warehouses give a number and others null."""
+    name, *more = _HASHES[dialect]
+    return exp.Anonymous(this=str(name), expressions=[text, *map(exp.convert, more)])
 
 
 _BIGINT = exp.DataType.build("bigint")

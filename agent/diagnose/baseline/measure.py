@@ -1,6 +1,8 @@
 """Takes a run's row counts, the columns of the tables where data enters, and hashes of the small ones."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
 
 from ....lineage.dbt.project import Node, Project
 from ....lineage.dbt.results import Invocation, Outcome
@@ -14,9 +16,17 @@ from ..thresholds import HASHED_CELLS, HASHED_CELLS_PER_RUN, HASHED_ROWS
 from .entries import is_entry, learn_columns
 from .profile import RowChanges, TableProfile
 from .reads import learn_reads
-from .row_hashes import RowHashes, compare, take_hashes
+from .row_hashes import RowHashes, compare, content_hashes, take_hashes
 
 _TABLES_PER_QUERY = 50
+
+
+class _Hashed(NamedTuple):
+    """A small table at one build."""
+
+    rows: int
+    profile: TableProfile
+    packed: bytes
 
 
 def measure(
@@ -54,17 +64,14 @@ def measure(
         learn_columns(entries, warehouse)
         profiles = {node.id: TableProfile(types=node.columns) for node in entries}
         for batch in _batches(entries, counts) if scan and can_hash(project.dialect) else ():
-            for node, now in _hashed(batch, previous, warehouse, unseen):
-                hashes[node.id] = now.pack()
-                with store.reading(environment) as project_state:
-                    packed = project_state.hashes(before[node.id]) if node.id in previous else None
-                changes = RowChanges() if packed == hashes[node.id] else None
-                if packed and not changes:
-                    diff = compare(
-                        RowHashes.unpack(previous[node.id], packed, project.dialect), now, project.dialect
-                    )
-                    changes = diff and diff.counts
-                profiles[node.id] = now.profile.model_copy(update={"changes": changes})
+            with store.reading(environment) as project_state:
+                earlier = {
+                    node.id: _Hashed(before[node.id].rows, previous[node.id], packed)
+                    for node in batch
+                    if node.id in previous and (packed := project_state.hashes(before[node.id]))
+                }
+            for node, now in _hash_each(batch, counts, earlier, warehouse, unseen):
+                profiles[node], hashes[node] = now.profile, now.packed
             warehouse.drop_cache()
     except WarehouseError as error:
         unseen.append(f"This run was not fully measured: {error}")
@@ -113,17 +120,16 @@ def _batches(entries: Sequence[Node], counts: Mapping[str, int]) -> Iterator[lis
         yield batch
 
 
-def _hashed(
-    nodes: Sequence[Node], previous: Mapping[str, TableProfile], warehouse: Warehouse, unseen: list[str]
-) -> Iterator[tuple[Node, RowHashes]]:
+def _hash_each(
+    nodes: Sequence[Node],
+    counts: Mapping[str, int],
+    earlier: Mapping[str, _Hashed],
+    warehouse: Warehouse,
+    unseen: list[str],
+) -> Iterator[tuple[str, _Hashed]]:
     """A batch that fails is halved, so that one bad table does not hide the rest."""
-    tables = [(node, previous.get(node.id)) for node in nodes]
     try:
-        yield from zip(
-            nodes,
-            take_hashes(tables, warehouse.dialect, lambda rows: warehouse.query(rows, copy=False)),
-            strict=True,
-        )
+        yield from _hash_together(nodes, counts, earlier, warehouse).items()
     except QueryFailed as error:
         if len(nodes) == 1:
             unseen.append(f"{nodes[0].label} was counted but not hashed: {error}")
@@ -131,7 +137,35 @@ def _hashed(
         # Halving would wait out the timeout again at each step.
         size = 1 if isinstance(error, TimedOut) else (len(nodes) + 1) // 2
         for start in range(0, len(nodes), size):
-            yield from _hashed(nodes[start : start + size], previous, warehouse, unseen)
+            yield from _hash_each(nodes[start : start + size], counts, earlier, warehouse, unseen)
+
+
+def _hash_together(
+    nodes: Sequence[Node], counts: Mapping[str, int], earlier: Mapping[str, _Hashed], warehouse: Warehouse
+) -> dict[str, _Hashed]:
+    dialect, run = warehouse.dialect, partial(warehouse.query, copy=False)
+    alike = [
+        node
+        for node in nodes
+        if (was := earlier.get(node.id))
+        and was.rows == counts[node.id]
+        and list(was.profile.types.items()) == list(node.columns.items())
+    ]
+    contents, found = content_hashes(alike, dialect, run), dict[str, _Hashed]()
+    for id, content in contents.items():
+        if content == (was := earlier[id]).profile.content_hash:
+            found[id] = was._replace(profile=was.profile.model_copy(update={"changes": RowChanges()}))
+    tables = [
+        (node, was.profile if (was := earlier.get(node.id)) else None)
+        for node in nodes
+        if node.id not in found
+    ]
+    for (node, _), now in zip(tables, take_hashes(tables, dialect, run) if tables else (), strict=True):
+        was = earlier.get(node.id)
+        diff = was and compare(RowHashes.unpack(was.profile, was.packed, dialect), now, dialect)
+        learned = {"changes": diff and diff.counts, "content_hash": contents.get(node.id)}
+        found[node.id] = _Hashed(counts[node.id], now.profile.model_copy(update=learned), now.pack())
+    return found
 
 
 def _row_counts(

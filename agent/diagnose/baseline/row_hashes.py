@@ -13,17 +13,19 @@ from typing import Any
 from sqlglot import exp
 
 from ....lineage.dbt.project import Node
-from ....lineage.sql.templates import relation, select_from, sql, union_all
-from ..column_sql import ColumnSql, columns_of, row_hash
+from ....lineage.sql.templates import relation, select_from, union_all
+from ..column_sql import ColumnSql, columns_of, row_hash, whole_hash
 from ..thresholds import MOST
 from .profile import RowChanges, TableProfile
 
-# A changed cell keeps its hash once in 4,095 times. Zero stands for null.
+# A changed cell keeps its hash once in 4,096 times.
 _CELL_BITS = 12
 _CELL_MASK = (1 << _CELL_BITS) - 1
 _CELLS_PER_WORD = 4
 _WORD_BYTES = 8
 _LONGEST_KEY = 4
+# A sum of these over the largest hashed table stays under 53 bits.
+_SUMMED_RANGE = 2**36
 # A key can have thousands of rows, such as a null one.
 _PAIRS_TRIED = 8
 
@@ -134,6 +136,15 @@ def take_hashes(
     return [taken[node.id] for node, _ in tables]
 
 
+def content_hashes(nodes: Sequence[Node], dialect: str, run: RunQuery) -> dict[str, int]:
+    """One number for each table, which changes when any row does. It costs far less than fetching every hash."""
+    branches: list[exp.Query] = []
+    for place, node in enumerate(nodes):
+        names = _hashed(node.columns, dialect)
+        branches.append(_select(place, [_content_sql(len(names), dialect)], 1, node, names, dialect))
+    return {nodes[place].id: int(total or 0) for place, total in run(union_all(branches))} if nodes else {}
+
+
 def _choose_keys(nodes: Sequence[Node], dialect: str, run: RunQuery) -> dict[str, Key]:
     """The best key that tells all of a table's rows apart. With none, the whole row is its own."""
     chosen: dict[str, Key] = {node.id: () for node in nodes}
@@ -226,16 +237,23 @@ def _hash_sql(places: tuple[int, ...], dialect: str, *, is_salt: bool = False) -
 
 @lru_cache(maxsize=1024)
 def _word_sql(start: int, end: int, dialect: str) -> str:
-    cells = (
-        sql(
-            "case when _x is null then 0 else (_hash + 1) * _shift end",
-            x=exp.column(f"c{n}"),
-            hash=row_hash([exp.column(f"c{n}")], dialect, _CELL_MASK),
-            shift=1 << _CELL_BITS * (n - start),
-        )
-        for n in range(start, end)
-    )
-    return " + ".join(each.sql(dialect) for each in cells)
+    """As short as it can be, since on small tables planning it costs more than running it."""
+    cells: list[str] = []
+    for n in range(start, end):
+        hashed = whole_hash(exp.cast(exp.column(f"c{n}"), "text"), dialect)
+        if dialect != "duckdb":
+            hashed = exp.Coalesce(this=hashed, expressions=[exp.convert(0)])
+        bits = exp.BitwiseAnd(this=hashed, expression=exp.convert(_CELL_MASK))
+        cells.append(f"({bits.sql(dialect)}) * {1 << _CELL_BITS * (n - start)}")
+    return f"cast({' + '.join(cells)} as {exp.DataType.build('bigint').sql(dialect)})"
+
+
+@lru_cache(maxsize=1024)
+def _content_sql(columns: int, dialect: str) -> str:
+    parts = [exp.column(f"c{n}") for n in range(columns)]
+    # DuckDB hashes several values of any type at once, with no cast to plan for each.
+    whole = [exp.Anonymous(this="hash", expressions=parts)] if dialect == "duckdb" else parts
+    return f"sum({row_hash(whole, dialect, _SUMMED_RANGE).sql(dialect)})"
 
 
 def _word_count(cells: int) -> int:

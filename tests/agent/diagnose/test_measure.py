@@ -79,15 +79,22 @@ def test_no_column_of_a_large_table_is_read_nor_any_with_scans_off_and_a_new_typ
     assert "worth of raw.large changed type from BIGINT to VARCHAR" in first_line(incident)
 
 
-def test_small_tables_share_one_query_once_their_keys_are_known(built):
-    lab = built.copy()
-    lab.triage()
-    lab.redate(day(1))
+def test_small_tables_share_a_query_and_the_hashes_of_an_unchanged_one_are_not_fetched_again(built):
+    lab, fetched = built.copy(), []
+    swap = "update raw.c set worth = 3 - worth where id in (1, 2)"
+    for number, load in enumerate(["select 1", "select 1", "select 1", swap]):
+        lab.sql(load)
+        lab.redate(day(number))
+        with sent() as queries:
+            lab.triage()
+        fetched += [[[t for t in TABLES if f'"raw"."{t}"' in each] for each in queries() if "'salt'" in each]]
 
-    with sent() as queries:
-        lab.triage()
-
-    assert sum("worth" in each for each in queries()) == 1
+    assert fetched == [[["a", "b", "c", "d"]], [["a", "b", "c", "d"]], [], [["c"]]]
+    assert hashed(lab) == ["a", "b", "c", "d"]
+    assert [kept(lab, table)[-1][0].changes for table in "bc"] == [
+        RowChanges(),
+        RowChanges(changed={"worth": 2}),
+    ]
 
 
 def test_one_table_that_cannot_be_hashed_does_not_hide_the_rest(built):
@@ -205,7 +212,7 @@ def test_a_partial_run_adds_no_history_to_what_it_left_alone_and_loses_no_sql(gr
     (lab.folder / "target/compiled/lab/models/stg_payments.sql").unlink()
     (incident,) = lab.triage()["incidents"]
 
-    assert first_line(incident).startswith("cents is null in 1 row of raw.payments")
+    assert first_line(incident).startswith("cents is null in 1 of 113 rows of raw.payments")
     assert (incident["cause"]["confidence"], incident["blind_spots"]) == ("confirmed", [])
 
 

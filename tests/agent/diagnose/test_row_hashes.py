@@ -9,7 +9,13 @@ import sqlglot
 from sqlglot import exp
 
 from mac_agent.agent.diagnose.baseline.profile import RowChanges, TableProfile
-from mac_agent.agent.diagnose.baseline.row_hashes import RowHashes, compare, key_hash, take_hashes
+from mac_agent.agent.diagnose.baseline.row_hashes import (
+    RowHashes,
+    compare,
+    content_hashes,
+    key_hash,
+    take_hashes,
+)
 from mac_agent.agent.diagnose.column_sql import ColumnSql, any_number, columns_of
 from mac_agent.lineage.dbt.project import Node
 from mac_agent.lineage.sql.templates import column, query, relation
@@ -67,6 +73,9 @@ class Tables:
         (taken,) = take_hashes([(node, was and was.profile)], self.dialect, self.warehouse.query, **options)
         return taken
 
+    def content(self, node):
+        return content_hashes([node], self.dialect, self.warehouse.query)
+
     def ids(self, node, taken):
         hashed = key_hash(taken.profile, self.dialect)
         asked = query("select _h, id from _t", h=hashed, t=relation(node, self.dialect))
@@ -104,7 +113,7 @@ def test_exactly_the_rows_added_removed_repeated_and_changed_are_reported(tables
     # A key may already have had copies.
     copies = Counter(rows.keys()) + Counter(rng.sample(list(rows), len(rows) // 8))
     was = tables.take(tables.make(["id", *names], [rows[id] for id in copies.elements()]), first)
-    ids = tables.ids(node, was)
+    ids, content = tables.ids(node, was), tables.content(node)
 
     after, changed = Counter(), {}
     for id in rows:
@@ -126,6 +135,7 @@ def test_exactly_the_rows_added_removed_repeated_and_changed_are_reported(tables
         return {ids[key] for key in keys}
 
     assert was.profile.key == ("id",)
+    assert later != names or (tables.content(node) == content) == (diff.counts == RowChanges())
     assert named(diff.added) == added
     assert named(diff.removed) == set(copies - after)
     assert named(diff.repeated) == set(after - copies) - added
@@ -253,8 +263,12 @@ def test_the_hashes_are_written_in_each_dialect_and_parse_again(dialect, types, 
     node = Node("t", "source", "t", relation="raw.t", columns=columns)
     (taken,) = take_hashes([(node, None)], dialect, run)
 
+    content_hashes([node], dialect, lambda tree: written.append(render_read_only(tree, dialect)) or [])
+
     assert taken.profile == TableProfile(types=columns, key=("id",), hash_version=7)
-    assert all(function in each.upper() and sqlglot.parse_one(each, dialect=dialect).selects for each in written)
+    assert all(
+        function in each.upper() and sqlglot.parse_one(each, dialect=dialect).selects for each in written
+    )
     read = {each.name for each in sqlglot.parse_one(written[1], dialect=dialect).find_all(exp.Column)}
     assert read & set(columns) == set(columns) - {"nested"}
     assert ('WHEN "flag" THEN' in written[1]) == (dialect == "redshift")
