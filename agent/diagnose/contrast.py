@@ -86,6 +86,9 @@ class Contrasts:
     def by_elimination(self, provenance: Provenance) -> Iterator[Hypothesis]:
         """Where nothing sets the rows apart, but only one table gives the values that the check rejects."""
         giving = [each for each in self.samples if each.values and not each.followed.side]
+        giving = [
+            each for each in giving if not each.followed.is_exact or any(row.is_followed for row in each.rows)
+        ]
         changeable = [each for each in giving if _may_have_changed(each)]
         if provenance.stops or self.unread or len({each.table.node.id for each in changeable}) != 1:
             return

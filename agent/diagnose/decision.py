@@ -72,8 +72,12 @@ def is_candidate(case: FailureCase, result: HypothesisResult) -> bool:
         return result.support >= Support.ACCOUNTS
     if result.support >= Support.HELPS or found.is_known_change:
         return True
-    # Rows that are too many can be left out, so they must be seen to help.
-    return found.kind is not CauseKind.EXTRA_ROWS and min(found.precision, result.share) >= 0.5
+    # Extra rows can be left out and a shifted value moved back, so those must be seen to help.
+    can_be_put_back = found.kind is CauseKind.VALUE_SHIFT and found.undos[0].how is Undo.ESTIMATES
+    return (
+        not (can_be_put_back or found.kind is CauseKind.EXTRA_ROWS)
+        and min(found.precision, result.share) >= 0.5
+    )
 
 
 def _not_inherited(case: FailureCase, results: list[HypothesisResult]) -> list[HypothesisResult]:

@@ -17,7 +17,7 @@ from .contrast import Contrasts
 from .counterfactual import Counterfactual
 from .decision import Diagnosis, decide, is_candidate
 from .entry_table import EntryTable
-from .hypothesis import Hypothesis, HypothesisResult, Novelty, Support
+from .hypothesis import Hypothesis, HypothesisResult, Novelty, Support, Undo
 from .labels.edits import edited_models, edited_test
 from .labels.models import filter_labels, repeated_key_labels, stored_table_labels
 from .labels.rounding import rounding_label
@@ -153,7 +153,12 @@ class Diagnoser:
         hypotheses = sorted(
             contrasts.hypotheses(provenance), key=lambda each: (not each.tie, -each.novelty, -each.precision)
         )
-        results = [replay.try_hypothesis(each) for each in hypotheses[:MAX_REPLAYED]]
+        results: list[HypothesisResult] = []
+        for hypothesis in hypotheses[:MAX_REPLAYED]:
+            proven = [each.hypothesis for each in results if each.support is Support.REVERSES]
+            # What is less new than a proven cause can neither beat it nor put it in doubt.
+            if all(hypothesis.novelty >= each.novelty for each in proven):
+                results.append(replay.try_hypothesis(hypothesis))
         if (
             not any(
                 each.cleared and each.support >= Support.ACCOUNTS and is_candidate(case, each)
@@ -209,12 +214,15 @@ def _stored_tables(
 
 def _together(replay: Counterfactual, results: Sequence[HypothesisResult]) -> list[HypothesisResult]:
     """The fewest causes that must all be undone, where none will do alone. Each may be enough to fail the check."""
-    if any(each.support >= Support.ACCOUNTS and each.hypothesis.novelty for each in results):
+    enough = [each for each in results if each.support >= Support.ACCOUNTS and each.hypothesis.novelty]
+    if any(each.cleared for each in enough):
         return []
+    # What a good guess leaves over is its own error, but what an exact undo leaves over has another cause.
+    least = Undo.RESTORES if enough else Undo.ESTIMATES
     candidates = [
         each
         for each in sorted(results, key=lambda each: each.share)
-        if each.undo and each.hypothesis.novelty and each.undo.how >= each.undo.how.ESTIMATES
+        if each.undo and each.hypothesis.novelty and each.undo.how >= least
     ]
     needed = list({each.hypothesis.node: each for each in candidates}.values())
     if len(needed) < 2 or not replay.clears([each.undo for each in needed if each.undo]):

@@ -6,7 +6,7 @@ from ..incidents.findings import Cause, CauseKind
 
 # The causes that each change to a relation can bear out.
 KINDS = {
-    "deduplicate": frozenset({CauseKind.DUPLICATE_ROWS, CauseKind.JOIN_FANOUT}),
+    "deduplicate": frozenset({CauseKind.DUPLICATE_ROWS, CauseKind.JOIN_FANOUT, CauseKind.KEY_COLLISION}),
     "drop_nulls": frozenset({CauseKind.NULL_SPIKE}),
     "drop_new_rows": frozenset(
         {CauseKind.EXTRA_ROWS, CauseKind.NEW_VALUE, CauseKind.VALUE_SHIFT, CauseKind.ORPHAN_KEYS}

@@ -140,10 +140,10 @@ def test_bad_flags_are_refused_before_anything_is_built(flags, fix, tmp_path):
     assert (exited.exit_code, fix in exited.err, list(tmp_path.iterdir())) == (2, True, [])
 
 
-def test_the_pipeline_cases_plant_every_kind():
-    assert {fault.kind for case in PIPELINE.cases for fault in case.faults} == set(CauseKind) - {
-        CauseKind.UNKNOWN
-    }
+def test_the_cases_plant_every_kind():
+    planted = {fault.kind for example in examples() for case in example.cases for fault in case.faults}
+
+    assert planted == set(CauseKind) - {CauseKind.UNKNOWN}
 
 
 @pytest.mark.parametrize("example", examples(), ids=lambda example: example.name)

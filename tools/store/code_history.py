@@ -31,7 +31,12 @@ def remember_code(project_state: ProjectState, project: Project, run: Invocation
         had = with_vars[node.id].config.get(VARS, {}) if node.id in with_vars else {}
         edited = was is None or was.fingerprint != node.fingerprint or bool(_moved(had, node.vars))
         # `dbt test` overwrites the results of the `dbt run` before it, so there an edit counts as built.
-        live = node.id in ran or node.is_ephemeral or (edited and run.command == "test")
+        live = (
+            node.id in ran
+            or node.is_ephemeral
+            or bool(node.own_location)
+            or (edited and run.command == "test")
+        )
         has_new_vars = bool(node.vars.keys() - had.keys())
         if was is None or (live and (edited or has_new_vars or (node.sql and was.digest != digest))):
             changed.append(NodeCode(node.id, run.at, node.fingerprint, digest, sql, _config(node, queries)))

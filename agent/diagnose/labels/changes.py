@@ -13,7 +13,9 @@ from ..entry_table import DAY, RowCondition, is_stamp
 from ..hypothesis import Hypothesis, Novelty
 from ..sample import Row, TableSample, counts_of, read_all
 from ..statistics import is_raised
-from ..thresholds import BASELINE_ROWS, MOST, RATE_FACTOR
+from ..thresholds import BASELINE_ROWS, MOST, RARE, RATE_FACTOR
+
+_RESENT_DAYS = 4
 
 
 def change_labels(sample: TableSample) -> Iterator[Hypothesis | None]:
@@ -90,12 +92,17 @@ def _updated_by_a_load(sample: TableSample) -> Hypothesis | None:
     grown = table.rows - table.past.good[-1].rows if table.past.good and table.rows else None
     is_large = size > RATE_FACTOR * median(earlier) if len(earlier) > 1 else True
     updated = _older(sample, new)
+    # The first load is a backlog, all of whose rows are older than it.
+    before = [row for row in sample.rows if not row.is_new and (row.day or 0) > min(loads.rows)]
+    is_large = is_large or is_raised(len(updated), len(new), len(_older(sample, before)), len(before))
     is_update = (
         size - grown >= MOST * size or (is_large and size > 2 * grown)
         if grown is not None
         else len(updated) > len(new) / 2
     )
-    if not (is_update and is_large):
+    # Many loaders send the last few days again each time.
+    has_own_time = any(sample.time(each) and not is_stamp(each.name) for each in sample.columns)
+    if not (is_update and is_large) or (has_own_time and len(updated) < RARE * len(new)):
         return None
     rows, where = new, table.new
     if (segment := _segment(sample, [row for row in updated or new if row.is_followed], new)) is not None:
@@ -199,7 +206,9 @@ def _older(sample: TableSample, new: list[Row]) -> list[Row]:
     for column in sample.columns:
         if (read := sample.time(column)) and not is_stamp(column.name) and read_all(new, read):
             return [
-                row for row in new if (time := read(row)) is not None and time < ((row.day or 0) - 2) * DAY
+                row
+                for row in new
+                if (time := read(row)) is not None and time < ((row.day or 0) - _RESENT_DAYS) * DAY
             ]
     return []
 

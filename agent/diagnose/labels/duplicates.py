@@ -197,7 +197,7 @@ def _only_look_alike(
 def _are_other_things(table: EntryTable, key: Sequence[exp.Expr], found: Repeats) -> bool:
     """Whether a column such as a company tells apart the rows that share a key, and most else differs too."""
     others = [each for each in _content(table) if each.name not in _names(key)][:12]
-    if len(others) < 2 or found.repeated < 2:
+    if len(others) < (2 if found.repeated > 1 else 3) or found.keys <= 2 * _COMPANIES:
         return False
     probes = table.context.probes
     distinct = [sql("count(distinct _x)", x=each.text).as_(f"d{place}") for place, each in enumerate(others)]

@@ -270,8 +270,9 @@ def _parsed(context: DiagnosisContext, sql: str | None, node: Node) -> exp.Query
 
 
 def _stable_text(tree: exp.Query) -> str:
-    # The whole project can move to another database, as in a clone or a blue-green swap.
+    # The whole project can move to another database, as in a clone, and --defer moves a parent to another schema.
     tree = tree.copy()
     for table in tree.find_all(exp.Table):
         table.set("catalog", None)
+        table.set("db", None)
     return _VOLATILE.sub("", tree.sql(comments=False, normalize=True, copy=False))

@@ -10,6 +10,7 @@ from ....lineage.sql.rewrites import liftings
 from ....lineage.sql.templates import column, query, relation, sql
 from ....wording import counted, rows_of
 from ...incidents.findings import CauseKind
+from ..baseline.entries import is_entry
 from ..context import FailureCase
 from ..hypothesis import Hypothesis, Intervention, Novelty, Undo
 from ..provenance.found import Provenance, Reached, RepeatedKey
@@ -53,7 +54,7 @@ def _stored(case: FailureCase, passed: Reached, undo: Intervention) -> Hypothesi
             says = (
                 f"The snapshot {label} has more than one open row for {counted(keys, f'{key[0].name} value')}"
             )
-            step = f"Close the older open rows in {label}, and check that no two runs of it overlap."
+            step = f"Close the older open rows in {label}, and check that its runs never overlap."
             return found(CauseKind.DUPLICATE_ROWS, says, step, repeats, key[0].name)
         says = f"The open rows of the snapshot {label} are not what its source now holds"
         return found(
@@ -113,7 +114,10 @@ def repeated_key_labels(
         key = " and ".join(dict.fromkeys(part.name for key in each.key for part in key.find_all(exp.Column)))
         shared = " and ".join(each.shared_by[:3])
         novelty = case.least_novelty if each.shared_by or each.join else Novelty.NONE
-        if each.join and each.model.is_data and (each.shared_by or not each.finer_in):
+        if overlapping := _overlapping(case, each, key):
+            # Under a total, several periods for one key are only what such a table always has.
+            yield from [overlapping] if any(not other.join for other in repeats) else []
+        elif each.join and each.model.is_data and (each.shared_by or not each.finer_in):
             why = (
                 f"{shared} share {counted(each.values, f'{key} value')}"
                 if shared
@@ -155,6 +159,23 @@ def repeated_key_labels(
                     tie="Those are the keys that fail",
                     next_step=step,
                 )
+
+
+def _overlapping(case: FailureCase, repeat: RepeatedKey, key: str) -> Hypothesis | None:
+    """A join on a key and a period is meant to find one row, so two are the fault of the table of periods."""
+    project, on = case.context.project, repeat.join and repeat.join.args.get("on")
+    tables = [node for node in map(project.nodes.__getitem__, repeat.above) if is_entry(node, project)]
+    if not (on and on.find(exp.Between, exp.GT, exp.GTE, exp.LT, exp.LTE)) or len(tables) != 1:
+        return None
+    says = f"{tables[0].label} has periods that overlap for one {key}, so the join in {repeat.model.label} multiplies rows"
+    return Hypothesis(
+        tables[0].id,
+        CauseKind.DUPLICATE_ROWS,
+        says,
+        case.least_novelty,
+        tie="The failing rows each match more than one of them",
+        next_step=f"Make the periods in {tables[0].label} meet without overlapping, then rebuild.",
+    )
 
 
 def _tested_model(case: FailureCase) -> Node | None:

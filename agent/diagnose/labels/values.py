@@ -41,9 +41,11 @@ def value_labels(sample: TableSample, contrast: Contrast) -> Iterator[Hypothesis
 
 
 def shape_of(text: str) -> str:
-    """The kinds of character in a text. Hexadecimal digits are one kind, whichever of them it happens to hold."""
+    """The kinds of character in a text, or the keys of a JSON object. Hexadecimal digits are one kind, whichever of them it happens to hold."""
     if re.fullmatch(r"[0-9a-f]{8}[0-9a-f-]*", text) and len(text) > 15:
         return f"hex{len(text)}"
+    if text.startswith("{"):
+        return " ".join(sorted(set(re.findall(r'"(\w+)"\s*:', text))))
     kinds = re.sub(r"[a-z]", "a", re.sub(r"[A-Z]", "A", re.sub(r"\d", "9", text)))
     return "".join(sorted(set(kinds.strip()))) + "_" * (text != text.strip())
 
@@ -213,7 +215,7 @@ def _one_value(sample: TableSample, contrast: Contrast, column: ColumnSql) -> Hy
     raised = [
         value
         for value, count in here.most_common(_GUESSES)
-        if value is not None and (is_flag or count >= max(BASELINE_ROWS, RARE * size))
+        if value is not None and (is_flag or count == size > 1 or count >= max(BASELINE_ROWS, RARE * size))
         if is_raised(count, size, usual[value], others) or (is_flag and count == size)
         if not is_flag
         or usual[value] + count < (others + size) / 2
