@@ -14,7 +14,7 @@ _CODE = re.compile(r"[^\W\d_]+(?:[ _/-][^\W\d_]+){0,3}(?:[_-]?\d{1,3})?|\d{1,4}|
 _MAX_CODE_LENGTH = 30
 # Two capitalised words are more often a person or a place than a code.
 _PROPER_NAME = re.compile(r"[A-Z][^\WA-Z\d_]+ [A-Z][^\WA-Z\d_]")
-_STAND_IN = "stand_in"
+_WITHHELD = "withheld"
 
 
 def is_aggregate(*rows: int) -> bool:
@@ -35,12 +35,11 @@ def is_category(value: object, rows: int) -> bool:
     return is_aggregate(rows) and bool(is_code)
 
 
-def show_as(private: exp.Expr, stand_in: exp.Expr) -> None:
-    """Marks SQL that holds a row's value, with SQL that means the same and holds none."""
-    # Behind a function, so that copies of the query share it.
-    private.meta[_STAND_IN] = lambda: stand_in
+def withheld(private: exp.Expr) -> exp.Expr:
+    """Marks SQL that may be run but not shown or stored, such as the digest of a value, which can be guessed."""
+    private.meta[_WITHHELD] = True
+    return private
 
 
-def shown(query: exp.Expr) -> exp.Expr:
-    """The query as it may be shown or stored."""
-    return query.transform(lambda part: part.meta[_STAND_IN]().copy() if _STAND_IN in part.meta else part)
+def is_withheld(query: exp.Expr) -> bool:
+    return any(part.meta.get(_WITHHELD) for part in query.find_all(exp.In))

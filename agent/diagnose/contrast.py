@@ -99,6 +99,11 @@ class Contrasts:
         # Under a total, a row that failed to change is as likely as one that did.
         if not (rows and (sample.followed.is_exact or (is_alone and self._has_one_source()))):
             return
+        if any(
+            each is not sample and not each.followed.is_exact and each.table is not sample.table
+            for each in giving
+        ):
+            return
         if not (self._case.has_passed or all(row.is_new for row in rows)):
             return
         column = sample.values[0] if len(sample.values) == 1 else None

@@ -62,7 +62,8 @@ def is_candidate(case: FailureCase, result: HypothesisResult) -> bool:
     if found.is_routine:
         return result.cleared and found.precision >= MOST
     if found.novelty is Novelty.NONE and case.has_passed:
-        return result.support is Support.REVERSES
+        is_put_back = found.is_general and result.undo.how is Undo.ESTIMATES
+        return result.support >= (Support.ACCOUNTS if is_put_back else Support.REVERSES)
     # Leaving out many rows is bound to take the few that fail with it.
     if result.undo.how <= Undo.LEAVES_OUT and found.precision < (RARE if found.is_known_change else 0.5):
         return found.is_known_change and not found.is_general

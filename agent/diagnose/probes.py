@@ -4,7 +4,6 @@ from typing import Any
 
 from sqlglot import exp
 
-from ...tools.disclosure import shown
 from ...tools.warehouse.base import QueryFailed, TimedOut, Warehouse, WarehouseError
 
 _ONE_LINE = 200
@@ -60,6 +59,5 @@ class Probes:
         return None if row is None else int(row[0] or 0)
 
     def text(self, query: exp.Expr) -> str:
-        query = shown(query)
         line = query.sql(self.dialect, comments=False)
         return line if len(line) <= _ONE_LINE else query.sql(self.dialect, pretty=True, comments=False)

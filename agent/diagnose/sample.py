@@ -131,8 +131,7 @@ class TableSample:
             whole = column.value if column.kind is TypeKind.TEXT else column.text
             return RowCondition.plain(whole.isin(*sorted(values)))
         digests = sorted(hashlib.md5(value.encode(), usedforsecurity=False).hexdigest() for value in values)
-        condition = exp.MD5(this=column.text).isin(*digests)
-        return RowCondition(condition, condition if len(digests) <= 3 else None)
+        return RowCondition(disclosure.withheld(exp.MD5(this=column.text).isin(*digests)), None)
 
     def value_of(self, column: ColumnSql, value: str) -> exp.Expr:
         """SQL that gives a value which the table holds, without spelling it."""
@@ -162,9 +161,10 @@ class TableSample:
     ) -> Hypothesis:
         """`says` is given the rows, counted."""
         table = self.table
-        is_new = _weight([row for row in rows if row.is_new]) >= MOST * _weight(rows)
+        changed = [row for row in rows if self._is_new_in(row, column)]
+        is_new = _weight(changed) >= MOST * _weight(rows)
         is_rewritten = column is not None and table.is_rewritten(column.name)
-        is_unchanged = table.diff and not (is_rewritten or any(row.is_new for row in rows))
+        is_unchanged = table.diff and not (is_rewritten or changed)
         followed = [row for row in rows if row.is_followed]
         count = self.count(rows, where)
         new = [row for row in self.rows if row.is_new]
@@ -200,6 +200,13 @@ class TableSample:
             precision=_weight(followed) / _weight(rows),
             tie=self._tie(followed, rows),
         )
+
+    def _is_new_in(self, row: Row, column: ColumnSql | None) -> bool:
+        """A row that changed in one column is as it was in the others."""
+        diff = self.table.diff
+        if not (diff and column and row.is_new) or row.key in diff.added or row.key in diff.repeated:
+            return row.is_new
+        return row.key in diff.changed.get(column.name, ())
 
     def _tie(self, followed: Sequence[Row], rows: Sequence[Row]) -> str | None:
         if not followed:
@@ -270,16 +277,23 @@ class TableSample:
         """One in so many rows of each kind, the same ones each time."""
         dialect = self.table.context.project.dialect
         kinds = {kind: sql("is_followed = _a and is_new = _b", a=kind[0], b=kind[1]) for kind in every}
+        # Hashing every cell of a large table would take longer than all the other queries.
+        first = next(iter(self.table.columns))
+        places = [
+            n
+            for n, each in enumerate(self.columns)
+            if each.name == first or each.is_key or each.kind.has_date
+        ]
+        telling = [
+            exp.column(f"c{n + 2}")
+            for n in (places[:4] if len(places) > 1 or self.table.columns[first].is_key else range(cells))
+        ]
         if not can_hash(dialect):
             numbered = (
                 "select flagged.*, row_number() over (partition by is_followed, is_new order by c2) as mac_n"
             )
             flagged = query(f"{numbered} from _rows as flagged", rows=flagged)
-        spread = (
-            row_hash([exp.column(f"c{n + 2}") for n in range(cells)], dialect)
-            if can_hash(dialect)
-            else exp.column("mac_n")
-        )
+        spread = row_hash(telling, dialect) if can_hash(dialect) else exp.column("mac_n")
         chosen = (
             sql("_kind and _spread % _n = 0", kind=kinds[kind], spread=spread, n=step)
             if step > 1

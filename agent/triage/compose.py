@@ -9,6 +9,7 @@ from sqlglot.errors import SqlglotError
 
 from ...lineage.dbt.project import Project
 from ...lineage.sql.parsing import parse_statements
+from ...tools.disclosure import is_withheld
 from ...wording import counted, some_of
 from ..diagnose.baseline.past import SHOWN_BUILDS
 from ..diagnose.context import DiagnosisContext, FailureCase
@@ -57,7 +58,7 @@ class EvidenceLog:
         self._context = context
 
     def add(self, says: str, node: str | None = None, query: exp.Query | None = None) -> Claim:
-        sql = self._context.probes.text(query) if query else None
+        sql = self._context.probes.text(query) if query and not is_withheld(query) else None
         entry = Evidence(
             id=f"E{len(self.entries) + 1}",
             says=says if says.endswith((".", "…")) else f"{says}.",
@@ -78,7 +79,8 @@ def compose(group: Sequence[Diagnosis], diagnoser: Diagnoser) -> Finding:
         explanation = _explanation(group, winner, log)
     else:
         headline = log.add(f"Cause unknown: {in_words(leader.case.failure, project)}", cause.origin)
-        reached = f"The failing rows were followed to {some_of([project.label(each) for each in leader.followed_to])}, where nothing was found that accounts for them"
+        tables = some_of([project.label(each) for each in leader.followed_to]) if leader.followed_to else ""
+        reached = f"The failing rows were followed to {tables}, and nothing found there accounts for them"
         explanation = [log.add(reached)] if leader.followed_to else []
     for diagnosis in group[:_FAILURES_CITED]:
         log.add(in_words(diagnosis.case.failure, project), next(iter(diagnosis.case.failure.subjects), None))

@@ -247,7 +247,10 @@ class Toolbox:
             t=table.table,
         )
         failing, rows, both = (int(each or 0) for each in self._context.probes.rows(asked)[0])
-        says = f"Of the {failing:,} rows of {node.label} behind the failure, {both:,} are among its {rows:,} {given.rows.replace('_', ' ')}"
+        says = (
+            f"Of the {failing:,} rows of {node.label} behind the failure, "
+            f"{both:,} are among its {rows:,} {given.rows.replace('_', ' ')}"
+        )
         return _Answer(
             says, asked, self._tie(node, what_if) if both and both >= MOST * max(failing, rows) else None
         )

@@ -137,7 +137,10 @@ def _changed_earlier(sample: TableSample, column: ColumnSql) -> Hypothesis | Non
     if not (rows and days) or len(days) > len(changes) / 2:
         return None
     at, count = days[-1]
-    says = f"{column.name} changed in {rows_of(count)} of {table.label} on {at:%Y-%m-%d}, and a full refresh has now applied that to old rows"
+    says = (
+        f"{column.name} changed in {rows_of(count)} of {table.label} on {at:%Y-%m-%d}, "
+        "and a full refresh has now applied that to old rows"
+    )
     found = sample.hypothesis(CauseKind.RESTATED_HISTORY, column, rows, sample.followed_rows, lambda _: says)
     doubt = None if count == found.rows else "Which rows changed then is no longer known"
     return replace(found, novelty=Novelty.SEEN, is_known_change=True, doubt=doubt)

@@ -145,7 +145,10 @@ def _out_of_range(
             if found and not (is_late or sample.followed.is_exact) and not _is_even(odd, reach):
                 if not _may_be_added(sample, rows):
                     return None
-                says = f"{sample.table.label} gained {counted(len(rows), 'row')} with {column.name} in periods that were already loaded"
+                says = (
+                    f"{sample.table.label} gained {counted(len(rows), 'row')} with {column.name} "
+                    "in periods that were already loaded"
+                )
                 return replace(found, kind=CauseKind.RESTATED_HISTORY, says=says, undos=found.undos[-1:])
             return found
     return None

@@ -92,7 +92,7 @@ def count_repeats(table: EntryTable, key: Sequence[exp.Expr], followed: exp.Expr
     keyed = query(
         "select _key as key_hash, _row as row_hash, _followed as followed, _new as is_new from _t where _first is not null",
         key=row_hash(key, dialect),
-        row=row_hash([each.value for each in _content(table)], dialect),
+        row=row_hash([each.castable for each in _content(table)], dialect),
         followed=flag(followed),
         new=flag(table.new.real if table.new else exp.false()),
         t=table.table,
@@ -114,7 +114,7 @@ def deduplicated(table: EntryTable, key: Sequence[exp.Expr], *, oldest_last: boo
     """Where copies differ, the older row is the one that the last good build had."""
     dialect = table.context.project.dialect
     order = [flag(table.new.real)] if table.new and table.new.real != exp.false() else []
-    order.append(row_hash([each.value for each in _content(table)], dialect))
+    order.append(row_hash([each.castable for each in _content(table)], dialect))
     window = exp.Window(
         this=exp.RowNumber(),
         partition_by=[each.copy() for each in key],

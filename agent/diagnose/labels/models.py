@@ -14,6 +14,7 @@ from ..baseline.entries import is_entry
 from ..context import FailureCase
 from ..hypothesis import Hypothesis, Intervention, Novelty, Undo
 from ..provenance.found import Provenance, Reached, RepeatedKey
+from ..provenance.qualified import is_on_a_range
 from ..provenance.select_rows import unqualified
 from ..replay import OPEN_VERSION, unique_key
 from .values import SOFT_DELETE
@@ -71,7 +72,10 @@ def _stored(case: FailureCase, passed: Reached, undo: Intervention) -> Hypothesi
     for each in key if (has or 0) > (should or 0) else ():
         is_null = each.is_(exp.null())
         if (nulls := count(table, is_null) or 0) > (count(whole, is_null) or 0):
-            says = f"{each.name} is null in {rows_of(nulls)} of {label}, and as part of its unique_key a null never matches, so each run adds them again"
+            says = (
+                f"{each.name} is null in {rows_of(nulls)} of {label}, and as part of its unique_key "
+                "a null never matches, so each run adds them again"
+            )
             step = f"Give {each.name} a value in {label} where it is null, then build it with --full-refresh."
             return found(
                 CauseKind.DUPLICATE_ROWS,
@@ -115,13 +119,12 @@ def repeated_key_labels(
         shared = " and ".join(each.shared_by[:3])
         novelty = case.least_novelty if each.shared_by or each.join else Novelty.NONE
         if overlapping := _overlapping(case, each, key):
-            # Under a total, several periods for one key are only what such a table always has.
-            yield from [overlapping] if any(not other.join for other in repeats) else []
+            yield overlapping
         elif each.join and each.model.is_data and (each.shared_by or not each.finer_in):
             why = (
                 f"{shared} share {counted(each.values, f'{key} value')}"
                 if shared
-                else f"{counted(each.values, f'{key} value')} repeat in {each.joined}"
+                else f"{each.joined} repeats {counted(each.values, f'{key} value')}"
             )
             yield Hypothesis(
                 each.model.id,
@@ -143,8 +146,14 @@ def repeated_key_labels(
                 if each.join
                 else CauseKind.LOGIC_CHANGE
             )
+            is_joined_on = each.joined and not each.join
+            where = (
+                f"on which {node.label} joins {each.joined}"
+                if is_joined_on
+                else f"and {node.label} unites them"
+            )
             says = (
-                f"{shared} share values of {key}, {f'on which {node.label} joins {each.joined}' if each.joined and not each.join else f'and {node.label} unites them'}"
+                f"{shared} share values of {key}, {where}"
                 if shared
                 else f"{node.label} gives several rows for one {key}, and no table above it has a fault"
             )
@@ -163,9 +172,9 @@ def repeated_key_labels(
 
 def _overlapping(case: FailureCase, repeat: RepeatedKey, key: str) -> Hypothesis | None:
     """A join on a key and a period is meant to find one row, so two are the fault of the table of periods."""
-    project, on = case.context.project, repeat.join and repeat.join.args.get("on")
+    project = case.context.project
     tables = [node for node in map(project.nodes.__getitem__, repeat.above) if is_entry(node, project)]
-    if not (on and on.find(exp.Between, exp.GT, exp.GTE, exp.LT, exp.LTE)) or len(tables) != 1:
+    if not (repeat.join and is_on_a_range(repeat.join)) or len(tables) != 1:
         return None
     says = f"{tables[0].label} has periods that overlap for one {key}, so the join in {repeat.model.label} multiplies rows"
     return Hypothesis(
@@ -203,7 +212,8 @@ def _joined_once(case: FailureCase, repeat: RepeatedKey) -> tuple[Intervention, 
     tree = tree.copy()
     source = list(tree.find_all(exp.Join))[place].this
     once = query(
-        "select * from (select *, row_number() over (partition by _key order by _first) as mac_copy from (select * from mac_source) as copies) as numbered where mac_copy = 1",
+        "select * from (select *, row_number() over (partition by _key order by _first) as mac_copy "
+        "from (select * from mac_source) as copies) as numbered where mac_copy = 1",
         key=list(map(unqualified, repeat.key)),
         first=unqualified(repeat.key[0]),
     )

@@ -41,7 +41,8 @@ def value_labels(sample: TableSample, contrast: Contrast) -> Iterator[Hypothesis
 
 
 def shape_of(text: str) -> str:
-    """The kinds of character in a text, or the keys of a JSON object. Hexadecimal digits are one kind, whichever of them it happens to hold."""
+    """The kinds of character in a text, or the keys of a JSON object."""
+    # Hexadecimal digits are one kind, whichever of them a text happens to hold.
     if re.fullmatch(r"[0-9a-f]{8}[0-9a-f-]*", text) and len(text) > 15:
         return f"hex{len(text)}"
     if text.startswith("{"):

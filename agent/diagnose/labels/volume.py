@@ -116,7 +116,7 @@ def _resized(table: EntryTable, factor: float) -> tuple[Intervention, ...]:
     if not (table.new and can_hash(dialect)) or not 0 < factor <= 10:
         return ()
     spread = row_hash(
-        [each.value for each in table.columns.values() if each.can_compare][:8], dialect, _SHARES
+        [each.castable for each in table.columns.values() if each.can_compare][:8], dialect, _SHARES
     )
     some = sql("_new and _spread < _n", new=table.new.real, spread=spread, n=round(factor % 1 * _SHARES))
     parts = [
@@ -142,7 +142,10 @@ def _stopped_segment(sample: TableSample) -> Hypothesis | None:
         size = sum(usual[each] for each in gone)
         if gone and size < len(recent) and len(new) * size / len(recent) >= 2 * BASELINE_ROWS - 2:
             table = sample.table
-            says = f"{table.label} got no new rows for {counted(len(gone), f'{column.name} value')}, which made up {size / len(recent):.0%} of its loads"
+            says = (
+                f"{table.label} got no new rows for {counted(len(gone), f'{column.name} value')}, "
+                f"which made up {size / len(recent):.0%} of its loads"
+            )
             listing = "select _x, max(_d) as last_row from _t group by 1 order by 2"
             shown = table.loads and query(listing, x=column.value, d=table.loads.column.time, t=table.table)
             undos = _resized(table, len(recent) / (len(recent) - size))

@@ -78,6 +78,11 @@ def equal_keys(join: exp.Join) -> list[tuple[exp.Expr, exp.Expr]]:
     ]
 
 
+def is_on_a_range(join: exp.Join) -> bool:
+    on = join.args.get("on")
+    return bool(on and on.find(exp.Between, exp.GT, exp.GTE, exp.LT, exp.LTE))
+
+
 def _move_links_to_joins(select: exp.Select) -> None:
     """`from a, b where a.id = b.id` is a join in other words."""
     order, where = list(sources_of(select)), select.args.get("where")

@@ -6,10 +6,14 @@ from sqlglot import exp
 
 from ....lineage.sql.ctes import visible_ctes
 from ....lineage.sql.templates import select_from, sql
+from ....tools.disclosure import withheld
 from ..column_sql import row_hash
 from ..probes import Probes
 from ..replay import Replay
 from ..thresholds import LISTED_KEYS
+
+# A query with more is too long to keep as evidence.
+_STORED_HASHES = 50
 
 
 class SelectRows:
@@ -76,7 +80,8 @@ def is_listed(hashed: exp.Expr, hashes: Iterable[int | float | str]) -> exp.Expr
     listed = sorted(
         f"'{each}'" if isinstance(each, str) and each.isalnum() else str(int(each)) for each in hashes
     )
-    return exp.In(this=hashed, expressions=[exp.Var(this=", ".join(listed))]) if listed else exp.false()
+    condition = exp.In(this=hashed, expressions=[exp.Var(this=", ".join(listed))]) if listed else exp.false()
+    return withheld(condition) if len(listed) > _STORED_HASHES else condition
 
 
 def flag(condition: exp.Expr) -> exp.Expr:

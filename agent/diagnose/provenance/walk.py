@@ -18,6 +18,7 @@ from ....lineage.sql.conditions import conditions_of
 from ....lineage.sql.ctes import cte_query
 from ....lineage.sql.queries import Queries, Unreadable
 from ....lineage.sql.templates import column, select_from
+from ....lineage.sql.templates import query as templated
 from ....tools.warehouse.base import QueryFailed, TimedOut, WarehouseError
 from ..baseline.entries import is_entry
 from ..probes import Probes
@@ -25,7 +26,7 @@ from ..replay import Replay, unique_key
 from ..thresholds import MAX_STEPS
 from .found import Followed, JoinSide, Provenance, Reached, RepeatedKey
 from .joins import JoinFacts, repeats_in
-from .qualified import QualifiedQueries, aliases_in, equal_keys, sources_of
+from .qualified import QualifiedQueries, aliases_in, equal_keys, is_on_a_range, sources_of
 from .select_rows import SelectRows, substituted, unqualified
 
 
@@ -255,7 +256,7 @@ class RowFollower:
         fans_out = pairs and not followed.side and (repeated or not step.is_exact)
         for is_join, each in ((False, asked), (True, own_key if fans_out else [])):
             plain = tuple(map(unqualified, each))
-            if not plain or (is_join and each == asked):
+            if not plain or (is_join and (each == asked or (join and step.finds_one_period(join)))):
                 continue
             found = repeats_in(
                 step.rows,
@@ -420,6 +421,20 @@ class _Step:
     @property
     def joins(self) -> list[exp.Join]:
         return self.select.args.get("joins") or []
+
+    def finds_one_period(self, join: exp.Join) -> bool:
+        """Whether a join on a key and a range finds one row at most, though the key repeats. Raises WarehouseError."""
+        if not is_on_a_range(join):
+            return False
+        on, own = [join.args["on"]], {join.this.alias_or_name}
+        sides = (_columns_in(on, aliases) for aliases in (set(sources_of(self.select)) - own, own))
+        hashes = [
+            self.rows.hash(side).as_(name) for side, name in zip(sides, ("sought", "found"), strict=True)
+        ]
+        several = "select sought from _rows as pairs group by sought having min(found) <> max(found) limit 1"
+        asked = templated(several, rows=self.rows.joined(hashes, self.wanted))
+        assert isinstance(asked, exp.Select)
+        return not self.rows.ask(asked)
 
     def matters(self, alias: str) -> bool:
         """Whether it would bear on the failure if a row found no match in that source."""
