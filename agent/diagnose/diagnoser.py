@@ -74,7 +74,11 @@ class Diagnoser:
             ],
             usual=[node for node in contrasts.compared if node not in standing],
             unedited=[node for node in case.models_with_history if node not in edited],
-            followed_to=provenance.columns_by_table(),
+            followed_to={
+                node: names
+                for node, names in provenance.columns_by_table().items()
+                if node not in contrasts.unread
+            },
             blind_spots=[*moved, *blind_spots(case, cause, provenance, contrasts)],
         )
 

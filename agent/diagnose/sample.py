@@ -204,7 +204,7 @@ class TableSample:
     def _is_new_in(self, row: Row, column: ColumnSql | None) -> bool:
         """A row that changed in one column is as it was in the others."""
         diff = self.table.diff
-        if not (diff and column and row.is_new) or row.key in diff.added or row.key in diff.repeated:
+        if not (diff and column) or row.key in diff.added or row.key in diff.repeated:
             return row.is_new
         return row.key in diff.changed.get(column.name, ())
 

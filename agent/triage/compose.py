@@ -79,9 +79,8 @@ def compose(group: Sequence[Diagnosis], diagnoser: Diagnoser) -> Finding:
         explanation = _explanation(group, winner, log)
     else:
         headline = log.add(f"Cause unknown: {in_words(leader.case.failure, project)}", cause.origin)
-        tables = some_of([project.label(each) for each in leader.followed_to]) if leader.followed_to else ""
-        reached = f"The failing rows were followed to {tables}, and nothing found there accounts for them"
-        explanation = [log.add(reached)] if leader.followed_to else []
+        tables = [project.label(each) for each in leader.followed_to]
+        explanation = [log.add(f"The failing rows were followed to {some_of(tables)}")] if tables else []
     for diagnosis in group[:_FAILURES_CITED]:
         log.add(in_words(diagnosis.case.failure, project), next(iter(diagnosis.case.failure.subjects), None))
     row_counts = _row_counts(leader, diagnoser, log)

@@ -10,6 +10,9 @@ from ....lineage.sql.conditions import conjuncts
 from ....lineage.sql.queries import Queries, Unreadable
 from ..replay import Replay, rename_table
 
+# sqlglot resolves columns by recursion in compiled code, where too deep a tree ends the process.
+_MAX_DEPTH = 500
+
 
 class QualifiedQueries:
     """Each node's query with its stars expanded, and with every link between two tables as a join's condition."""
@@ -33,6 +36,8 @@ class QualifiedQueries:
         if (recipe := self._replay.recipe(node.id)) is None:
             self._queries.of(node.id)
             raise Unreadable(f"{node.label} has no SQL that can be run again")
+        if _depth(recipe) > _MAX_DEPTH:
+            raise Unreadable(f"the SQL of {node.label} chains over {_MAX_DEPTH} terms or branches")
         tree, schema = recipe.copy(), {}
         originals: list[tuple[exp.Table, dict[str, exp.Expr | None]]] = []
         # Tables get plain names for the while, since a relation can be a file or a function.
@@ -54,6 +59,13 @@ class QualifiedQueries:
             _move_links_to_joins(select)
             _join_subqueries(select)
         return tree
+
+
+def _depth(tree: exp.Expr) -> int:
+    depth, level = 0, [tree]
+    while level:
+        depth, level = depth + 1, [child for each in level for child in each.iter_expressions()]
+    return depth
 
 
 def sources_of(select: exp.Select) -> dict[str, exp.Expr]:
