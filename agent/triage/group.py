@@ -9,6 +9,8 @@ from ..diagnose.hypothesis import Support, Undo
 from ..incidents.causes import same_cause
 from ..incidents.findings import CauseKind, Confidence
 
+_MULTIPLYING = (CauseKind.DUPLICATE_ROWS, CauseKind.JOIN_FANOUT, CauseKind.KEY_COLLISION)
+
 
 def by_cause(diagnoses: Sequence[Diagnosis], project: Project) -> list[list[Diagnosis]]:
     """Each group begins with the diagnosis that shows its cause best."""
@@ -38,6 +40,13 @@ def _could_not_be_tried(diagnosis: Diagnosis, leader: Diagnosis) -> bool:
     """The failing rows lead to the leader's table and column, whose right values are not there to put back."""
     cause, undo = leader.cause, leader.winner and leader.winner.undo
     columns = diagnosis.followed_to.get(cause.origin or "")
+    # Rows that are multiplied spoil whatever is made from them.
+    if (
+        cause.kind in _MULTIPLYING
+        and not undo
+        and any(node.id == cause.origin for node in diagnosis.case.ancestors)
+    ):
+        return True
     if columns is None or not leader.winner or (undo and undo.how >= Undo.ESTIMATES):
         return False
     is_proven = leader.winner.support >= Support.ACCOUNTS
