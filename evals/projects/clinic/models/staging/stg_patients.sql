@@ -1,0 +1,9 @@
+select
+    id as patient_id,
+    mrn,
+    birth_year,
+    language,
+    postal_code,
+    merged_into_id,
+    registered_on
+from {{ source('ehr', 'patients') }}
