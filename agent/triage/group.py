@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ...lineage.dbt.project import Project
 from ..classify.failures import by_broken_node
-from ..diagnose.decision import Diagnosis, standing
+from ..diagnose.decision import Diagnosis, is_candidate, standing
 from ..diagnose.hypothesis import Support, Undo
 from ..incidents.causes import same_cause
 from ..incidents.findings import CauseKind, Confidence
@@ -49,7 +49,7 @@ def _could_not_be_tried(diagnosis: Diagnosis, leader: Diagnosis) -> bool:
         return True
     if columns is None or not leader.winner or (undo and undo.how >= Undo.ESTIMATES):
         return False
-    is_proven = leader.winner.support >= Support.ACCOUNTS
+    is_proven = leader.winner.support >= Support.ACCOUNTS and bool(leader.winner.hypothesis.novelty)
     return is_proven and (cause.column is None or cause.column.lower() in columns)
 
 
@@ -70,11 +70,17 @@ def _belongs(diagnosis: Diagnosis, leader: Diagnosis) -> bool:
     own = diagnosis.winner
     if (not own or own.hypothesis.doubt) and _could_not_be_tried(diagnosis, leader):
         return True
-    if leader.case.failure.what == "freshness" and not own:
+    if leader.case.failure.what == "freshness" and (
+        not own or own.hypothesis.doubt or not own.hypothesis.novelty
+    ):
         return any(node.id == leader.cause.origin for node in diagnosis.case.ancestors)
     # One cause is likelier than two, so a table that is already blamed needs only to be tied to these rows too.
     is_firm = own and own.support >= Support.HELPS and own.hypothesis.novelty
+    is_new = leader.winner and leader.winner.hypothesis.novelty
     least = own.support if own and is_firm else Support.TIED
     return any(
-        each.hypothesis.node == leader.cause.origin and each.support >= least for each in diagnosis.others
+        each.hypothesis.node == leader.cause.origin
+        and each.support >= least
+        and (is_new or is_candidate(diagnosis.case, each))
+        for each in diagnosis.others
     )

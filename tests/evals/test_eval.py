@@ -53,10 +53,23 @@ def test_the_quick_subset_holds_the_floor(quick):
 
     assert (exited.json["under_floor"], exited.exit_code) == ([], 0)
     diagnosis, rates = exited.json["diagnosis"], exited.json["notes"]["rates"]
-    assert diagnosis["by_example"].keys() == {example.name for example in examples()}
+    assert diagnosis["by_example"].keys() == {
+        example.name for example in examples() if any(case.quick for case in example.cases)
+    }
     assert diagnosis["by_kind"].keys() == set(CauseKind) - {CauseKind.UNKNOWN}
     assert diagnosis["overall"]["false_alarms"]["of"] >= 1
     assert (rates["length"]["share"], rates["query"]["share"]) == (1, 1)
+
+
+def test_the_quick_subset_holds_the_floors_with_scans_off_and_on_the_first_day(quick):
+    settings = ("--setting", "billed", "--setting", "first-day")
+
+    exited = run_cli("eval", "--quick", *settings, "--cache-dir", quick[1], "--format", "json")
+
+    assert {name: each["under_floor"] for name, each in exited.json["settings"].items()} == {
+        "billed": [],
+        "first-day": [],
+    }
 
 
 def test_nothing_is_sent_spent_or_stored_for_the_user(quick):

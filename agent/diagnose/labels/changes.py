@@ -124,7 +124,12 @@ def _updated_by_a_load(sample: TableSample) -> Hypothesis | None:
     found = sample.hypothesis(
         kind, column, rows, where, lambda n: f"The latest load of {table.label} rewrote {n}{what}"
     )
-    return replace(found, novelty=Novelty.SEEN, is_known_change=bool(sample.values), is_general=True)
+    # A loader also stamps rows that it merely sent again. That is telling only if the other rows do not fail.
+    rest = [row for row in sample.rows if not row.is_new]
+    is_telling = sum(row.is_followed for row in rest) < len(rest) / 2 or not rest
+    doubt = None if is_telling else "The load may have sent those rows again unchanged"
+    is_known = bool(sample.values) and (is_telling or sample.case.has_passed)
+    return replace(found, novelty=Novelty.SEEN, is_known_change=is_known, is_general=True, doubt=doubt)
 
 
 def _changed_earlier(sample: TableSample, column: ColumnSql) -> Hypothesis | None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import fmean
+from statistics import fmean, median
 
 from sqlglot import exp
 
@@ -118,8 +118,17 @@ class _Sides:
             # The rows were there when the check passed, so what they point to was too.
             if (child.diff and self.child.case.has_passed) or self.join.is_exclusive is False:
                 return None
+            # Rows that are looked up by the table's own id, such as an order's refunds, may never have been there.
+            is_own_id = max(counts_of(self.child.rows, key).values()) == 1
+            if is_own_id and not self.child.case.has_passed and self.child.case.generic != "relationships":
+                return None
+            if (numbers := self._numbers(key)) and numbers[0][0] > median(numbers[1]) and not parent.diff:
+                # The newest ids are those that a late or short load lacks.
+                return self._blame_parent(says, least)
             if self._recur(key) is False:
-                return self._blame_child(key)
+                return replace(
+                    self._blame_child(key), doubt=f"{parent.label} may instead have lost those rows"
+                )
             if self._is_code(key) and not parent.diff:
                 return replace(
                     self._blame_child(key), doubt=f"{parent.label} may instead have lost that value"

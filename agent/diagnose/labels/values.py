@@ -75,6 +75,9 @@ def _nulls(sample: TableSample, contrast: Contrast, column: ColumnSql) -> Hypoth
     table = sample.table
     rows, where = _having(sample, contrast, is_null, RowCondition.plain(column.value.is_(exp.null())))
     undos: list[Intervention] = []
+    if all(map(is_null, sample.rows)) and sample.case.generic == "not_null":
+        anything = exp.convert("2000-01-01" if column.kind.has_date else "0")
+        undos.append(table.with_value(column.name, anything, where.real, f"any {column.name} in those rows"))
     if usual := [value for value, _ in counts_of(sample.rows, column).most_common(2) if value is not None]:
         filler = query("select max(_x) from _t", x=column.value, t=table.table)
         if sample.number(column):
