@@ -81,6 +81,6 @@ def _belongs(diagnosis: Diagnosis, leader: Diagnosis) -> bool:
     return any(
         each.hypothesis.node == leader.cause.origin
         and each.support >= least
-        and (is_new or is_candidate(diagnosis.case, each))
+        and (is_new or each.support >= Support.HELPS or is_candidate(diagnosis.case, each))
         for each in diagnosis.others
     )
