@@ -21,7 +21,7 @@ from ..incidents.findings import CauseKind
 from .context import FailureCase
 from .failure_size import gap_expression
 from .hypothesis import Hypothesis, HypothesisResult, Intervention, Support, Undo
-from .thresholds import HELPS, MOST, SAMPLE_ROWS
+from .thresholds import HELPS, MOST, PRECISE, SAMPLE_ROWS
 
 _DROPPED_BY_JOINS = (CauseKind.ORPHAN_KEYS, CauseKind.MISSING_ROWS, CauseKind.NULL_SPIKE, CauseKind.NEW_VALUE)
 
@@ -189,7 +189,7 @@ class Counterfactual:
     def _is_specific(self, hypothesis: Hypothesis, undo: Intervention) -> bool:
         """Whether doing the same to as many other rows would not have had the same effect."""
         if undo.how in (Undo.LEAVES_OUT, Undo.MATCHES):
-            return hypothesis.precision >= 0.5
+            return hypothesis.precision >= PRECISE
         return undo.how is not Undo.DROPS_LOAD
 
     def _progress(self, before: CheckResult, after: CheckResult, undo: Intervention) -> tuple[float, str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from ..incidents.findings import Cause, CauseKind, Confidence
 from .context import FailureCase
 from .hypothesis import HypothesisResult, Novelty, Support, Undo
-from .thresholds import MOST, RARE
+from .thresholds import MOST, PRECISE, RARE
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,9 @@ def is_candidate(case: FailureCase, result: HypothesisResult) -> bool:
         is_put_back = found.is_general and result.undo.how is Undo.ESTIMATES
         return result.support >= (Support.ACCOUNTS if is_put_back else Support.REVERSES)
     # Leaving out many rows is bound to take the few that fail with it.
-    if result.undo.how <= Undo.LEAVES_OUT and found.precision < (RARE if found.is_known_change else 0.5):
+    if result.undo.how <= Undo.LEAVES_OUT and found.precision < (RARE if found.is_known_change else PRECISE):
         return found.is_known_change and not found.is_general
-    if result.undo.how is Undo.MATCHES and found.novelty and found.precision >= 0.5:
+    if result.undo.how is Undo.MATCHES and found.novelty and found.precision >= PRECISE:
         return result.support >= Support.HELPS or found.is_known_change
     if found.novelty < Novelty.SEEN and result.undo.how is not Undo.RESTORES:
         return result.support >= Support.ACCOUNTS
@@ -77,7 +77,7 @@ def is_candidate(case: FailureCase, result: HypothesisResult) -> bool:
     can_be_put_back = found.kind is CauseKind.VALUE_SHIFT and found.undos[0].how is Undo.ESTIMATES
     return (
         not (can_be_put_back or found.kind is CauseKind.EXTRA_ROWS)
-        and min(found.precision, result.share) >= 0.5
+        and min(found.precision, result.share) >= PRECISE
     )
 
 

@@ -40,10 +40,17 @@ BASELINE_ROWS = 5
 # A column with more values than this is not a list of codes.
 CATEGORIES = 60
 
+# Loaders of reports send up to so many past days again with each load, which restates nothing.
+RESENT_DAYS = 4
+# A column with up to so many values may tell apart the companies or systems that share a table.
+COMPANIES = 3
+
 # When a part stands for the whole
 
 # "Nearly all": what routine noise, such as a day's ordinary deletes, may leave unexplained is the rest.
 MOST = 0.8
+# Rows are a cause only if this share of them lead to failures. Leaving out any large set takes some with it.
+PRECISE = 0.5
 # A key may repeat in up to this share of its values and still be meant as a key.
 RARE = 0.2
 # An undo that takes away less of a failure than this has not helped.

@@ -13,9 +13,7 @@ from ..entry_table import DAY, RowCondition, is_stamp
 from ..hypothesis import Hypothesis, Novelty
 from ..sample import Row, TableSample, counts_of, read_all
 from ..statistics import is_raised
-from ..thresholds import BASELINE_ROWS, MOST, RARE, RATE_FACTOR
-
-_RESENT_DAYS = 4
+from ..thresholds import BASELINE_ROWS, MOST, RARE, RATE_FACTOR, RESENT_DAYS
 
 
 def change_labels(sample: TableSample) -> Iterator[Hypothesis | None]:
@@ -216,7 +214,7 @@ def _older(sample: TableSample, new: list[Row]) -> list[Row]:
             return [
                 row
                 for row in new
-                if (time := read(row)) is not None and time < ((row.day or 0) - _RESENT_DAYS) * DAY
+                if (time := read(row)) is not None and time < ((row.day or 0) - RESENT_DAYS) * DAY
             ]
     return []
 

@@ -15,9 +15,7 @@ from ..entry_table import EntryTable, is_stamp
 from ..hypothesis import Hypothesis, Intervention, Novelty, Undo
 from ..provenance.found import Followed
 from ..provenance.select_rows import flag
-from ..thresholds import MOST, RARE, SAMPLE_COLUMNS
-
-_COMPANIES = 3
+from ..thresholds import COMPANIES, MOST, RARE, SAMPLE_COLUMNS
 
 
 @dataclass(frozen=True)
@@ -197,7 +195,7 @@ def _only_look_alike(
 def _are_other_things(table: EntryTable, key: Sequence[exp.Expr], found: Repeats) -> bool:
     """Whether a column such as a company tells apart the rows that share a key, and most else differs too."""
     others = [each for each in _content(table) if each.name not in _names(key)][:12]
-    if len(others) < (2 if found.repeated > 1 else 3) or found.keys <= 2 * _COMPANIES:
+    if len(others) < (2 if found.repeated > 1 else 3) or found.keys <= 2 * COMPANIES:
         return False
     probes = table.context.probes
     distinct = [sql("count(distinct _x)", x=each.text).as_(f"d{place}") for place, each in enumerate(others)]
@@ -213,7 +211,7 @@ def _are_other_things(table: EntryTable, key: Sequence[exp.Expr], found: Repeats
     if not (shares and values):
         return False
     is_told_apart = any(
-        share == 1 and count <= _COMPANIES and not (each.kind.has_date or each.kind is TypeKind.BOOLEAN)
+        share == 1 and count <= COMPANIES and not (each.kind.has_date or each.kind is TypeKind.BOOLEAN)
         for each, share, count in zip(others, shares, values, strict=True)
     )
     return is_told_apart and sum((each or 0) > 0.5 for each in shares) > len(others) / 2

@@ -4,7 +4,7 @@ This is lineage tracing after Cui and Widom. A condition on a select's result be
 reads: by substitution where it can, and otherwise by the hashes of the keys that meet it.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -13,12 +13,10 @@ from sqlglot.errors import SqlglotError
 
 from ....lineage.dbt.key_names import is_key_name
 from ....lineage.dbt.project import Node
-from ....lineage.sql.aggregates import aggregate_calls
 from ....lineage.sql.conditions import conditions_of
 from ....lineage.sql.ctes import cte_query
 from ....lineage.sql.queries import Queries, Unreadable
-from ....lineage.sql.templates import column, select_from
-from ....lineage.sql.templates import query as templated
+from ....lineage.sql.templates import column
 from ....tools.warehouse.base import QueryFailed, TimedOut, WarehouseError
 from ..baseline.entries import is_entry
 from ..probes import Probes
@@ -26,8 +24,19 @@ from ..replay import Replay, unique_key
 from ..thresholds import MAX_STEPS
 from .found import Followed, JoinSide, Provenance, Reached, RepeatedKey
 from .joins import JoinFacts, repeats_in
-from .qualified import QualifiedQueries, aliases_in, equal_keys, is_on_a_range, sources_of
+from .qualified import QualifiedQueries, aliases_in, equal_keys, sources_of
+from .select_parts import (
+    as_subquery,
+    columns_in,
+    finds_repeats,
+    group_keys,
+    names_in,
+    union_branches,
+    with_columns_renamed,
+    without_subqueries,
+)
 from .select_rows import SelectRows, substituted, unqualified
+from .select_step import SelectStep
 
 
 @dataclass
@@ -147,17 +156,17 @@ class RowFollower:
             # What differs between the sides is not known, so they are matched by key and judged on the rest.
             key = [column(name) for name in names if is_key_name(name)][:1] or [column(names[0])]
             rows = self._rows_of(query)
-            whole = _whole(query, rows.hash(key).as_("mac_hash")).where(followed.rows)
+            whole = as_subquery(query, rows.hash(key).as_("mac_hash")).where(followed.rows)
             followed = replace(followed, rows=rows.among(key, whole), values=frozenset(names), is_exact=False)
-        branches = _branches(query)
+        branches = union_branches(query)
         repeating = 0
         for branch in branches:
             theirs = names if query.args.get("by_name") else branch.named_selects
             renamed = {name: column(other) for name, other in zip(names, theirs, strict=False)}
-            there = _renamed(followed, renamed)
+            there = with_columns_renamed(followed, renamed)
             if there.repeated:
                 found = repeats_in(
-                    self._rows_of(branch), _whole(branch), there.repeated, there.rows, with_nulls=True
+                    self._rows_of(branch), as_subquery(branch), there.repeated, there.rows, with_nulls=True
                 )
                 repeating += bool(found.followed)
                 there = there if found.followed else replace(there, repeated=())
@@ -171,11 +180,11 @@ class RowFollower:
         is_test, sources = node.kind == "test", sources_of(select)
         conditions = [each for each in conditions_of(select) if each != exp.true()]
         where = [each for each in conditions_of(select, ["where"]) if each != exp.true()]
-        groups = _group_keys(select)
+        groups = group_keys(select)
         values = [outputs[name] for name in sorted(followed.values) if name in outputs]
         deciding = [outputs[name] for name in sorted(followed.deciding) if name in outputs]
         repeated = [substituted(each, outputs) for each in followed.repeated]
-        starts_repeats = is_test and _finds_repeats(select) and bool(groups)
+        starts_repeats = is_test and finds_repeats(select) and bool(groups)
         if starts_repeats:
             repeated, values, deciding = list(groups or ()), [], [*deciding, *where]
         elif is_test or followed.side is JoinSide.PARENT:
@@ -187,13 +196,15 @@ class RowFollower:
             repeated = []
         elif repeated and not starts_repeats and (groups or select.args.get("distinct")):
             self._origin.finer_in = node
-        is_merged = any(each.find(exp.AggFunc, exp.Window) for each in map(_without_subqueries, values))
+        is_merged = any(each.find(exp.AggFunc, exp.Window) for each in map(without_subqueries, values))
         is_exact = followed.is_exact and not is_merged and groups != []
         rows = SelectRows(select, self._probes, self._replay, keep_unmatched=not is_exact)
         wanted = self._wanted(select, rows, followed.rows, outputs, groups, is_test=is_test)
         if is_exact or (is_test and groups is None and followed.is_exact):
             wanted = exp.and_(wanted, *where) if where else wanted
-        step = _Step(node, select, rows, wanted, values, [*deciding, *(groups or ())], is_exact, followed)
+        step = SelectStep(
+            node, select, rows, wanted, values, [*deciding, *(groups or ())], is_exact, followed
+        )
         key = [substituted(each, outputs) for each in followed.key]
         origin, outer = _RepeatOrigin(), self._origin
         if starts_repeats:
@@ -223,24 +234,24 @@ class RowFollower:
         """The condition on the select's result, as one on the rows that it reads."""
         pushed = substituted(condition, outputs)
         late = conditions_of(select, ["having", "qualify"]) if is_test else []
-        if not (late or _without_subqueries(pushed).find(exp.AggFunc, exp.Window)):
+        if not (late or without_subqueries(pushed).find(exp.AggFunc, exp.Window)):
             return pushed
         if groups is None:
             own = set(sources_of(select))
-            groups = _columns_in([pushed, *late], own)
+            groups = columns_in([pushed, *late], own)
         return rows.among(groups, rows.result(groups, condition)) if groups else exp.true()
 
-    def _input(self, step: "_Step", alias: str, repeated: list[exp.Expr], key: list[exp.Expr]) -> None:
+    def _input(self, step: SelectStep, alias: str, repeated: list[exp.Expr], key: list[exp.Expr]) -> None:
         followed, source = step.followed, sources_of(step.select)[alias]
         join = source.parent if isinstance(source.parent, exp.Join) else None
         pairs = equal_keys(join) if join else []
         own_key = [each for _, each in pairs]
         key = [each for each in key if aliases_in(each) == {alias}]
-        values = _names_in(step.values, alias)
+        values = names_in(step.values, alias)
         if followed.side and not key:
             return
         links = [each for other in step.joins for pair in equal_keys(other) for each in pair]
-        deciding = _names_in([*step.deciding, *links], alias)
+        deciding = names_in([*step.deciding, *links], alias)
         there = replace(
             followed,
             rows=step.rows_of(alias, pairs),
@@ -277,7 +288,7 @@ class RowFollower:
                 self._note_repeats(step, join, self._label(source), each, origin, found.followed, is_unusual)
         if not (followed.side or repeated):
             self._shared_keys(step, alias, there)
-        is_optional = join is not None and join.side == "LEFT" and not _names_in(step.deciding, alias)
+        is_optional = join is not None and join.side == "LEFT" and not names_in(step.deciding, alias)
         if (
             followed.into_every_input
             or values
@@ -286,14 +297,14 @@ class RowFollower:
         ):
             self._source(step.node, source, there)
 
-    def _shared_keys(self, step: "_Step", alias: str, there: Followed) -> None:
+    def _shared_keys(self, step: SelectStep, alias: str, there: Followed) -> None:
         """Two rows of a union that look up one key each get what is meant for one of them."""
         source = sources_of(step.select)[alias]
         for join in step.joins:
             key = [other for other, _ in equal_keys(join)]
             if not key or any(aliases_in(each) != {alias} for each in key):
                 continue
-            if not (_names_in(step.values, join.this.alias_or_name) and self._has_a_union(source)):
+            if not (names_in(step.values, join.this.alias_or_name) and self._has_a_union(source)):
                 continue
             plain, whole = tuple(map(unqualified, key)), step.rows.of_source(source, [exp.Star()])
             rows = step.rows.among(
@@ -329,7 +340,7 @@ class RowFollower:
 
     def _note_repeats(
         self,
-        step: "_Step",
+        step: SelectStep,
         join: exp.Join | None,
         joined: str,
         key: Sequence[exp.Expr],
@@ -352,7 +363,7 @@ class RowFollower:
             )
         )
 
-    def _unmatched(self, step: "_Step") -> None:
+    def _unmatched(self, step: SelectStep) -> None:
         """Follows both sides of each join in which the followed rows stand out by finding no match."""
         sources = sources_of(step.select)
         for join, facts in JoinFacts.of(
@@ -373,7 +384,7 @@ class RowFollower:
             ):
                 own = [each for each in facts.child_key if aliases_in(each) == {alias}]
                 rows = replace(step, wanted=lacking).rows_of(alias, [])
-                there = Followed(rows, _names_in(own, alias), join=join, side=JoinSide.CHILD)
+                there = Followed(rows, names_in(own, alias), join=join, side=JoinSide.CHILD)
                 self._source(step.node, sources[alias], replace(there, key=tuple(map(unqualified, own))))
             key = tuple(map(unqualified, facts.parent_key))
             sought = step.rows.among(key, step.rows.joined([step.rows.hash(facts.child_key)], lacking))
@@ -388,7 +399,7 @@ class RowFollower:
             return
         # It refers to the outer select, so it cannot be run on its own.
         for alias, source in sources_of(inner).items():
-            values, deciding = _names_in(inner.selects, alias), _names_in([inner], alias)
+            values, deciding = names_in(inner.selects, alias), names_in([inner], alias)
             with suppress(QueryFailed):
                 self._source(node, source, Followed(exp.true(), values, deciding, is_exact=False))
 
@@ -403,131 +414,3 @@ class RowFollower:
             if read := self._queries.node_for(table):
                 return read.label
         return part.alias_or_name or "a subquery"
-
-
-@dataclass(frozen=True)
-class _Step:
-    """One select, and the rows that matter among those that it reads."""
-
-    node: Node
-    select: exp.Select
-    rows: SelectRows
-    wanted: exp.Expr
-    values: list[exp.Expr]
-    deciding: list[exp.Expr]
-    is_exact: bool
-    followed: Followed
-
-    @property
-    def joins(self) -> list[exp.Join]:
-        return self.select.args.get("joins") or []
-
-    def finds_one_period(self, join: exp.Join) -> bool:
-        """Whether a join on a key and a range finds one row at most, though the key repeats. Raises WarehouseError."""
-        if not is_on_a_range(join):
-            return False
-        on, own = [join.args["on"]], {join.this.alias_or_name}
-        sides = (_columns_in(on, aliases) for aliases in (set(sources_of(self.select)) - own, own))
-        hashes = [
-            self.rows.hash(side).as_(name) for side, name in zip(sides, ("sought", "found"), strict=True)
-        ]
-        several = "select sought from _rows as pairs group by sought having min(found) <> max(found) limit 1"
-        asked = templated(several, rows=self.rows.joined(hashes, self.wanted))
-        assert isinstance(asked, exp.Select)
-        return not self.rows.ask(asked)
-
-    def matters(self, alias: str) -> bool:
-        """Whether it would bear on the failure if a row found no match in that source."""
-        join = sources_of(self.select)[alias].parent
-        drops_rows = isinstance(join, exp.Join) and not join.side and not self.is_exact
-        return drops_rows or bool(_names_in([*self.values, *self.deciding], alias))
-
-    def rows_of(self, alias: str, pairs: Sequence[tuple[exp.Expr, exp.Expr]]) -> exp.Expr:
-        """The wanted rows, as a condition on one of the select's sources."""
-        rows, wanted = self.rows, self.wanted
-        named = aliases_in(wanted)
-        is_first = alias == next(iter(sources_of(self.select)))
-        is_alone = named <= {alias, ""} and not wanted.find(exp.Select)
-        if is_alone and (is_first or not named):
-            return unqualified(wanted)
-        if pairs and not (self.is_exact and alias in named):
-            # By the key that was looked for, so that a row which is dropped further up is followed too.
-            sought = [
-                exp.Coalesce(this=exp.cast(own, "text"), expressions=[exp.cast(other, "text")])
-                for other, own in pairs
-            ]
-            return rows.among(
-                [unqualified(own) for _, own in pairs], rows.joined([rows.hash(sought)], wanted)
-            )
-        conditions = [wanted, *filter(None, (join.args.get("on") for join in self.joins))]
-        if not (identity := _columns_in(conditions, {alias})):
-            return exp.true()
-        return rows.among(list(map(unqualified, identity)), rows.joined([rows.hash(identity)], wanted))
-
-
-def _whole(query: exp.Query, *outputs: exp.Expr) -> exp.Select:
-    inner = query.copy()
-    inner.set("with_", None)
-    return select_from(inner, "whole", *(outputs or [exp.Star()]))
-
-
-def _branches(query: exp.Query) -> list[exp.Query]:
-    if isinstance(query, exp.Subquery):
-        return _branches(query.this)
-    if not isinstance(query, exp.SetOperation):
-        return [query]
-    sides = (query.this, query.expression)
-    return [
-        each
-        for side in sides
-        for each in (_branches(side) if isinstance(side.unnest(), exp.Union) else [side.unnest()])
-    ]
-
-
-def _renamed(followed: Followed, columns: dict[str, exp.Column]) -> Followed:
-    return replace(
-        followed,
-        rows=substituted(followed.rows, columns),
-        values=frozenset(columns[name].name for name in followed.values & columns.keys()),
-        deciding=frozenset(columns[name].name for name in followed.deciding & columns.keys()),
-        repeated=tuple(substituted(each, columns) for each in followed.repeated),
-        key=tuple(substituted(each, columns) for each in followed.key),
-    )
-
-
-def _group_keys(select: exp.Select) -> list[exp.Expr] | None:
-    """None if the select merges no rows, and empty for a single total."""
-    group = select.args.get("group")
-    if not (group or select.args.get("having") or aggregate_calls(select)):
-        return None
-    if group and group.args.get("all"):
-        return [each.unalias() for each in select.selects if not each.find(exp.AggFunc, exp.Window)]
-    keys = group.expressions if group else []
-    return [select.selects[int(each.name) - 1].unalias() if each.is_int else each for each in keys]
-
-
-def _finds_repeats(select: exp.Select) -> bool:
-    return any(
-        isinstance(term.this, exp.Count)
-        and not term.find(exp.Distinct)
-        and (type(term), term.expression.name) in ((exp.GT, "1"), (exp.GTE, "2"), (exp.NEQ, "1"))
-        for term in conditions_of(select, ["having"])
-        if isinstance(term, exp.Binary)
-    )
-
-
-def _without_subqueries(part: exp.Expr) -> exp.Expr:
-    return (
-        part.transform(lambda each: exp.null() if isinstance(each, exp.Query) else each)
-        if part.find(exp.Query)
-        else part
-    )
-
-
-def _columns_in(parts: Iterable[exp.Expr], aliases: set[str]) -> list[exp.Expr]:
-    found = (each for part in parts for each in part.find_all(exp.Column) if each.table in aliases)
-    return list(dict.fromkeys(found))
-
-
-def _names_in(parts: Iterable[exp.Expr], alias: str) -> frozenset[str]:
-    return frozenset(each.name for each in _columns_in(parts, {alias, ""}))

@@ -1,0 +1,73 @@
+"""The rows that matter in one select, as conditions on each thing that it reads."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from ....lineage.dbt.project import Node
+from ....lineage.sql.templates import query
+from .found import Followed
+from .qualified import aliases_in, is_on_a_range, sources_of
+from .select_parts import columns_in, names_in
+from .select_rows import SelectRows, unqualified
+
+
+@dataclass(frozen=True)
+class SelectStep:
+    """One select, and the rows that matter among those that it reads."""
+
+    node: Node
+    select: exp.Select
+    rows: SelectRows
+    wanted: exp.Expr
+    values: list[exp.Expr]
+    deciding: list[exp.Expr]
+    is_exact: bool
+    followed: Followed
+
+    @property
+    def joins(self) -> list[exp.Join]:
+        return self.select.args.get("joins") or []
+
+    def finds_one_period(self, join: exp.Join) -> bool:
+        """Whether a join on a key and a range finds one row at most, though the key repeats. Raises WarehouseError."""
+        if not is_on_a_range(join):
+            return False
+        on, own = [join.args["on"]], {join.this.alias_or_name}
+        sides = (columns_in(on, aliases) for aliases in (set(sources_of(self.select)) - own, own))
+        hashes = [
+            self.rows.hash(side).as_(name) for side, name in zip(sides, ("sought", "found"), strict=True)
+        ]
+        several = "select sought from _rows as pairs group by sought having min(found) <> max(found) limit 1"
+        asked = query(several, rows=self.rows.joined(hashes, self.wanted))
+        assert isinstance(asked, exp.Select)
+        return not self.rows.ask(asked)
+
+    def matters(self, alias: str) -> bool:
+        """Whether it would bear on the failure if a row found no match in that source."""
+        join = sources_of(self.select)[alias].parent
+        drops_rows = isinstance(join, exp.Join) and not join.side and not self.is_exact
+        return drops_rows or bool(names_in([*self.values, *self.deciding], alias))
+
+    def rows_of(self, alias: str, pairs: Sequence[tuple[exp.Expr, exp.Expr]]) -> exp.Expr:
+        """The wanted rows, as a condition on one of the select's sources."""
+        rows, wanted = self.rows, self.wanted
+        named = aliases_in(wanted)
+        is_first = alias == next(iter(sources_of(self.select)))
+        is_alone = named <= {alias, ""} and not wanted.find(exp.Select)
+        if is_alone and (is_first or not named):
+            return unqualified(wanted)
+        if pairs and not (self.is_exact and alias in named):
+            # By the key that was looked for, so that a row which is dropped further up is followed too.
+            sought = [
+                exp.Coalesce(this=exp.cast(own, "text"), expressions=[exp.cast(other, "text")])
+                for other, own in pairs
+            ]
+            return rows.among(
+                [unqualified(own) for _, own in pairs], rows.joined([rows.hash(sought)], wanted)
+            )
+        conditions = [wanted, *filter(None, (join.args.get("on") for join in self.joins))]
+        if not (identity := columns_in(conditions, {alias})):
+            return exp.true()
+        return rows.among(list(map(unqualified, identity)), rows.joined([rows.hash(identity)], wanted))
