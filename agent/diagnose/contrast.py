@@ -69,16 +69,13 @@ class Contrasts:
             if side := key_label(join, children, parents):
                 # A key that finds no match also looks like a strange value, whichever side is at fault.
                 keys = {(each.table.node.id, key.name) for each in children for key in each.key}
-                is_better_named = side.kind is not CauseKind.NEW_VALUE
+                symptoms = {CauseKind.NEW_VALUE} - {side.kind}
+                if side.is_known_change and side.node not in {node for node, _ in keys}:
+                    symptoms.add(CauseKind.VALUE_SHIFT)
                 found = [
                     each
                     for each in found
-                    if not (
-                        each
-                        and is_better_named
-                        and each.kind is CauseKind.NEW_VALUE
-                        and (each.node, each.column) in keys
-                    )
+                    if not (each and each.kind in symptoms and (each.node, each.column) in keys)
                 ]
                 found.append(side)
         return _merged(list(filter(None, found)))
@@ -86,6 +83,9 @@ class Contrasts:
     def by_elimination(self, provenance: Provenance) -> Iterator[Hypothesis]:
         """Where nothing sets the rows apart, but only one table gives the values that the check rejects."""
         giving = [each for each in self.samples if each.values and not each.followed.side]
+        # A row that a join did not find may be the fault, and is in no table to be seen.
+        if any(each.followed.side for each in self.samples):
+            return
         giving = [
             each for each in giving if not each.followed.is_exact or any(row.is_followed for row in each.rows)
         ]

@@ -116,7 +116,11 @@ class EntryTable:
         if not self.node.has_freshness:
             return True
         state = self.context.history.state(self.node.id)
-        if state and state.ran_at and state.ran_at > self.question.good_until:
+        if (
+            state
+            and state.ran_at
+            and (state.ran_at > self.question.good_until or state.passed_at != state.ran_at)
+        ):
             return state.passed_at == state.ran_at
         return True if self.past.good and (self.rows or 0) > self.past.good[-1].rows else None
 

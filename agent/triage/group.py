@@ -47,7 +47,9 @@ def _could_not_be_tried(diagnosis: Diagnosis, leader: Diagnosis) -> bool:
         and any(node.id == cause.origin for node in diagnosis.case.ancestors)
     ):
         return True
-    if columns is None or not leader.winner or (undo and undo.how >= Undo.ESTIMATES):
+    # Rows that a filter now drops were not there to be followed.
+    could_be_tried = undo and undo.how >= Undo.ESTIMATES and cause.kind is not CauseKind.MISSING_ROWS
+    if columns is None or not leader.winner or could_be_tried:
         return False
     is_proven = leader.winner.support >= Support.ACCOUNTS and bool(leader.winner.hypothesis.novelty)
     return is_proven and (cause.column is None or cause.column.lower() in columns)

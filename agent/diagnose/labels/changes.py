@@ -182,6 +182,10 @@ def _one_segment(sample: TableSample) -> Hypothesis | None:
     for column in (each for each in sample.categories if each not in (*sample.values, *sample.deciding)):
         ((value, hits),) = counts_of(ours, column).most_common(1)
         others = counts_of(rest, column)[value]
+        # A state that every row begins in is no segment: older rows have left it.
+        old = [row for row in sample.rows if not row.is_new]
+        if RATE_FACTOR**2 * counts_of(old, column)[value] * len(new) < hits * len(old):
+            continue
         if (
             value is not None
             and hits >= MOST * max(len(ours), hits + others)

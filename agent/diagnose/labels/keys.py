@@ -195,7 +195,8 @@ class _Sides:
         reach = max(known[-1] - known[0], 1)
         step = reach / len(known)
         # Rows that are merely late run on from the last one that came.
-        is_above = lacking[0] - known[-1] > max(
+        # The middle one, since a few that are merely late may be among them.
+        is_above = lacking[len(lacking) // 2] - known[-1] > max(
             FAR * FAR * step, RARE * reach, 2 * DAY if self.child.time(key) else 0
         )
         is_below = known[0] - lacking[-1] > max(FAR * step, RARE * reach) or (

@@ -306,7 +306,9 @@ def _too_common(
         kind, step = CauseKind.VALUE_SHIFT, None
     says = f"{column.name} {what} in {{}} of {table.label}, far more than usual"
     found = sample.hypothesis(kind, column, rows, where, _filling(says), undo)
-    return replace(found, next_step=step)
+    may_be_usual = kind is CauseKind.NEW_VALUE and not sample.case.has_passed
+    doubt = "New rows may always begin with that value" if may_be_usual else None
+    return replace(found, next_step=step, doubt=doubt)
 
 
 def _filling(says: str) -> Callable[[str], str]:

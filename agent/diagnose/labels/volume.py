@@ -70,6 +70,8 @@ def lost_rows(table: EntryTable) -> Hypothesis | None:
             if volume and volume.stalled
             else "is just as it was at its last good build, though each load changes it"
         )
+    elif table.is_fresh is False and not (volume and volume.stalled):
+        kind, says, is_known = CauseKind.STALE_SOURCE, "failed its freshness check", True
     elif volume and volume.stalled:
         kind, says, is_known = CauseKind.STALE_SOURCE, volume.says, True
     elif (
