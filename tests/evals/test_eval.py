@@ -176,8 +176,16 @@ def distinctive_names(example: Example):
         name for file in files for name in re.findall(r"\bas (\w+),?$", file.read_text(), re.MULTILINE)
     ]
     names = {*(name for pair in raw for name in pair), *(file.stem for file in files), *aliases}
-    # `loaded_at` is dbt's own word.
-    return {name.lower() for name in names if "_" in name.strip("_")} - {"loaded_at"}
+    # These are the words of dbt, dbt_utils and misata.yaml, which the examples share.
+    borrowed = {
+        "loaded_at",
+        "updated_at",
+        "start_date",
+        "accepted_range",
+        "expression_is_true",
+        "unique_combination_of_columns",
+    }
+    return {name.lower() for name in names if "_" in name.strip("_")} - borrowed
 
 
 def working_words(file):

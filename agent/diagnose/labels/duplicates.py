@@ -65,7 +65,7 @@ def duplicate_labels(case: FailureCase, table: EntryTable, followed: Followed) -
                 or found.repeated <= max(RARE * found.keys, 1)
                 or (is_new and case.has_passed)
             )
-            if not is_key or (not is_copy and _are_other_things(table, key, found)):
+            if not is_key or (followed.is_looked_up and not is_copy and _are_other_things(table, key, found)):
                 continue
         elif key is as_read:
             if not (

@@ -27,6 +27,10 @@ def stored_table_labels(case: FailureCase, provenance: Provenance) -> Iterator[H
     for node in reversed(context.project.in_order(first)):
         passed = first[node]
         recipe = context.replay.recipe(node)
+        # A check that sets a snapshot against its own source wants the old values that it holds.
+        if passed.node.kind == "snapshot" and not passed.followed.repeated:
+            beside = context.project.upstream([case.check.id], not_past={node})
+            recipe = None if beside.intersection(context.project.parents(node)) else recipe
         if recipe is not None and node != case.check.id and not case.is_rebuilt(passed.node):
             yield _stored(
                 case, passed, Intervention(f"{passed.node.label} built afresh", node, recipe, Undo.RESTORES)

@@ -140,9 +140,9 @@ def _new_codes(sample: TableSample, contrast: Contrast, column: ColumnSql) -> Hy
     known, table = counts_of(contrast.others, column), sample.table
     is_listed = sample.case.generic == "accepted_values" and not contrast.condition
     # Where many values occur once, more are to be expected.
-    is_closed = sum(count == 1 for count in known.values()) <= max(1, len(contrast.others) // 100)
+    is_a_fixed_list = sum(count == 1 for count in known.values()) <= max(1, len(contrast.others) // 100)
     if (
-        (not is_listed and not (len(known) <= CATEGORIES and is_closed))
+        (not is_listed and not (len(known) <= CATEGORIES and is_a_fixed_list))
         or column in sample.key
         or sample.time(column)
     ):
