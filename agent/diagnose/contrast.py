@@ -93,7 +93,7 @@ class Contrasts:
         if provenance.stops or self.unread or len({each.table.node.id for each in changeable}) != 1:
             return
         sample = changeable[0]
-        rows = [row for row in sample.rows if row.is_followed]
+        rows = sample.behind_failure
         is_alone = len({each.table.node.id for each in giving}) == 1
         is_copied = sample.followed.is_exact and is_alone
         # Under a total, a row that failed to change is as likely as one that did.
@@ -156,7 +156,7 @@ def _as_looked_for(found: Hypothesis, sample: TableSample) -> Hypothesis:
 
 def _may_have_changed(sample: TableSample) -> bool:
     """False where its rows behind the failure are known to be as they were."""
-    table, rows = sample.table, [row for row in sample.rows if row.is_followed]
+    table, rows = sample.table, sample.behind_failure
     if table.diff:
         return sum(row.is_new for row in rows) >= (MOST * len(rows) if sample.followed.is_exact else 1)
     return table.node.kind != "seed" or table.is_edited_seed

@@ -16,7 +16,7 @@ from ...lineage.sql.types import TypeKind, parse_type
 from ...tools.store.project_state import Build
 from ...tools.warehouse.base import WarehouseError
 from .baseline.past import MAX_BUILDS, StoredBuild, TableHistory
-from .baseline.profile import TableProfile
+from .baseline.profile import RowChanges, TableProfile
 from .baseline.row_hashes import RowHashes, TableDiff, compare, key_hash, take_hashes
 from .baseline.volume import Volume, judge_volume
 from .column_sql import ColumnSql, columns_of
@@ -104,6 +104,13 @@ class EntryTable:
     @property
     def was(self) -> TableProfile | None:
         return self.past.good[-1].profile if self.past.good else None
+
+    @property
+    def earlier_changes(self) -> dict[datetime, RowChanges]:
+        """What each good build changed, where that is known, oldest first."""
+        return {
+            build.at: each.changes for build in self.past.good if (each := build.profile) and each.changes
+        }
 
     @cached_property
     def rows(self) -> int | None:

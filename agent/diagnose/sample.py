@@ -80,6 +80,10 @@ class TableSample:
             yield Contrast(new, old, self.table.new, list(dict.fromkeys((*values, *deciding))))
 
     @property
+    def behind_failure(self) -> list[Row]:
+        return [row for row in self.rows if row.is_followed]
+
+    @property
     def followed_rows(self) -> RowCondition:
         """Shown only where it is plain SQL, and no list of hashes."""
         rows = self.followed.rows

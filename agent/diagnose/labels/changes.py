@@ -35,11 +35,7 @@ def _changed_in_place(sample: TableSample, column: ColumnSql) -> Hypothesis | No
     followed = [row for row in rows if row.is_followed]
     if not followed or is_stamp(column.name) or column not in sample.columns:
         return None
-    usual = [
-        each.changes.changed.get(column.name, 0)
-        for build in table.past.good
-        if (each := build.profile) and each.changes
-    ]
+    usual = [each.changed.get(column.name, 0) for each in table.earlier_changes.values()]
     is_routine = bool(usual) and len(keys) <= RATE_FACTOR * max(usual)
     # What every load changes is a cause only where just the failing rows are among the changes.
     if is_routine and not (
@@ -132,10 +128,8 @@ def _updated_by_a_load(sample: TableSample) -> Hypothesis | None:
 
 def _changed_earlier(sample: TableSample, column: ColumnSql) -> Hypothesis | None:
     """A rare change, on a day when the check still passed because an incremental model kept the old values."""
-    table, rows = sample.table, [row for row in sample.rows if row.is_followed]
-    changes = [
-        (build.at, each.changes) for build in table.past.good if (each := build.profile) and each.changes
-    ]
+    table, rows = sample.table, sample.behind_failure
+    changes = table.earlier_changes.items()
     days = [(at, count) for at, each in changes if (count := each.changed.get(column.name))]
     if not (rows and days) or len(days) > len(changes) / 2:
         return None
@@ -150,7 +144,7 @@ def _changed_earlier(sample: TableSample, column: ColumnSql) -> Hypothesis | Non
 
 
 def _edited_seed(sample: TableSample) -> Hypothesis | None:
-    table, rows = sample.table, [row for row in sample.rows if row.is_followed]
+    table, rows = sample.table, sample.behind_failure
     if not table.is_edited_seed or sample.followed.side:
         return None
     column = sample.values[0] if len(sample.values) == 1 else None

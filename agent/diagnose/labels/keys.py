@@ -147,10 +147,7 @@ class _Sides:
         is_static = (
             parent.diff
             and not parent.diff.added_rows
-            and not any(
-                each.profile and each.profile.changes and each.profile.changes.added
-                for each in parent.past.good
-            )
+            and not any(each.added for each in parent.earlier_changes.values())
         ) or parent.node.kind == "seed"
         if any(map(self._numbers, self.child.key)) and not is_static:
             return self._blame_parent(says, least)

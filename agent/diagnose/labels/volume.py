@@ -54,7 +54,7 @@ def volume_labels(sample: TableSample) -> Iterator[Hypothesis | None]:
 def lost_rows(table: EntryTable) -> Hypothesis | None:
     """What shows that the table lacks rows, whatever failed."""
     volume, diff, label = table.volume, table.diff, table.label
-    usual = [each.changes for build in table.past.good if (each := build.profile) and each.changes]
+    usual = list(table.earlier_changes.values())
     kind, says, is_known, undos = CauseKind.MISSING_ROWS, None, False, ()
     if table.rows == 0 and not (table.past.good and table.past.good[-1].rows):
         says, is_known = "is empty", not table.past.good
